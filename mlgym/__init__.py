@@ -1,0 +1,44 @@
+"""Reproducible deep-learning sweeps from one short YAML file.
+
+Names load on first use, so that reading results or printing help does not wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mlgym.config.registry import register
+    from mlgym.config.signatures import PerMember
+    from mlgym.data.source import UNKNOWN, Data, DataSpec
+    from mlgym.errors import InputError, MLgymError
+    from mlgym.planning.folds import Fold
+    from mlgym.training.batch import Batch, Predictions
+
+__all__ = [
+    "UNKNOWN",
+    "Batch",
+    "Data",
+    "DataSpec",
+    "Fold",
+    "InputError",
+    "MLgymError",
+    "PerMember",
+    "Predictions",
+    "register",
+]
+
+_HOMES = {
+    "mlgym.config.registry": ["register"],
+    "mlgym.config.signatures": ["PerMember"],
+    "mlgym.data.source": ["UNKNOWN", "Data", "DataSpec"],
+    "mlgym.errors": ["InputError", "MLgymError"],
+    "mlgym.planning.folds": ["Fold"],
+    "mlgym.training.batch": ["Batch", "Predictions"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home), name)
+    raise AttributeError(f"module 'mlgym' has no attribute {name!r}")

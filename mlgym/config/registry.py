@@ -1,0 +1,95 @@
+"""The components that a config can name, keyed by kind and variant."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import Any, TypeVar
+
+from mlgym.config.signatures import Signature, read_signature
+from mlgym.errors import InputError
+
+Factory = TypeVar("Factory", bound=Callable[..., Any])
+
+BUILT_IN_MODULES = (
+    "mlgym.data.components",
+    "mlgym.planning.searches",
+    "mlgym.planning.validators",
+    "mlgym.training.losses",
+    "mlgym.training.metrics",
+    "mlgym.training.models",
+    "mlgym.training.optimizers",
+    "mlgym.training.post_processors",
+    "mlgym.training.preprocess",
+    "mlgym.training.samplers",
+    "mlgym.training.strategies",
+)
+
+
+@dataclass(frozen=True)
+class Component:
+    kind: str
+    variant: str
+    factory: Callable[..., Any]
+    traits: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}/{self.variant}"
+
+    @cached_property
+    def signature(self) -> Signature:
+        return read_signature(self.kind, self.factory)
+
+    def trait(self, name: str, default: Any = None) -> Any:
+        """A fact known before building: given to `register`, or an attribute of the class or function."""
+        return self.traits.get(name, getattr(self.factory, name, default))
+
+
+_components: dict[str, Component] = {}
+
+
+def register(kind: str, variant: str, *, replace: bool = False, **traits: Any) -> Callable[[Factory], Factory]:
+    """Make a class or function available to configs as `{use: variant}`. Its signature is its schema.
+
+    Taking over a name that is in use needs `replace=True`. `traits` state facts such as a metric's
+    `higher_is_better` or a model's `default_loss`; attributes of the same names do as well.
+    """
+
+    def add(factory: Factory) -> Factory:
+        if replace:
+            load_installed()
+        component = Component(kind, variant, factory, traits)
+        taken = _components.get(component.key)
+        # A reloaded file or a rerun notebook cell defines the same thing again.
+        if taken and not replace and _origin(taken.factory) != _origin(factory):
+            raise InputError(
+                f"The {kind} '{variant}' is defined by both {_origin(taken.factory)} and {_origin(factory)}. "
+                "Choose another name, or register yours with replace=True."
+            )
+        _components[component.key] = component
+        return factory
+
+    return add
+
+
+def components() -> dict[str, Component]:
+    """Every known component by its key, `kind/variant`."""
+    load_installed()
+    return _components
+
+
+@cache
+def load_installed() -> None:
+    for module in BUILT_IN_MODULES:
+        import_module(module)
+    for entry_point in entry_points(group="mlgym.plugins"):
+        try:
+            entry_point.load()
+        except Exception as error:
+            raise InputError(f"The installed plugin '{entry_point.value}' does not load: {error!r}") from error
+
+
+def _origin(factory: Callable[..., Any]) -> str:
+    return f"{factory.__module__}.{getattr(factory, '__qualname__', factory)}"

@@ -1,0 +1,111 @@
+"""Reads a component's signature as its schema."""
+
+import inspect
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+PerMember = Annotated[float, "may differ between the members of a stack"]
+
+# What MLgym passes in, by parameter name. A config never sets these.
+_JOB = ("data",)
+INJECTED = {
+    "data": ("storage",),
+    "optimizer": (*_JOB, "params"),
+    "scheduler": (*_JOB, "optimizer", "total_epochs", "steps_per_epoch", "higher_is_better"),
+    "search": (),
+    "validator": (),
+}
+
+# A function whose first parameter has this name is the component itself, not a factory of it. It is called with
+# this many arguments, and the config binds the rest.
+CALLED_WITH = {
+    "checkpointing": ("scores", 1),
+    "collator": ("rows", 1),
+    "early_stopping": ("values", 2),
+    "evaluator": ("model", 2),
+    "loss": ("predictions", 2),
+    "metric": ("predictions", 2),
+    "post_processor": ("predictions", 1),
+    "sampler": ("targets", 2),
+    "trainer": ("model", 4),
+    "validator": ("data", 1),
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    annotation: Any
+    default: Any = inspect.Parameter.empty
+
+    @property
+    def required(self) -> bool:
+        return self.default is inspect.Parameter.empty
+
+    @property
+    def per_member(self) -> bool:
+        return PerMember in (self.annotation, *typing.get_args(self.annotation))
+
+    @cached_property
+    def adapter(self) -> "TypeAdapter[Any]":
+        from pydantic import ConfigDict, PydanticUserError, TypeAdapter
+
+        try:
+            return TypeAdapter(self.annotation, config=ConfigDict(arbitrary_types_allowed=True))
+        except PydanticUserError:  # dataclasses and models bring their own config
+            return TypeAdapter(self.annotation)
+
+
+# Keys that every node of a kind takes. MLgym acts on them, so the component never sees them.
+COMMON = {
+    "data": [Setting("positive", str | int | float | bool | None, None)],
+    "early_stopping": [Setting("monitor", str | None, None)],
+    "metric": [Setting("name", str | None, None)],
+    "optimizer": [Setting("parameters", list[str] | None, None)],
+    "scheduler": [Setting("monitor", str | None, None), Setting("every", Literal["epoch", "step"] | None, None)],
+}
+
+
+@dataclass(frozen=True)
+class Signature:
+    settings: dict[str, Setting]
+    common: frozenset[str]
+    injected: tuple[str, ...]
+    called_directly: bool
+    takes_any_key: bool
+
+
+def read_signature(kind: str, factory: Callable[..., Any]) -> Signature:
+    parameters = list(_signature(factory).parameters.values())
+    first, count = CALLED_WITH.get(kind, (None, 0))
+    called_directly = inspect.isfunction(factory) and bool(parameters) and parameters[0].name == first
+    if called_directly:
+        parameters = parameters[count:]
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    injected = tuple(p.name for p in named if p.name in INJECTED.get(kind, _JOB))
+    settings = {
+        p.name: Setting(p.name, Any if p.annotation is p.empty else p.annotation, p.default)
+        for p in named
+        if p.name not in injected
+    }
+    common = {setting.name: setting for setting in COMMON.get(kind, []) if setting.name not in settings}
+    # `nn.Module.__init__` is declared with `**kwargs` but takes none.
+    own_init = getattr(factory, "__init__", None).__class__.__name__ != "function" or (
+        factory.__init__.__module__ != "torch.nn.modules.module"  # type: ignore[misc]
+    )
+    takes_any_key = own_init and any(p.kind is p.VAR_KEYWORD for p in parameters)
+    return Signature(settings | common, frozenset(common), injected, called_directly, takes_any_key)
+
+
+def _signature(factory: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(factory, eval_str=True)
+    except NameError:  # annotations that only a type checker can resolve
+        plain = inspect.signature(factory)
+        return plain.replace(parameters=[p.replace(annotation=p.empty) for p in plain.parameters.values()])

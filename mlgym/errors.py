@@ -1,0 +1,23 @@
+"""Errors that the command line prints as a plain message."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class MLgymError(Exception):
+    """A failure whose message says all that the user needs."""
+
+
+class InputError(MLgymError):
+    """A config, file, folder or argument that cannot be used. The command line exits with 2."""
+
+
+def suggest(word: object, choices: Iterable[object]) -> str:
+    """A sentence that offers the nearest choice, or lists the choices when none is near."""
+    names = sorted({str(choice) for choice in choices})
+    by_lower_case = {name.lower(): name for name in names}
+    if near := difflib.get_close_matches(str(word).lower(), by_lower_case, n=1):
+        return f"Did you mean '{by_lower_case[near[0]]}'?"
+    if not names:
+        return "There is none to choose from."
+    return f"Choose from: {', '.join(names[:30])}{', …' if len(names) > 30 else ''}."

@@ -1,0 +1,27 @@
+"""What a validator returns."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+Role = Literal["trial", "outer", "refit"]
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """The rows of one job, as positions in the data. `val` picks its epoch; `scored` splits decide nothing.
+
+    Every config trains on each `trial` fold. An `outer` fold trains only the winner of the trials that have the same
+    `outer` number, and a `refit` fold only the winner of all trials.
+    """
+
+    train: np.ndarray
+    val: np.ndarray
+    scored: dict[str, np.ndarray] = field(default_factory=dict)
+    role: Role = "trial"
+    outer: int | None = None
+
+    @property
+    def splits(self) -> dict[str, np.ndarray]:
+        return {"train": self.train, "val": self.val, **self.scored}

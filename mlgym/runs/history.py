@@ -1,0 +1,79 @@
+"""Per-epoch metrics, kept in the arrays that a stack reports, so that replaying an epoch costs the same for any size."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mlgym.runs.events import Event
+
+
+@dataclass(eq=False)
+class Block:
+    """Consecutive epochs of the same members of one stack."""
+
+    jobs: list[str]
+    first_epoch: int
+    epochs: list[Event] = field(default_factory=list)
+    seconds: float = 0.0
+    _tables: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def add(self, event: Event) -> None:
+        self.epochs.append(event["metrics"])
+        self.seconds += event["seconds"]
+
+    def table(self, metric: str) -> np.ndarray:
+        """Epochs by members. NaN stands where the metric was not reported."""
+        table = self._tables.get(metric, np.empty((0, len(self.jobs))))
+        if len(table) < len(self.epochs):
+            absent = [np.nan] * len(self.jobs)
+            added = np.array([epoch.get(metric, absent) for epoch in self.epochs[len(table) :]], dtype=np.float64)
+            table = self._tables[metric] = np.concatenate([table, added])
+        return table
+
+
+@dataclass
+class _Span:
+    block: Block
+    column: int
+    limit: int | None = None  # how many of the block's epochs still count, after a rewind
+
+    def __len__(self) -> int:
+        return len(self.block.epochs) if self.limit is None else self.limit
+
+
+@dataclass
+class History:
+    """One job's metrics, with one value for each epoch from 1 on."""
+
+    _spans: list[_Span] = field(default_factory=list)
+
+    def follow(self, block: Block, column: int) -> None:
+        self.rewind(block.first_epoch - 1)
+        self._spans.append(_Span(block, column))
+
+    def rewind(self, epoch: int) -> None:
+        """Forget what came after `epoch`: it is about to be trained again."""
+        for span in self._spans:
+            span.limit = max(0, min(len(span), epoch + 1 - span.block.first_epoch))
+
+    def __len__(self) -> int:
+        return sum(len(span) for span in self._spans)
+
+    @property
+    def metrics(self) -> list[str]:
+        return list({name: None for span in self._spans if len(span) for name in span.block.epochs[0]})
+
+    @property
+    def seconds(self) -> float:
+        """The job's share of its stacks' time on a device, with the epochs that were lost and trained again."""
+        return sum(span.block.seconds / len(span.block.jobs) for span in self._spans)
+
+    def curve(self, metric: str) -> np.ndarray:
+        parts = [span.block.table(metric)[: len(span), span.column] for span in self._spans]
+        return np.concatenate(parts) if parts else np.empty(0)
+
+    def latest(self) -> dict[str, float]:
+        for span in reversed(self._spans):
+            if len(span):
+                return {name: float(values[span.column]) for name, values in span.block.epochs[len(span) - 1].items()}
+        return {}

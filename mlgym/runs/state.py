@@ -1,0 +1,212 @@
+"""A run as its events tell it. Results, the board and warm starts all read this."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from mlgym.errors import InputError
+from mlgym.runs.events import FORMAT, Event, has_writer, read_events
+from mlgym.runs.history import Block, History
+
+Status = Literal["done", "failed", "running", "interrupted", "queued"]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One choice of data and validation. Experiments are reported side by side, never selected among."""
+
+    id: str
+    params: dict[str, Any]
+    validator: str
+    data: dict[str, Any]  # fingerprint, rows, task, classes, positive, base_rate, open_set, shape, columns, reader
+    folds: list[dict[str, Any]]  # role, outer, sizes by split
+
+
+@dataclass(frozen=True)
+class Config:
+    """One point of the sweep, apart from its seed."""
+
+    id: str
+    experiment: str
+    algorithm: str | None  # set when whole `model` nodes are swept: each is tuned on its own
+    params: dict[str, Any]
+    blueprint: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Result:
+    """A job's scores and weights, all from `epoch`."""
+
+    epoch: int
+    trained: int
+    stopped_early: bool
+    metrics: dict[str, float]
+    weights: str
+    predictions: str
+
+
+@dataclass(eq=False)
+class Job:
+    id: str
+    config: str = ""
+    seed: int = 0
+    fold: int = 0  # its position in the experiment's folds
+    role: str = "trial"
+    outer: int | None = None
+    epochs: int = 0  # how far it is to train now; successive halving raises this step by step
+    dropped: bool = False  # by successive halving
+    started: bool = False  # on its way to `epochs`, in this launch or an earlier one
+    launch: int = -1
+    stack: int | None = None
+    device: str | None = None
+    error: str | None = None
+    last_result: Result | None = None
+    history: History = field(default_factory=History)
+    checkpoints: list[Event] = field(default_factory=list)  # oldest first; older ones may be deleted by now
+    kept: dict[int, str] = field(default_factory=dict)  # weights that the checkpointing strategy keeps, by epoch
+
+    @property
+    def result(self) -> Result | None:
+        """The last result, unless the job has since been asked to train further."""
+        last = self.last_result
+        return last if last and (last.stopped_early or last.trained >= self.epochs) else None
+
+
+class RunState:
+    def __init__(self, events: Iterable[Event] = (), live: bool = False) -> None:
+        self.live = live  # whether its writer is still at work
+        self.launches: list[Event] = []
+        self.ended: Event | None = None
+        self.plan: Event = {}
+        self.experiments: dict[str, Experiment] = {}
+        self.configs: dict[str, Config] = {}
+        self.jobs: dict[str, Job] = {}  # those of the current plan
+        self.all_jobs: dict[str, Job] = {}  # with those that an earlier config asked for
+        self.stacks: dict[int, Event] = {}
+        self.progress: dict[int, Event] = {}  # by stack, within a long epoch
+        self.seconds = 0.0  # wall time, over all launches
+        self.time = 0.0
+        self.next_seq = 0
+        self._blocks: dict[int, Block] = {}
+        for event in events:
+            self.apply(event)
+
+    @classmethod
+    def read(cls, folder: Path) -> "RunState":
+        return cls(read_events(folder)[0], has_writer(folder))
+
+    @property
+    def select(self) -> str:
+        return self.plan.get("select", "val/loss")
+
+    def higher_is_better(self, metric: str) -> bool:
+        return self.plan.get("higher_is_better", {}).get(metric.rpartition("/")[2], False)
+
+    def params(self, job: Job) -> dict[str, Any]:
+        """The swept values that set the job apart."""
+        params = self.configs[job.config].params
+        return {"seed": job.seed, **params} if len(self.plan["seeds"]) > 1 else params
+
+    def status(self, job: Job) -> Status:
+        if job.result:
+            return "done"
+        if job.error:
+            return "failed"
+        if not job.started:
+            return "queued"
+        if self.live and not self.ended:
+            return "running" if job.launch == len(self.launches) else "queued"
+        return "interrupted"
+
+    def apply(self, event: Event) -> None:
+        if event["type"] != "launch":
+            self.seconds += max(0.0, event["time"] - self.time)
+        self.time, self.next_seq = event["time"], event["seq"] + 1
+        getattr(self, f"_on_{event['type']}")(event)
+
+    def _named(self, event: Event) -> list[Job]:
+        return [self.all_jobs[job] for job in event["jobs"]]
+
+    def _on_launch(self, event: Event) -> None:
+        if event["format"] > FORMAT:
+            raise InputError(f"This run folder has format {event['format']}, and this MLgym reads {FORMAT}. Upgrade it.")
+        self.launches.append(event)
+        self.ended = None
+        self.progress.clear()
+
+    def _on_plan(self, event: Event) -> None:
+        self.plan = event
+        self.experiments = {item["id"]: Experiment(**item) for item in event["experiments"]}
+        self.configs = {item["id"]: Config(**item) for item in event["configs"]}
+        self.jobs = {}
+
+    def _on_jobs(self, event: Event) -> None:
+        for item in event["jobs"]:
+            job = self.all_jobs.get(item["id"]) or Job(item["id"])
+            vars(job).update(item, dropped=False, error=None)
+            self.jobs[job.id] = self.all_jobs[job.id] = job
+
+    def _on_drop(self, event: Event) -> None:
+        for job in self._named(event):
+            job.dropped = True
+
+    def _on_stack(self, event: Event) -> None:
+        self.stacks[event["stack"]] = event
+        for job in self._named(event):
+            job.stack = event["stack"]
+
+    def _on_start(self, event: Event) -> None:
+        self._blocks.pop(event["stack"], None)
+        for job, epoch in zip(self._named(event), event["epochs"], strict=True):
+            job.started, job.launch, job.device = True, len(self.launches), event["device"]
+            job.history.rewind(epoch)
+            job.checkpoints = [saved for saved in job.checkpoints if saved["epoch"] <= event["epoch"]]
+            job.kept = {kept: key for kept, key in job.kept.items() if kept <= epoch}
+
+    def _on_progress(self, event: Event) -> None:
+        self.progress[event["stack"]] = event
+
+    def _on_epoch(self, event: Event) -> None:
+        block = self._blocks.get(event["stack"])
+        if block is None or block.jobs != event["jobs"]:
+            block = self._blocks[event["stack"]] = Block(event["jobs"], event["epoch"])
+            for column, job in enumerate(self._named(event)):
+                job.history.follow(block, column)
+        block.add(event)
+        self.progress.pop(event["stack"], None)
+
+    def _on_checkpoint(self, event: Event) -> None:
+        for job in self._named(event):
+            job.checkpoints = [*job.checkpoints[-1:], event]
+
+    def _on_keep(self, event: Event) -> None:
+        for job in self._named(event):
+            job.kept[event["epoch"]] = event["key"]
+        for job_id, epoch in event["released"]:
+            self.all_jobs[job_id].kept.pop(epoch, None)
+
+    def _on_done(self, event: Event) -> None:
+        self.progress.pop(event["stack"], None)
+        for column, job in enumerate(self._named(event)):
+            job.started = False
+            job.last_result = Result(
+                epoch=event["epoch"][column],
+                trained=event["trained"][column],
+                stopped_early=event["stopped_early"][column],
+                metrics={name: float(values[column]) for name, values in event["metrics"].items()},
+                weights=event["weights"],
+                predictions=event["predictions"],
+            )
+
+    def _on_failed(self, event: Event) -> None:
+        self.progress.pop(event["stack"], None)
+        for job in self._named(event):
+            job.error = event["error"]
+
+    def _on_note(self, event: Event) -> None:
+        """Notes are for people."""
+
+    def _on_end(self, event: Event) -> None:
+        self.ended = event
+        self.progress.clear()

@@ -1,0 +1,22 @@
+"""What losses and hooks receive."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from mlgym.data.source import UNKNOWN, DataSpec
+
+Predictions = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Batch:
+    x: Any  # preprocessed inputs: a tensor, or what the collator made
+    y: Tensor  # class positions, or regression values
+    data: DataSpec
+
+    @property
+    def positive(self) -> Tensor:
+        """Which rows are of the positive class or, in a multi-class open set, of any known class."""
+        return self.y != UNKNOWN if self.data.positive is None else self.y == self.data.positive
