@@ -1,0 +1,47 @@
+"""A board that lives as long as the run that started it."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mlgym.errors import InputError
+from mlgym.remote.links import TOKEN_VARIABLE, Board
+
+
+def run_key(path: Path) -> str:
+    """How a board names the run at a relative path."""
+    return "~".join(part.replace("~", "~~") for part in path.parts)
+
+
+@contextmanager
+def start_board(folder: Path) -> Iterator[str]:
+    """Serve a run folder on a free loopback port, and give the link. It works at once: early requests wait."""
+    folder = folder.resolve()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to the run folder {folder}: {error.strerror}.") from None
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        board = Board(f"http://127.0.0.1:{listener.getsockname()[1]}")
+        options = ["--socket", str(listener.fileno()), "--parent", str(os.getpid())]
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "mlboard", str(folder), *options],
+            pass_fds=[listener.fileno()],
+            env={name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE},  # that is for --log-to
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C is for the run
+        )
+    try:
+        yield board.link(run_key(Path(folder.name)))
+    finally:
+        child.terminate()
+        try:
+            child.wait(3)
+        except subprocess.TimeoutExpired:
+            child.kill()
+            child.wait()

@@ -1,0 +1,52 @@
+"""Fetching a run from a board, to warm-start it on this machine."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+from mlgym.errors import InputError, MLgymError
+from mlgym.remote.files import log_digest, replacing
+from mlgym.remote.links import Board, board_url, outages
+from mlgym.runs.events import LOG_NAME, EventLog
+
+__all__ = ["board_url", "pull"]
+
+
+def pull(url: str, out: Path | None = None) -> Path:
+    """Bring the run at a link into `out`, by default `runs/<its name>`. An earlier copy there is brought up to date."""
+    board = Board.parse(url)
+    path = board.run_path
+    try:
+        with board.http() as http:
+            run = http.get(path).json()
+            if run["status"] == "running":
+                raise InputError(f"{run['name']} is still running. Stop it first: two copies could never be merged.")
+            folder = out or Path("runs", re.sub(r"[^\w.-]+", "-", run["name"]).strip(".-") or "run")
+            if folder.is_dir() and any(folder.iterdir()) and not (folder / LOG_NAME).exists():
+                raise InputError(f"{folder} holds other files. Choose a new folder with --out.")
+            theirs = http.get(f"{path}/log").content
+            with EventLog(folder) as log:
+                news = _news(folder, theirs)
+                if news:
+                    # The log comes last, so that a pull that breaks off leaves no event without its file.
+                    for file in http.get(f"{path}/files").json():
+                        address = f"{path}/files/{quote(file['key'])}"
+                        with replacing(folder, file["key"]) as target, http.stream("GET", address) as response:
+                            target.writelines(response.iter_bytes())
+                    log.extend(news.splitlines(keepends=True))
+                    log.sync()
+    except json.JSONDecodeError:
+        raise InputError(f"{board.url} does not answer as MLboard does.") from None
+    except outages() as error:
+        raise MLgymError(f"Cannot pull from {board.url}: {error}.") from None
+    return folder
+
+
+def _news(folder: Path, theirs: bytes) -> bytes:
+    """The part of the board's log that the folder lacks."""
+    shared = min(len(theirs), (folder / LOG_NAME).stat().st_size)
+    if log_digest(folder, shared) != hashlib.sha256(theirs[:shared]).hexdigest():
+        raise InputError(f"{folder} holds another run, or another history of this one. Choose a new folder with --out.")
+    return theirs[shared:]

@@ -1,0 +1,97 @@
+"""Pushing a run to boards: in the background while it trains, or afterwards."""
+
+import shlex
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from mlgym.errors import InputError, MLgymError
+from mlgym.remote.delivery import POLL_SECONDS, Busy, Delivery
+from mlgym.remote.links import Board, outages
+from mlgym.runs.events import LOG_NAME
+
+FLUSH_SECONDS = 10.0
+RETRY_SECONDS = 1.0
+
+
+def push(folder: Path, url: str) -> str:
+    """Send what the board lacks of a run, and give the run's link."""
+    delivery = Delivery(folder, Board.parse(url))
+    if not (folder / LOG_NAME).is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {LOG_NAME}.")
+    finished = threading.Event()
+    finished.set()
+    try:
+        delivery.deliver(finished)
+    except outages() as error:
+        if not (isinstance(error, Busy) and delivery.complete):
+            raise MLgymError(f"Cannot push to {delivery.board.url}: {_cause(error)}. Push again to go on.") from None
+    if delivery.link is None:
+        raise InputError(f"{folder} has no events to push.")
+    return delivery.link
+
+
+@contextmanager
+def pushing(folder: Path, urls: Sequence[str], notify: Callable[[str], None]) -> Iterator[None]:
+    """Follow a folder's log to each board. Whatever becomes of a board, the body is neither held up nor failed."""
+    finished = threading.Event()
+    followers = [
+        _Follower(Delivery(folder, board), finished, notify) for board in dict.fromkeys(map(Board.parse, urls))
+    ]
+    for follower in followers:
+        follower.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        deadline = time.monotonic() + FLUSH_SECONDS
+        for follower in followers:
+            follower.join(max(0.0, deadline - time.monotonic()))
+            follower.notify = lambda _: None
+            if not follower.settled:
+                url = follower.delivery.board.url
+                notify(
+                    f"{url} does not have the whole run. Send the rest with: mlgym push {shlex.join([str(folder), url])}"
+                )
+
+
+class _Follower(threading.Thread):
+    def __init__(self, delivery: Delivery, finished: threading.Event, notify: Callable[[str], None]) -> None:
+        super().__init__(name="mlgym-push", daemon=True)
+        self.delivery, self.finished, self.notify = delivery, finished, notify
+        self.settled = False  # all is delivered, or the user has been told why it never will be
+        self._warned_at = -1
+
+    def run(self) -> None:
+        while not self.settled:
+            last_try = self.finished.is_set()
+            pause = self._try()
+            if last_try:
+                return
+            self.finished.wait(pause)
+
+    def _try(self) -> float:
+        """One connection. Gives the time to wait before the next."""
+        delivery = self.delivery
+        try:
+            delivery.deliver(self.finished)
+        except InputError as error:
+            self.notify(f"{error} Training goes on without this board.")
+            self.settled = True
+        except Busy:
+            pass
+        except Exception as error:
+            if self._warned_at != delivery.acknowledged and not self.finished.is_set():
+                self._warned_at = delivery.acknowledged
+                self.notify(
+                    f"Cannot push to {delivery.board.url}: {_cause(error)}. Training goes on; it will catch up."
+                )
+            return RETRY_SECONDS
+        self.settled |= self.finished.is_set() and delivery.complete
+        return RETRY_SECONDS if delivery.link else POLL_SECONDS
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
