@@ -1,0 +1,41 @@
+"""Datasets for machine learning: stored anywhere, prepared once, and combined through lazy views."""
+
+from datastack.dataset import ArrayDataset, Dataset, wrap
+from datastack.errors import DatastackError, MissingKey, StorageError
+from datastack.fingerprints import fingerprint
+from datastack.reports import Report, report
+from datastack.splits import split_indices
+from datastack.storage import default_storage, open_storage
+from datastack.storage.connector import StorageConnector
+from datastack.storage.file import FileStorage
+from datastack.storage.memory import MemoryStorage
+from datastack.transforms import filter_labels, map_labels, map_samples, one_hot_targets
+from datastack.views import in_memory, join, shuffle, split, subset, with_labels
+
+__all__ = [
+    "ArrayDataset",
+    "Dataset",
+    "DatastackError",
+    "FileStorage",
+    "MemoryStorage",
+    "MissingKey",
+    "Report",
+    "StorageConnector",
+    "StorageError",
+    "default_storage",
+    "filter_labels",
+    "fingerprint",
+    "in_memory",
+    "join",
+    "map_labels",
+    "map_samples",
+    "one_hot_targets",
+    "open_storage",
+    "report",
+    "shuffle",
+    "split",
+    "split_indices",
+    "subset",
+    "with_labels",
+    "wrap",
+]
