@@ -1,9 +1,14 @@
 """Datasets for machine learning: stored anywhere, prepared once, and combined through lazy views."""
 
+from datastack.archives import decompressed, unpack
 from datastack.dataset import ArrayDataset, Dataset, wrap
 from datastack.errors import DatastackError, MissingKey, StorageError
+from datastack.factory import DatasetFactory, Prepared, Repository
 from datastack.fingerprints import fingerprint
+from datastack.prepared import cached
 from datastack.reports import Report, report
+from datastack.resources import Resource, content_checksum
+from datastack.retriever import Retriever
 from datastack.splits import split_indices
 from datastack.storage import default_storage, open_storage
 from datastack.storage.connector import StorageConnector
@@ -15,13 +20,21 @@ from datastack.views import in_memory, join, shuffle, split, subset, with_labels
 __all__ = [
     "ArrayDataset",
     "Dataset",
+    "DatasetFactory",
     "DatastackError",
     "FileStorage",
     "MemoryStorage",
     "MissingKey",
+    "Prepared",
     "Report",
+    "Repository",
+    "Resource",
+    "Retriever",
     "StorageConnector",
     "StorageError",
+    "cached",
+    "content_checksum",
+    "decompressed",
     "default_storage",
     "filter_labels",
     "fingerprint",
@@ -36,6 +49,7 @@ __all__ = [
     "split",
     "split_indices",
     "subset",
+    "unpack",
     "with_labels",
     "wrap",
 ]

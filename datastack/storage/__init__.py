@@ -8,6 +8,8 @@ from datastack.errors import StorageError
 from datastack.storage.connector import StorageConnector
 from datastack.storage.file import FileStorage
 from datastack.storage.memory import MemoryStorage
+from datastack.storage.minio import MinioStorage
+from datastack.storage.s3 import S3Storage
 
 
 def open_storage(location: str | os.PathLike[str]) -> StorageConnector:
@@ -20,6 +22,10 @@ def open_storage(location: str | os.PathLike[str]) -> StorageConnector:
             return FileStorage(unquote(rest))
         case "memory":
             return MemoryStorage(rest)
+        case "s3":
+            return S3Storage(os.fspath(location))
+        case "minio":
+            return MinioStorage(os.fspath(location))
     raise StorageError(f"There is no storage '{scheme}://'. Use a folder, or file://, memory://, s3:// or minio://.")
 
 

@@ -2,6 +2,7 @@
 
 import io
 from typing import BinaryIO, Protocol, runtime_checkable
+from urllib.parse import parse_qsl, unquote
 
 from datastack.errors import StorageError
 
@@ -47,3 +48,14 @@ def checked_prefix(prefix: str) -> str:
 
 def as_stream(data: bytes | BinaryIO) -> BinaryIO:
     return io.BytesIO(data) if isinstance(data, bytes | bytearray | memoryview) else data
+
+
+def url_options(url: str, allowed: tuple[str, ...], credentials: str) -> dict[str, str]:
+    """The query of a storage URL. A URL ends up in configs and logs, so one that may hold a secret is refused."""
+    options = dict(parse_qsl(url.partition("?")[2], keep_blank_values=True))
+    if "@" in unquote(url) or not options.keys() <= set(allowed):
+        raise StorageError(
+            f"A storage URL takes no user, no password, and only the options {' and '.join(allowed)}. "
+            f"Put credentials in the environment, as {credentials}."
+        )
+    return options

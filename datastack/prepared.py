@@ -1,0 +1,64 @@
+"""The stored form of prepared data: a NumPy .npz file with a format number, and no pickle."""
+
+import tempfile
+from collections.abc import Callable
+from typing import BinaryIO
+
+import numpy as np
+
+from datastack.archives import DAMAGED
+from datastack.errors import DatastackError, MissingKey, StorageError
+from datastack.storage.connector import StorageConnector
+
+FORMAT = 1
+Arrays = dict[str, np.ndarray]
+"""Arrays of numbers or strings. One of type object is a flat array of texts."""
+
+
+def cached(storage: StorageConnector, key: str, compute: Callable[[], Arrays]) -> Arrays:
+    """The arrays stored under `key`, computed and stored first if they are missing or damaged."""
+    key = f"{key}.v{FORMAT}.npz"
+    try:
+        with storage.get(key) as stream:
+            return read_arrays(stream)
+    except (MissingKey, ValueError, KeyError, *DAMAGED):
+        pass
+    arrays = compute()
+    try:
+        with tempfile.TemporaryFile() as file:
+            write_arrays(file, arrays)
+            file.seek(0)
+            storage.put(key, file)
+    except OSError as error:
+        raise StorageError(f"Cannot write to {tempfile.gettempdir()}: {error.strerror}.") from error
+    return arrays
+
+
+def write_arrays(file: BinaryIO, arrays: Arrays) -> None:
+    entries = {"format": np.array(FORMAT)}
+    for name, array in arrays.items():
+        if array.dtype != object:
+            entries[f"array/{name}"] = array
+            continue
+        if not all(isinstance(text, str) for text in array):
+            raise DatastackError(f"Only numbers and text can be stored, but '{name}' holds other objects.")
+        # Fixed-width strings would make every text as large as the longest.
+        entries[f"text/{name}"] = np.frombuffer("".join(array).encode(errors="surrogatepass"), np.uint8)
+        entries[f"ends/{name}"] = np.cumsum([len(text) for text in array], dtype=np.int64)
+    np.savez(file, **entries)  # type: ignore[arg-type]
+
+
+def read_arrays(stream: BinaryIO) -> Arrays:
+    arrays = {}
+    with np.load(stream, allow_pickle=False) as entries:
+        if entries["format"] > FORMAT:
+            raise DatastackError("This data was prepared by a later release of Datastack. Upgrade to read it.")
+        for entry in entries:
+            kind, _, name = entry.partition("/")
+            if kind == "array":
+                arrays[name] = entries[entry]
+            elif kind == "text":
+                text = entries[entry].tobytes().decode(errors="surrogatepass")
+                ends = entries[f"ends/{name}"].tolist()
+                arrays[name] = np.array([text[a:b] for a, b in zip([0, *ends], ends, strict=False)], dtype=object)
+    return arrays
