@@ -65,6 +65,20 @@ class Data:
     times: np.ndarray | None = None
     columns: tuple[Column, ...] = ()
     reader: dict[str, Any] = field(default_factory=dict)  # plain data: how to read new inputs in the same way
+    lineage: np.ndarray | None = None  # set by views: see `origins`
+
+    def __getitem__(self, split: str) -> "Data":
+        """The rows of one named split."""
+        from mlgym.data.combine import named_part
+
+        return named_part(self, split)
+
+    @cached_property
+    def origins(self) -> np.ndarray:
+        """A number for each row that stays with it through views, so that a row used twice can be told."""
+        if self.lineage is not None and len(self.lineage) == len(self.rows):
+            return self.lineage
+        return np.uint64(int(self.rows.fingerprint()[:15], 16)) + np.arange(len(self.rows), dtype=np.uint64)
 
     @cached_property
     def classes(self) -> tuple[Label, ...]:

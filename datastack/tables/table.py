@@ -1,0 +1,106 @@
+"""A table as read from a file: how it is written, where its header is, and its columns by name."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from datastack import DatastackError
+from datastack.tables.values import Cells
+
+UNNAMED = re.compile(r"Unnamed: [\d.]+")  # as pandas calls them, so a file that it read and saved again is alike
+
+
+@dataclass(frozen=True)
+class Format:
+    """How a file is written. What is None is worked out from the file."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    encoding: str = "utf-8"
+    header: bool = True
+    skip_rows: int | None = None
+    sheet: str | None = None
+    missing: Sequence[str] = ()
+    date_format: str | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    arrow: pa.Table
+    source: str  # for messages
+    format: Format
+
+    def __len__(self) -> int:
+        return self.arrow.num_rows
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.arrow.column_names
+
+    def find(self, name: str) -> str | None:
+        """The column that `name` means, whatever its letter case and spacing."""
+        alike = self._by_loose_name.get(loose(name), [])
+        if name in alike:
+            return name
+        if len(alike) > 1:
+            raise DatastackError(f"{self.source}: '{name}' could be any of the columns {alike}. Spell it exactly.")
+        return alike[0] if alike else None
+
+    def __getitem__(self, name: str) -> Cells:
+        written = self.format
+        values = self.arrow.column(name)
+        where = f"{self.source}, column '{name}'"
+        return Cells(name, values, where, written.decimal or ".", written.thousands, tuple(written.missing))
+
+    def rows(self, keep: np.ndarray) -> "Table":
+        return Table(self.arrow.filter(keep), self.source, self.format)
+
+    @cached_property
+    def _by_loose_name(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for name in self.names:
+            names[loose(name)].append(name)
+        return names
+
+
+def loose(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> int:
+    """Which of a file's first rows starts the table. Rows above it, a title or notes, have fewer cells filled."""
+    filled = [sum(1 for cell in row if cell.strip()) for row in rows]
+    wide = [index for index, count in enumerate(filled) if 2 * count > max(filled)]
+    wanted = {loose(name) for name in expected}
+    most_above = 0
+    for index in wide:
+        if filled[index] > most_above and any(loose(cell) in wanted for cell in rows[index]):
+            return index
+        most_above = max(most_above, filled[index])
+    return wide[0] if wide else 0
+
+
+def column_names(header: Sequence[str] | None, width: int, source: str) -> list[str]:
+    if header is None:
+        return [f"column_{number}" for number in range(1, width + 1)]
+    cells = [" ".join(cell.split()) for cell in header] + [""] * (width - len(header))
+    taken = set(cells)
+    names = []
+    for index, cell in enumerate(cells):
+        unnamed = f"Unnamed: {index}"
+        while unnamed in taken:
+            unnamed += ".1"
+        names.append(cell or unnamed)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DatastackError(
+            f"{source} has several columns named '{repeated[0]}'. Rename one or, if the first row is not a header, "
+            "set `header: false` or `skip_rows`."
+        )
+    return names

@@ -1,0 +1,76 @@
+"""Matches the columns and categories of tables that were read apart."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mlgym.data.source import Column
+from mlgym.errors import InputError
+
+if TYPE_CHECKING:
+    from datastack.tables import Field
+
+Columns = tuple[Column, ...]
+
+
+def columns_of(fields: Iterable["Field"]) -> Columns:
+    columns = []
+    for field in fields:
+        if field.kind == "text":
+            columns += [Column(f"{field.name}[{index}]") for index in range(field.width)]
+        else:
+            columns.append(Column(field.name, field.categories, field.has_missing))
+    return tuple(columns)
+
+
+def merge_columns(tables: Sequence[Columns]) -> Columns:
+    """The first table's columns, with the categories and gaps of all."""
+    named = [table for table in tables if table]
+    if not named:
+        return ()
+    if len(named) < len(tables) and any(column.categories is not None for column in named[0]):
+        raise InputError("A table with categories cannot be combined with data that has no named columns.")
+    by_name = [{column.name: column for column in table} for table in named]
+    for other in by_name:
+        if odd := sorted(other.keys() ^ by_name[0].keys()):
+            raise InputError(f"Tables cannot be combined, since only one of them has the columns {odd[:10]}.")
+    return tuple(_merge([table[name] for table in by_name]) for name in by_name[0])
+
+
+def _merge(alike: list[Column]) -> Column:
+    name, categories = alike[0].name, alike[0].categories
+    for column in alike[1:]:
+        if (categories is None) != (column.categories is None):
+            raise InputError(f"The column '{name}' holds numbers in one table and categories in another.")
+        if categories is not None and column.categories is not None:
+            new = np.isnan(_positions(column.categories, categories))
+            categories = tuple(sorted([*categories, *np.array(column.categories, dtype=object)[new]]))
+    return Column(name, categories, any(column.has_missing for column in alike))
+
+
+def align(x: np.ndarray, columns: Columns, onto: Columns) -> np.ndarray:
+    """Inputs with `columns`, in the order and the categories of `onto`. A category that it lacks becomes NaN."""
+    position = {column.name: index for index, column in enumerate(columns)}
+    aligned = x.take([position[column.name] for column in onto], axis=1)
+    for index, column in enumerate(onto):
+        own = columns[position[column.name]].categories
+        if own is not None and column.categories is not None and own != column.categories:
+            codes = np.append(_positions(own, column.categories), np.nan)
+            aligned[:, index] = codes[np.nan_to_num(aligned[:, index], nan=-1).astype(np.intp)]
+    return aligned
+
+
+def _positions(categories: Sequence[str], among: Sequence[str]) -> np.ndarray:
+    exact = {name: index for index, name in enumerate(among)}
+    loose: dict[str | float, float] = {}
+    for name, index in exact.items():
+        loose[loose_category(name)] = np.nan if loose_category(name) in loose else index
+    return np.array([exact.get(name, loose.get(loose_category(name), np.nan)) for name in categories], dtype=float)
+
+
+def loose_category(name: str) -> str | float:
+    """Equal for spellings that another program may give one category: Red and red, 7 and 007 and 7.0."""
+    if len(name) < 16 and name.removeprefix("-").replace(".", "", 1).isdecimal():
+        return float(name)
+    return name.casefold()

@@ -1,0 +1,126 @@
+"""Reads the rows to predict on, and checks them against what the model was trained on."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from datastack.images import SUFFIXES, image_files, read_images
+from datastack.tables import Field, Format, Table, encode, from_frame, read_table
+from datastack.tables.delimited import DELIMITERS
+from mlgym.data.arrays import load_arrays
+from mlgym.data.columns import align, columns_of
+from mlgym.data.source import DataSpec
+from mlgym.data.table import require_columns
+from mlgym.errors import InputError, suggest
+
+Build = Callable[[dict[str, Any]], Any]
+
+
+def read_rows(source: Any, spec: DataSpec, dtype: str | None, reader: dict[str, Any], build: Build) -> np.ndarray:
+    if dtype is None:
+        raise InputError("This model's samples are not arrays, so only your own code can put new ones together.")
+    if isinstance(source, str | os.PathLike):
+        x = _from_file(Path(source), spec, reader, build)
+    elif hasattr(source, "columns") and _fields(spec, reader):
+        x = _from_table(from_frame(source, _format(reader)), spec, reader, build)
+    elif reader.get("kind") == "text" and len(source) and all(isinstance(text, str) for text in source):
+        x = _embedding(reader, build)(list(source))
+    else:
+        x = source
+    return _checked(x, spec, np.dtype(dtype))
+
+
+def _from_file(path: Path, spec: DataSpec, reader: dict[str, Any], build: Build) -> np.ndarray:
+    suffix, kind = path.suffix.lower(), reader.get("kind")
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}.")
+    if suffix in (".npy", ".npz") or (path / "x.npy").exists():
+        stored = load_arrays(path)
+        if "x" not in stored and len(stored) != 1:
+            raise InputError(f"{path.name} has no array 'x'. {suggest('x', stored)}")
+        return stored["x"] if "x" in stored else stored.popitem()[1]
+    if suffix in SUFFIXES or (path.is_dir() and suffix != ".parquet"):
+        if kind != "images":
+            raise InputError("This model was not trained on image files. Give it inputs like those of its training.")
+        return read_images(image_files(path) if path.is_dir() else [path], spec.shape)
+    if kind == "text":
+        try:
+            lines = path.read_text("utf-8-sig").rstrip().split("\n")
+        except UnicodeError:
+            raise InputError(f"{path.name} is not UTF-8 text with one document a line.") from None
+        return _embedding(reader, build)(lines) if lines != [""] else np.empty(0)
+    if fields := _fields(spec, reader):
+        as_text = [field.name for field in fields if field.kind in ("category", "text")]
+        table = read_table(path, _format(reader), expected=[fields[0].name], as_text=as_text)
+        return _from_table(table, spec, reader, build)
+    return _from_plain_table(path)
+
+
+def _fields(spec: DataSpec, reader: dict[str, Any]) -> list[Field]:
+    if reader.get("kind") == "table":
+        return [Field(**field) for field in reader["fields"]]
+    if all(column.name == f"x{index}" for index, column in enumerate(spec.columns)):
+        return []  # arrays, whose columns have no names of their own
+    return [Field(column.name, "number" if column.categories is None else "category") for column in spec.columns]
+
+
+def _format(reader: dict[str, Any]) -> Format:
+    written = Format(**reader.get("format", {}))
+    return replace(written, delimiter=None) if written.delimiter in tuple(DELIMITERS) else written
+
+
+def _embedding(reader: dict[str, Any], build: Build) -> Any:
+    if not reader.get("embedding"):
+        raise InputError("The run does not record how its texts were embedded.")
+    return build(reader["embedding"])
+
+
+def _from_table(table: Table, spec: DataSpec, reader: dict[str, Any], build: Build) -> np.ndarray:
+    fields = _fields(spec, reader)
+    if not table.format.header and len(table.names) == len(fields):  # it holds just the inputs, so numbers moved up
+        table = replace(table, arrow=table.arrow.rename_columns([field.name for field in fields]))
+    require_columns(table, [field.name for field in fields])
+    embed = _embedding(reader, build) if any(field.kind == "text" for field in fields) else None
+    x, found = encode(table, fields, embed)
+    return align(x, columns_of(found), spec.columns)
+
+
+def _from_plain_table(path: Path) -> np.ndarray:
+    """Columns by position. A first row without any number is a header, as is the 0, 1, 2, … that pandas writes."""
+    table = read_table(path, Format(header=False))
+    first = [str(table[name].values[0]).strip().removesuffix(".0") for name in table.names]
+    counts_up = len(first) > 2 and first == [str(index) for index in range(len(first))]
+    if counts_up or not any(cell.lstrip("+-.")[:1].isdigit() for cell in first):
+        table = read_table(path)
+    names = [name for name in table.names if name != "Unnamed: 0"]
+    return np.stack([table[name].numbers() for name in names], axis=1)
+
+
+def _checked(inputs: Any, spec: DataSpec, dtype: np.dtype) -> np.ndarray:
+    try:
+        x = np.asarray(inputs)
+    except ValueError:
+        raise InputError("The inputs differ in shape from row to row.") from None
+    if not x.size:
+        raise InputError("There are no rows to predict on.")
+    if x.dtype.kind not in "biuf":
+        raise InputError(f"The inputs must be numbers, not {x.dtype}.")
+    sides = [side for side in spec.shape if side != 1]
+    if x.shape == spec.shape:
+        x = x[None]
+    if x.shape[1:] != (spec.n_features,) and [side for side in x.shape[1:] if side != 1] != sides:
+        raise InputError(f"The model takes rows of the shape {spec.shape}, but these have {x.shape[1:]}.")
+    flat = x.reshape(len(x), -1)
+    may_be_missing = [column.has_missing or column.categories is not None for column in spec.columns] or False
+    bad = ~np.isfinite(flat) & ~(np.isnan(flat) & may_be_missing)
+    if bad.any():
+        row, column = np.argwhere(bad)[0]
+        where = f" in the column '{spec.columns[column].name}'" if spec.columns else ""
+        raise InputError(f"Data row {row + 1} has a missing or infinite value{where}, and the training data had none.")
+    if dtype.kind != "f" and x.dtype.kind == "f" and (flat % 1).any():
+        raise InputError("The model was trained on whole numbers, but these inputs hold fractions.")
+    return flat.reshape(len(x), *spec.shape).astype(dtype, copy=False)

@@ -1,0 +1,128 @@
+"""Turns whatever a data component returns into checked `Data`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import datastack
+from datastack import ArrayDataset, Dataset
+from mlgym.data.combine import from_splits
+from mlgym.data.labels import checked_labels, find_class
+from mlgym.data.source import Column, Data, Label, Task
+from mlgym.errors import InputError
+
+REST = "rest"
+_ADVICE = "Return `mlgym.Data(rows, task=…)` with the task 'classification' or 'regression'."
+
+
+def as_data(built: Any, positive: Label | None = None) -> Data:
+    """Accepts `Data`, a map-style dataset, an `(x, y)` pair, or a dict of split names to any of those.
+
+    A single class passes, since this may be one part of the whole. `describe` refuses it.
+    """
+    if isinstance(built, Mapping):
+        parts = {str(name): part if isinstance(part, Data) else _as_rows(part) for name, part in built.items()}
+        task = _task_of(list(parts.values()))
+        data = from_splits({name: _checked(part, task) for name, part in parts.items()})
+    else:
+        source = built if isinstance(built, Data) else _as_rows(built)
+        data = _checked(source, _task_of([source]))
+    if data.rows.in_memory and not isinstance(data.rows, ArrayDataset):
+        data = replace(data, rows=datastack.in_memory(data.rows))
+    if positive is not None:
+        return _with_positive(data, positive)
+    inherited = data.positive is not None and not data.open_set and len(data.classes) > 1
+    return _with_positive(data, data.positive) if inherited and data.positive is not None else data
+
+
+def fingerprint(data: Data) -> str:
+    """Changes whenever anything that training or scoring depends on does."""
+    columns = [(column.name, column.categories, column.has_missing) for column in data.columns]
+    facts = repr((data.task, data.classes, data.positive, data.open_set, columns))
+    return datastack.fingerprint(data.rows.fingerprint(), facts, data.splits, data.unseen, data.groups, data.times)
+
+
+def as_inputs(x: Any) -> np.ndarray:
+    """Bytes and booleans are measurements. Other integers stay as they are, since they may be token ids."""
+    array = np.asarray(x)
+    return array.astype(np.float32) if array.dtype in (np.uint8, np.bool_) else array
+
+
+def _as_rows(built: Any) -> Dataset:
+    if isinstance(built, tuple) and len(built) == 2:
+        x, y = built
+        if isinstance(x, list) and not isinstance(x := datastack.dataset.stack(x), np.ndarray):
+            return ArrayDataset(np.fromiter(x, dtype=object, count=len(x)), y)  # for a collator to put together
+        return ArrayDataset(as_inputs(x), y)
+    if isinstance(built, str | np.ndarray) or not (hasattr(built, "__len__") and hasattr(built, "__getitem__")):
+        raise InputError(
+            "A data component must return mlgym.Data, a dataset with `len` and `[i]`, an (x, y) pair, or a dict of "
+            f"those by split, not {type(built).__name__}."
+        )
+    return datastack.wrap(built)
+
+
+def _task_of(parts: list[Data | Dataset]) -> Task:
+    if stated := [part.task for part in parts if isinstance(part, Data)]:
+        return stated[0]
+    filled = [part.labels for part in parts if isinstance(part, Dataset) and len(part)]
+    if not filled:
+        raise InputError("The data has no rows.")
+    labels = np.concatenate(filled)
+    if labels.dtype.kind in "iu" and labels.ndim == 1 and labels.min() == 0 and labels.max() < len(labels) // 2:
+        counts = np.bincount(labels.astype(np.intp))
+        if 10 * counts.min() >= counts.max():  # many classes, numbered as torch expects: counts tail off instead
+            return "classification"
+    return checked_labels(labels, None, "The target", _ADVICE)[1]
+
+
+def _checked(source: Data | Dataset, task: Task) -> Data:
+    data = source if isinstance(source, Data) else Data(source, task)
+    rows = _as_rows(data.rows)
+    if not len(rows):
+        raise InputError("The data has no rows.")
+    labels, _ = checked_labels(rows.labels, data.task, "The target", _ADVICE)
+    if labels is not rows.labels:
+        rows = datastack.with_labels(rows, labels)
+    for name, values in (("groups", data.groups), ("times", data.times)):
+        if values is not None and np.shape(values) != (len(rows),):
+            raise InputError(f"There are {len(rows):,} rows, but the {name} have the shape {np.shape(values)}.")
+        if values is not None and np.any(np.asarray(values) != np.asarray(values)):
+            raise InputError(f"Some of the {name} are missing.")
+    columns = _with_gaps(rows.x, data.columns) if isinstance(rows, ArrayDataset) else data.columns
+    return data if rows is data.rows and columns is data.columns else replace(data, rows=rows, columns=columns)
+
+
+def _with_gaps(x: np.ndarray, columns: tuple[Column, ...]) -> tuple[Column, ...]:
+    """Marks the columns that hold NaN as having missing values. Anywhere else it would spoil the training."""
+    if x.dtype.kind != "f" or any(column.has_missing for column in columns):
+        return columns
+    gaps = np.zeros(x.shape[1:], dtype=bool)
+    step = max(1, (1 << 18) // max(1, gaps.size))
+    for start in range(0, len(x), step):
+        chunk = x[start : start + step]
+        if np.isfinite(chunk).all():
+            continue
+        bad = np.isinf(chunk) if x.ndim == 2 else ~np.isfinite(chunk)
+        if bad.any():
+            raise InputError(f"The sample at position {start + np.nonzero(bad)[0][0]} holds {chunk[bad][0]}.")
+        gaps |= np.isnan(chunk).any(0)
+    if not gaps.any():
+        return columns
+    named = columns or tuple(Column(f"x{index}") for index in range(len(gaps)))
+    return tuple(replace(column, has_missing=bool(gap)) for column, gap in zip(named, gaps, strict=True))
+
+
+def _with_positive(data: Data, name: Label) -> Data:
+    if data.task == "regression":
+        raise InputError("`positive` names a class, but this data is for regression.")
+    if data.open_set:
+        raise InputError("In an `open_set`, the inliers are the positive class. Leave `positive` out.")
+    positive = find_class(name, data.classes, "positive")
+    if len(data.classes) <= 2:
+        return data if positive is data.positive else replace(data, positive=positive)
+    known = ("others" if positive == REST else REST, str(positive))
+    labels = np.where(data.rows.labels == positive, known[1], known[0])
+    return replace(data, rows=datastack.with_labels(data.rows, labels), known=known, positive=known[1])

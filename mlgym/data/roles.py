@@ -1,0 +1,154 @@
+"""What each column of a table is for, and the checks that keep a stray column out of the inputs."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from datastack.tables import Cells, Field, Table, infer_field
+from datastack.tables.dates import days
+from datastack.tables.table import UNNAMED
+from mlgym.data.columns import loose_category
+from mlgym.errors import InputError, suggest
+
+INFERRED_CATEGORIES = 200
+MOST_CATEGORIES = 10_000
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index|idx|row|key|no|nr|number)\.?)|.*[a-z]I[Dd]|#")
+_MAY_OVERLAP = ({"target", "categorical"}, {"target", "numeric"}, {"time", "numeric"}, {"group", "categorical"})
+
+
+class Roles:
+    """The columns that a config names, as the file spells them."""
+
+    def __init__(self, source: Table, names: dict[str, list[str]]):
+        self.source = source
+        self.named = {key: [self._find(key, name) for name in listed] for key, listed in names.items()}
+        self.keys: dict[str, set[str]] = {}
+        for key, listed in self.named.items():
+            for name in listed:
+                keys = self.keys.setdefault(name, set())
+                keys.add(key)
+                if len(keys) > 1 and keys not in _MAY_OVERLAP:
+                    raise InputError(f"The column '{name}' is listed under both {' and '.join(sorted(keys))}.")
+
+    def _find(self, key: str, name: str) -> str:
+        if found := self.source.find(name):
+            return found
+        names, hint = self.source.names, ""
+        if len(names) == 1:
+            hint = " It reads as a single column, so set `delimiter`."
+        elif sum(bool(re.fullmatch(r"[-+.,\d]+", cell)) for cell in names) > len(names) / 2:
+            hint = " If it has no header, set `header: false`, which names the columns column_1, column_2, …"
+        raise InputError(f"`{key}`: {self.source.source} has no column '{name}'. {suggest(name, names)}{hint}")
+
+    def _field(self, cells: Cells) -> Field:
+        keys = self.keys.get(cells.name, set())
+        if keys & {"categorical", "text"}:
+            return Field(cells.name, "text" if "text" in keys else "category", exact=True)
+        field = infer_field(cells)
+        return Field(cells.name, "number") if "numeric" in keys and field.kind == "category" else field
+
+    def target_fields(self, source: Table) -> list[Field]:
+        fields = [self._field(source[name]) for name in self.named["target"]]
+        for field in fields:
+            if field.kind == "date" or (field.kind == "category" and len(fields) > 1):
+                raise InputError(f"The target '{field.name}' must hold numbers{' or classes' * (len(fields) == 1)}.")
+            if field.kind == "category" and not field.exact:
+                _check_categories(source[field.name], len(source), "list it under `categorical`")
+        return fields
+
+    def unlabelled(self) -> np.ndarray:
+        targets = [self.source[name] for name in self.named["target"]]
+        return np.any([_values(cells, self._field(cells))[1] for cells in targets], axis=0)
+
+    def labels(self, source: Table, targets: list[Field]) -> np.ndarray:
+        if not len(source):
+            raise InputError(f"No row of {source.source} has a target.")
+        columns = []
+        for name, field in zip(self.named["target"], targets, strict=True):
+            values, absent = _values(source[name], field)
+            _refuse_gaps(
+                source[name],
+                absent,
+                "Set `unlabelled: drop` to leave them out or, if this is a class, list the target under `categorical`.",
+            )
+            columns.append(values)
+        return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
+
+    def groups_and_times(self, source: Table) -> dict[str, Any]:
+        found = {}
+        for name in self.named["group"]:
+            found["groups"], absent = _values(source[name], Field(name, "category", exact=True))
+            _refuse_gaps(source[name], absent, "Every row needs a group.")
+        for name in self.named["time"]:
+            cells = source[name]
+            is_date = infer_field(cells).kind != "number"
+            found["times"] = days(cells, source.format.date_format)[0] if is_date else cells.numbers()
+            _refuse_gaps(cells, ~np.isfinite(found["times"]), "Every row needs a time.")
+        return found
+
+    def inputs(self, source: Table) -> list[Field]:
+        if fields := list(self._inputs(source)):
+            return fields
+        raise InputError(f"{source.source} has no column left to learn from.")
+
+    def _inputs(self, source: Table) -> Iterator[Field]:
+        for name in source.names:
+            keys, cells = self.keys.get(name, set()), source[name]
+            if keys and (keys & {"target", "drop"} or not keys & {"numeric", "categorical", "text"}):
+                continue
+            if not keys and UNNAMED.fullmatch(name):
+                if name.startswith("Unnamed: 0"):
+                    continue  # the index that pandas or R saved with the table
+                raise InputError(f"{cells.where} has values but no name. Give it one, or list it under `drop`.")
+            field = self._field(cells)
+            if field.kind == "category":
+                if not keys:
+                    _check_categories(cells, len(source), "list it under `drop`, `text`, `group` or `categorical`")
+                if len(cells.distinct[1]) > MOST_CATEGORIES:
+                    raise InputError(f"{cells.where} has over {MOST_CATEGORIES:,} categories. List it under `drop`.")
+            elif not keys and field.kind == "number" and _IDENTIFIER.fullmatch(name):
+                _check_not_identifier(cells)
+            yield field
+
+
+def _values(cells: Cells, field: Field) -> tuple[np.ndarray, np.ndarray]:
+    """Text, booleans or numbers, and which of them are missing."""
+    if field.kind == "category":
+        codes, names = cells.categories(exact=field.exact)
+        return np.array([*names, ""])[codes], codes < 0
+    numbers = cells.numbers()
+    spelled = cells.values.type == pa.bool_() or (cells.is_text and "true" in map(str.lower, cells.distinct[1]))
+    return numbers == 1 if spelled and numbers.max() <= 1 else numbers, np.isnan(numbers)
+
+
+def _refuse_gaps(cells: Cells, absent: np.ndarray, advice: str) -> None:
+    if absent.any():
+        raise cells.error(int(absent.argmax()), f"counts as missing ({absent.sum():,} such rows). {advice}")
+
+
+def _check_categories(cells: Cells, rows: int, advice: str) -> None:
+    names = set(cells.distinct[1])
+    if len(names) > max(20, min(INFERRED_CATEGORIES, rows // 2)):
+        raise InputError(
+            f"{cells.where} has {len(names):,} different values in {rows:,} rows, as names or free text do. "
+            f"Say what it is: {advice}."
+        )
+    spelling: dict[str | float, str] = {}
+    for name in cells.categories()[1]:
+        if (other := spelling.setdefault(loose_category(name), name)) != name:
+            raise InputError(
+                f"{cells.where} holds both '{other}' and '{name}'. Spell them alike or, if they do differ, list the "
+                "column under `categorical`."
+            )
+
+
+def _check_not_identifier(cells: Cells) -> None:
+    numbers = cells.numbers()
+    if len(numbers) >= 20 and not (numbers % 1).any() and len(np.unique(numbers)) > 0.9 * len(numbers):
+        raise InputError(
+            f"{cells.where} looks like an identifier, from which a model could learn the order of the file. "
+            "List it under `drop`, `group` or `time`, or under `numeric` to use it."
+        )

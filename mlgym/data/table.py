@@ -1,0 +1,115 @@
+"""The user's own table."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from annotated_types import Ge, Len
+
+from datastack import ArrayDataset
+from mlgym.config.registry import register
+from mlgym.data.arrays import TASK_ADVICE
+from mlgym.data.columns import columns_of
+from mlgym.data.combine import from_splits
+from mlgym.data.labels import checked_labels
+from mlgym.data.source import Data, Task
+from mlgym.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from datastack.tables import Table
+
+Name = str | int  # YAML reads a column called 2020 as a number
+Names = Name | list[Name] | None
+
+
+@register("data", "table")
+def table(
+    path: Path,
+    target: Name | list[Name],
+    task: Task | None = None,
+    test: Path | None = None,
+    drop: Names = None,
+    numeric: Names = None,
+    categorical: Names = None,
+    text: Names = None,
+    embedding: Any = None,
+    group: Name | None = None,
+    time: Name | None = None,
+    unlabelled: Literal["error", "drop"] = "error",
+    missing: str | int | float | list[str | int | float] | None = None,
+    delimiter: Annotated[str, Len(1, 1)] | None = None,
+    decimal: Literal[".", ","] | None = None,
+    thousands: Literal[",", ".", " ", "'"] | None = None,
+    date_format: str | None = None,
+    encoding: str = "utf-8",
+    header: bool = True,
+    skip_rows: Annotated[int, Ge(0)] | None = None,
+    sheet: Name | None = None,
+) -> Data:
+    """A CSV, TSV, Parquet or Excel file. Every column is an input, except `target`, `group`, `time` and `drop`.
+
+    Columns hold numbers, dates or categories, as their values show; `numeric` and `categorical` overrule that, and
+    `text` columns go through the `embedding`. `test` is a second file with the same columns. `missing` lists further
+    values that stand for none. The settings from `delimiter` on are needed only where a message asks for one.
+    """
+    from datastack.tables import Format, encode, read_table
+    from mlgym.data.roles import Roles
+
+    given = {"target": target, "group": group, "time": time, "drop": drop}
+    given |= {"numeric": numeric, "categorical": categorical, "text": text}
+    names = {key: _listed(value) for key, value in given.items()}
+    if not names["target"]:
+        raise InputError("`target` names no column.")
+    if bool(names["text"]) != callable(embedding):
+        raise InputError("`text` columns and an `embedding`, such as {use: glove}, are set together.")
+    sheet_name = None if sheet is None else str(sheet)
+    written = Format(
+        delimiter, decimal, thousands, encoding, header, skip_rows, sheet_name, _listed(missing), date_format
+    )
+    as_text = names["categorical"] + names["text"] + names["group"]
+
+    def read(file: Path, as_text: list[str]) -> tuple["Table", Roles]:
+        source = read_table(file, written, expected=names["target"], as_text=as_text)
+        roles = Roles(source, names if file is path else {key: names[key] for key in ("target", "group", "time")})
+        return (source.rows(~roles.unlabelled()) if unlabelled == "drop" else source), roles
+
+    source, roles = read(path, as_text)
+    targets = roles.target_fields(source)
+    what = f"The target '{', '.join(names['target'])}'"
+    labels, task = checked_labels(roles.labels(source, targets), task, what, TASK_ADVICE)
+    x, fields = encode(source, roles.inputs(source), embedding)
+    data = Data(ArrayDataset(x, labels), task, columns=columns_of(fields), **roles.groups_and_times(source))
+    if test is not None:
+        source, roles = read(test, as_text + [field.name for field in fields if field.kind == "category"])
+        require_columns(source, [field.name for field in fields])
+        labels, _ = checked_labels(roles.labels(source, targets), task, what, TASK_ADVICE)
+        if task == "classification" and (new := sorted(set(labels.tolist()) - set(data.classes))):
+            raise InputError(
+                f"{test.name} has the class '{new[0]}', unlike {path.name}. {suggest(new[0], data.classes)}"
+            )
+        x, found = encode(source, fields, embedding)
+        held_out = Data(ArrayDataset(x, labels), task, columns=columns_of(found), **roles.groups_and_times(source))
+        data = from_splits({"train": data, "test": held_out})
+    reader = {
+        "kind": "table",
+        "target": [field.name for field in targets],
+        "format": asdict(replace(written, skip_rows=None)),
+        "fields": [
+            {"name": field.name, "kind": field.kind, "exact": field.exact, "date_format": field.date_format}
+            for field in fields
+        ],
+        "embedding": getattr(embedding, "node", None),
+    }
+    return replace(data, reader=reader)
+
+
+def require_columns(source: "Table", names: list[str]) -> None:
+    if absent := [name for name in names if source.find(name) is None]:
+        others = set(source.names) - set(names)
+        hint = f" {suggest(absent[0], others)}" if others else ""
+        listed = ", ".join(f"'{name}'" for name in absent[:10]) + (", …" if len(absent) > 10 else "")
+        raise InputError(f"{source.source} lacks the column{'s' * (len(absent) > 1)} {listed}.{hint}")
+
+
+def _listed(value: Any) -> list[str]:
+    return [] if value is None else [str(item) for item in (value if isinstance(value, list) else [value])]
