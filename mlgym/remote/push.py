@@ -52,9 +52,8 @@ def pushing(folder: Path, urls: Sequence[str], notify: Callable[[str], None]) ->
             follower.notify = lambda _: None
             if not follower.settled:
                 url = follower.delivery.board.url
-                notify(
-                    f"{url} does not have the whole run. Send the rest with: mlgym push {shlex.join([str(folder), url])}"
-                )
+                command = shlex.join(["mlgym", "push", str(folder), url])
+                notify(f"{url} does not have the whole run. Send the rest with: {command}")
 
 
 class _Follower(threading.Thread):

@@ -1,0 +1,3 @@
+from mlboard.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The REST and websocket routes. `docs/board-api.md` describes them."""

@@ -1,0 +1,106 @@
+"""Jobs: their table, and all about one."""
+
+from typing import Any
+
+import numpy as np
+from fastapi import APIRouter
+from starlette.responses import Response
+
+from mlboard import schema
+from mlboard.api.common import At, Opened, attachment, json
+from mlboard.card import model_card
+from mlboard.library import NotFound
+from mlboard.overview import board_row
+from mlboard.run import Run
+from mlgym.runs.predictions import Rows, confusion, read_predictions, roc
+from mlgym.runs.state import Job, RunState
+
+MAX_CLASSES = 100
+ROC_POINTS = 400
+
+router = APIRouter(prefix="/runs/{run}/jobs")
+
+
+@router.get("", response_model=list[schema.JobRow])
+def list_jobs(run: Opened, at: At = None) -> Response:
+    """Every job, in the sweep's order."""
+    with run.state(at) as state:
+        return json([board_row(state, job) for job in state.jobs.values()])
+
+
+@router.get("/{job}", response_model=schema.JobDetail)
+def get_job(run: Opened, job: str, at: At = None) -> Response:
+    """A job with its config, provenance and files."""
+    with run.state(at) as state:
+        return json(_detail(run, state, _find(state, job)))
+
+
+@router.get("/{job}/card", response_class=Response)
+def get_model_card(run: Opened, job: str, at: At = None) -> Response:
+    """A model card, in Markdown."""
+    with run.state(at) as state:
+        card = model_card(state, _detail(run, state, _find(state, job)))
+    return Response(card, headers=attachment(f"model-card-{job}.md"))
+
+
+@router.get("/{job}/predictions", response_model=list[schema.SplitReport])
+def get_predictions(run: Opened, job: str, at: At = None) -> Response:
+    """The confusion matrix and ROC curves of each split."""
+    from datastack.storage.file import FileStorage
+
+    with run.state(at) as state:
+        found = _find(state, job)
+        data = state.experiments[state.configs[found.config].experiment].data
+        if found.result and run.file_size(found.result.predictions) is None:
+            raise NotFound("The predictions are not in the run's folder, and the board reads no other storage.")
+        splits = read_predictions(FileStorage(run.folder), found)
+    return json([_report(split, rows, data) for split, rows in splits.items()])
+
+
+def _find(state: RunState, job: str) -> Job:
+    if job not in state.jobs:
+        raise NotFound(f"This run has no job {job}, or not yet.")
+    return state.jobs[job]
+
+
+def _detail(run: Run, state: RunState, job: Job) -> dict[str, Any]:
+    config = state.configs[job.config]
+    experiment = state.experiments[config.experiment]
+    launch = state.launches[job.launch - 1 if job.launch > 0 else -1]
+    stack = None if job.stack is None else state.stacks[job.stack]
+    return board_row(state, job) | {
+        "blueprint": config.blueprint,
+        "data": experiment.data,
+        "sizes": experiment.folds[job.fold]["sizes"],
+        "stack_size": stack and len(stack["jobs"]),
+        "alone_because": stack and stack["reason"],
+        "provenance": launch["provenance"],
+        "code": launch["code"]["files"],
+        "files": _files(run, job),
+    }
+
+
+def _files(run: Run, job: Job) -> list[dict[str, Any]]:
+    holds = {saved["key"]: f"Warm-start state after epoch {saved['epoch']}" for saved in job.checkpoints}
+    holds = {key: text for key, text in holds.items() if run.file_size(key) is not None}  # older ones get deleted
+    holds |= {key: f"Weights kept at epoch {epoch}" for epoch, key in sorted(job.kept.items())}
+    if result := job.result:
+        selected = {result.weights: "Weights", result.predictions: "Predictions"}
+        holds = {key: f"{text} of the selected epoch, {result.epoch}" for key, text in selected.items()} | holds
+    return [{"key": key, "holds": text, "bytes": run.file_size(key)} for key, text in holds.items()]
+
+
+def _report(split: str, rows: Rows, data: dict[str, Any]) -> dict[str, Any]:
+    matrix = confusion(rows, data) if "label" in rows and len(data["classes"]) <= MAX_CLASSES else None
+    curves = []
+    for curve in roc(rows, data):
+        # Even steps along the curve keep its corners.
+        kept = np.unique(np.searchsorted(curve.x + curve.y, np.linspace(0, 2, ROC_POINTS)))
+        curves.append({"label": curve.label, "x": curve.x[kept], "y": curve.y[kept], "area": curve.area})
+    return {
+        "split": split,
+        "rows": len(rows["row"]),
+        "labels": matrix.labels if matrix else [],
+        "confusion": matrix.counts if matrix else None,
+        "roc": curves,
+    }

@@ -1,0 +1,94 @@
+"""Runs and their aggregates, which come from the same code as `mlgym results`."""
+
+import time
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from mlboard import schema
+from mlboard.api.common import At, Opened, Served, attachment, json
+from mlboard.curves import curves
+from mlboard.library import NotFound
+from mlboard.overview import detail, overview, unreadable
+from mlboard.run import MALFORMED, Run
+from mlgym.errors import InputError
+from mlgym.runs.tables import by_config, strict, summary
+
+IDLE_SECONDS = 300
+
+router = APIRouter(prefix="/runs")
+
+
+@router.get("", response_model=list[schema.Overview])
+def list_runs(request: Request, library: Served) -> Response:
+    """Every run, the latest first."""
+    known = request.app.state.overviews
+    request.app.state.overviews = found = {key: _overview(run, known.get(key)) for key, run in library.runs().items()}
+    return json(sorted((row for _, row in found.values()), key=lambda row: -row["updated"]))
+
+
+def _overview(run: Run, known: tuple[str, dict[str, Any]] | None) -> tuple[str, dict[str, Any]]:
+    """Overviews are small and are kept. The states behind them stay in memory only while they are of use."""
+    try:
+        version = run.version
+        if known is None or known[0] != version:
+            with run.state() as state:
+                known = version, overview(run.key, state)
+    except (InputError, OSError, *MALFORMED) as error:
+        return "", unreadable(run.key, error)
+    if known[1]["status"] != "running" and time.monotonic() > run.opened + IDLE_SECONDS:
+        run.unload()
+    return known
+
+
+@router.get("/{run}", response_model=schema.RunDetail)
+def get_run(run: Opened, at: At = None) -> Response:
+    """A run's progress, and the names of its parameters and metrics. `events` counts all, whatever `at` is."""
+    with run.state(at) as state:
+        return json(detail(run.key, state) | {"events": run.extent[0]})
+
+
+@router.get("/{run}/configs", response_model=list[schema.ConfigRow])
+def list_configs(run: Opened, at: At = None) -> Response:
+    """The leaderboard."""
+    with run.state(at) as state:
+        return json(strict(by_config(state)))
+
+
+@router.get("/{run}/configs/{config}", response_model=schema.Params)
+def get_blueprint(run: Opened, config: str, at: At = None) -> Response:
+    """A config with every default filled in."""
+    with run.state(at) as state:
+        if config not in state.configs:
+            raise NotFound(f"This run has no config {config}.")
+        return json(state.configs[config].blueprint)
+
+
+@router.get("/{run}/summary", response_model=list[schema.Summary])
+def get_summary(run: Opened, at: At = None) -> Response:
+    """What was selected and how it scores, for each experiment and algorithm."""
+    with run.state(at) as state:
+        return json(strict(summary(state)))
+
+
+@router.post("/{run}/curves", response_model=schema.Curves)
+def get_curves(run: Opened, query: schema.CurveQuery, at: At = None) -> Response:
+    """Lines of one metric by epoch. Null stands where a value is missing or not finite."""
+    with run.state(at) as state:
+        return json(curves(state, query))
+
+
+@router.get("/{run}/results", response_class=Response)
+def export_results(
+    run: Opened,
+    by: Literal["job", "config", "epoch"] = "job",
+    format: Literal["csv", "json", "markdown", "latex"] = "csv",
+    at: At = None,
+) -> Response:
+    """What `mlgym results` prints, never thinned."""
+    from mlgym.runs.formats import render
+
+    suffix = {"markdown": "md", "latex": "tex"}.get(format, format)
+    with run.state(at) as state:
+        return Response(render(state, by, format), headers=attachment(f"{run.key}-by-{by}.{suffix}"))

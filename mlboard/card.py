@@ -1,0 +1,45 @@
+"""A job's model card, in Markdown: what the run recorded, and a heading for what only its author knows."""
+
+import json
+import re
+from typing import Any
+
+from mlgym.runs.state import RunState
+from mlgym.runs.summary import is_scored
+
+
+def model_card(state: RunState, job: dict[str, Any]) -> str:
+    data, provenance = job["data"], job["provenance"]
+    git = provenance.get("git") or {}
+    positive = None if data.get("positive") is None else data["classes"][data["positive"]]
+    model = {"Job": job["job"], "Status": job["status"], "Role": job["role"], "Seed": job["seed"], "Fold": job["fold"]}
+    model |= {"Selected epoch": job["epoch"], "Epochs trained": job["trained"], "Selected by": state.select}
+    facts = {"Task": data.get("task"), "Rows": data.get("rows"), "Classes": data.get("classes")}
+    facts |= {"Positive class": positive, "Base rate": data.get("base_rate"), "Fingerprint": data.get("fingerprint")}
+    facts |= {f"Rows in {split}": size for split, size in job["sizes"].items()}
+    origin = {"Commit": git.get("commit"), "Uncommitted changes": bool(git.get("diff")) if git.get("commit") else None}
+    origin |= {"Device": job["device"], "Device seconds": job["seconds"], **(provenance.get("hardware") or {})}
+    sections = {
+        "Model": _table(model | job["params"]),
+        "Data": _table(facts),
+        "Scores on rows that decided nothing": _table({k: v for k, v in job["metrics"].items() if is_scored(k)}),
+        "Scores on training and validation rows": "These guided training or selection, and so are optimistic.\n\n"
+        + _table({k: v for k, v in job["metrics"].items() if not is_scored(k)}),
+        "Intended use and limits": "_For the author to fill in._",
+        "Provenance": _table(origin | (provenance.get("packages") or {})),
+        "Config": f"```json\n{json.dumps(job['blueprint'], indent=2, ensure_ascii=False)}\n```",
+    }
+    title = f"# Model card: {_text(state.launches[-1]['name'])}"
+    return "\n\n".join([title, *(f"## {heading}\n\n{body}" for heading, body in sections.items())]) + "\n"
+
+
+def _table(facts: dict[str, Any]) -> str:
+    rows = [f"| {_text(name)} | {_text(value)} |" for name, value in facts.items() if value is not None]
+    return "\n".join(["| Name | Value |", "|---|---|", *rows]) if rows else "None."
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_text, value))
+    text = f"{value:.6g}" if isinstance(value, float) else " ".join(str(value).split())
+    return re.sub(r"([\\`*\[\]<>|&~$]|\b_|_\b)", r"\\\1", text)

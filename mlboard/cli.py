@@ -1,0 +1,92 @@
+"""The `mlboard` command."""
+
+import argparse
+import os
+import secrets
+import socket
+import sys
+import threading
+import time
+from pathlib import Path
+from urllib.parse import urlencode
+
+from mlgym.errors import InputError
+from mlgym.remote.links import MAX_MESSAGE, TOKEN_VARIABLE
+
+DEFAULT_PORT = 8765
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "mlboard",
+        description="Serve a live dashboard of every run at or under a folder.",
+        epilog=f"Set {TOKEN_VARIABLE} to require that token. Beyond loopback, one is made up if it is not set.",
+    )
+    add = parser.add_argument
+    add("folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="by default the current folder")
+    add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    add("--port", type=int, default=DEFAULT_PORT, help="0 picks a free one (default: %(default)s)")
+    add("--allow-host", action="append", default=[], metavar="NAME[:PORT]", help="another name that reaches this board")
+    add("--socket", type=int, help=argparse.SUPPRESS)  # these two are for `mlgym run --board`
+    add("--parent", type=int, help=argparse.SUPPRESS)
+    return parser
+
+
+def main() -> None:
+    try:
+        _serve(_parser().parse_args())
+    except InputError as error:
+        print(f"mlboard: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _serve(options: argparse.Namespace) -> None:
+    if not options.folder.is_dir():
+        raise InputError(
+            f"{options.folder} is not a folder. Give one that holds runs, or an empty one to push runs to."
+        )
+    listener = _listen(options.host, options.port) if options.socket is None else socket.socket(fileno=options.socket)
+    if options.parent:
+        threading.Thread(target=_exit_with, args=[options.parent], daemon=True).start()
+
+    import uvicorn
+
+    from mlboard.app import FRONTEND, NO_FRONTEND, create_app
+    from mlboard.guard import Access, is_loopback
+
+    address, port = listener.getsockname()[:2]
+    name = socket.gethostname() if address in ("0.0.0.0", "::") else options.host
+    given = os.environ.get(TOKEN_VARIABLE) or None
+    made_up = None if given or is_loopback(address) else secrets.token_urlsafe(24)
+    hosts = frozenset(host.lower() for host in [name, *options.allow_host])
+    app = create_app(options.folder, Access(hosts, given or made_up))
+    if not FRONTEND.is_dir():
+        print(f"mlboard: {NO_FRONTEND}", file=sys.stderr)
+    link = f"http://{f'[{name}]' if ':' in name else name}:{port}/"
+    if given or made_up:
+        link += f"?{urlencode({'token': made_up})}" if made_up else f"?token=${TOKEN_VARIABLE}"
+    print(f"MLboard serves {options.folder.resolve()} at {link}", flush=True)
+    config = uvicorn.Config(
+        app,
+        log_level="error",  # the log of requests would hold tokens
+        ws_max_size=MAX_MESSAGE,
+        ws_per_message_deflate=False,
+        timeout_graceful_shutdown=2,
+    )
+    uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        raise InputError(f"Cannot listen on {host}, port {port}: {cause}. Choose another --host or --port.") from None
+
+
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(0)

@@ -1,0 +1,84 @@
+import type { Config, Run, Spread, Summary } from "../api/types";
+import { count, score } from "../lib/format";
+import { nameOf } from "../lib/metrics";
+import { useView } from "../lib/view";
+import { Chips } from "../ui/Chips";
+import { Link } from "../ui/Link";
+import { MeanAndSpread } from "../ui/MeanAndSpread";
+
+type Props = { summary: Summary; configs: Config[]; run: Run; subject: string };
+
+/** The answer to "which config wins?", with the scores that may be reported kept apart from those that chose it. */
+export function Verdict({ summary, configs, run, subject }: Props) {
+  const view = useView();
+  const { config, provisional, selection, test, refit } = summary;
+  const title = !config ? "No winner" : provisional ? "Leading so far" : "Winner";
+  const nested = summary.validation === "nested_cv";
+  return (
+    <section className="card verdict" aria-label="Verdict">
+      <div className="winner">
+        <h2>
+          {title} {!config && provisional && "yet"}
+          <span className="hint">{[count(summary.configs, "config"), subject].filter(Boolean).join(" · ")}</span>
+        </h2>
+        <Chips params={summary.params} />
+        <p className="hint">
+          {config ? lead(configs, run.select) : `No config has a finite ${run.select} from all its jobs.`}{" "}
+          {config && <Link to={{ ...view, page: "jobs", filter: `config=${config}` }}>See its jobs</Link>}
+        </p>
+        <p className="hint">{conventions(summary)}</p>
+      </div>
+      <Score scores={selection} select={run.select} note="Chose the winner, so optimistic" />
+      <Score scores={test} select={run.select} note={nested ? "Nested CV's estimate" : "Held-out rows"} />
+      <Score scores={refit} select={run.select} note="The refitted model" />
+    </section>
+  );
+}
+
+function lead(configs: Config[], select: string) {
+  const [first, second] = [1, 2].map((place) => configs.find(({ rank }) => rank === place)?.metrics[select]);
+  if (!first || !second) return "";
+  const gap = Math.abs(Number(first.mean) - Number(second.mean));
+  if (gap === 0) return "Tied with the runner-up; the sweep's order decided.";
+  if (first.deviation === null)
+    return `Ahead by ${score(gap)}, on one job each: seeds or folds would show if that is chance.`;
+  const within = gap < Number(first.deviation);
+  return `Ahead by ${score(gap)}, which is ${within ? "less" : "more"} than the standard deviation of its own jobs.`;
+}
+
+function conventions({ positive, base_rate, averages }: Summary) {
+  const parts = Object.entries(averages).map(([metric, average]) => `${metric} is ${average}`);
+  if (positive !== null) parts.push(`positive class: ${positive}`);
+  if (base_rate !== null) parts.push(`base rate ${score(base_rate)}`);
+  return parts.join(" · ");
+}
+
+/** The counterpart of the selecting metric, or else the first. */
+export function headline(scores: Record<string, Spread>, select: string) {
+  const names = Object.keys(scores);
+  const own = names.filter((name) => nameOf(name) === nameOf(select));
+  return own.find((name) => name.startsWith("test/")) ?? own.at(0) ?? names.at(0);
+}
+
+function Score({ scores, select, note }: { scores: Record<string, Spread>; select: string; note: string }) {
+  const main = headline(scores, select);
+  if (!main) return null;
+  const others = Object.keys(scores).filter((name) => name !== main);
+  return (
+    <div className="score">
+      <p className="hint">
+        <b>{main}</b> · {note}
+      </p>
+      <div className="big">
+        <MeanAndSpread spread={scores[main]} />
+      </div>
+      <p className="hint others">
+        {others.slice(0, 8).map((name) => (
+          <span key={name}>
+            {name} <b>{score(scores[name].mean)}</b>
+          </span>
+        ))}
+      </p>
+    </div>
+  );
+}

@@ -1,0 +1,47 @@
+import { useIsFetching } from "@tanstack/react-query";
+import { createContext, useEffect, useState } from "react";
+
+/** What all panels show together: one version of a run, now or after `at` events. */
+export type Moment = { run?: string; version?: string; at?: string };
+
+export const MomentContext = createContext<Moment>({});
+
+const RETRY_MS = 1000;
+
+/** Follows the board's changes. The version changes with the run, and with each new connection. */
+export function useWatch(run?: string) {
+  const [state, setState] = useState<{ version?: string; connected: boolean }>({ connected: true });
+  useEffect(() => {
+    let socket: WebSocket;
+    let timer: number;
+    const connect = () => {
+      const url = new URL(run ? `api/watch?${new URLSearchParams({ run })}` : "api/watch", location.href);
+      url.protocol = url.protocol.replace("http", "ws");
+      const opened = Date.now();
+      socket = new WebSocket(url);
+      socket.onmessage = ({ data }) => setState({ version: `${opened}-${data}`, connected: true });
+      socket.onclose = () => {
+        setState(({ version }) => ({ version: version ?? "offline", connected: false }));
+        timer = setTimeout(connect, RETRY_MS);
+      };
+    };
+    connect();
+    return () => {
+      clearTimeout(timer);
+      socket.onclose = null;
+      socket.close();
+    };
+  }, [run]);
+  return state;
+}
+
+/** Moves on to the wanted moment once the last one has loaded, so that a fast run cannot outpace a slow link. */
+export function useMoment({ run, version, at }: Moment): Moment {
+  const [moment, setMoment] = useState<Moment>({ run, at });
+  const busy = useIsFetching() > 0;
+  useEffect(() => {
+    if (busy || (moment.version === version && moment.at === at)) return;
+    setMoment({ run, version, at });
+  }, [run, version, at, busy, moment]);
+  return moment;
+}

@@ -1,0 +1,17 @@
+import type { components } from "./schema";
+
+type Schemas = components["schemas"];
+
+export type Overview = Schemas["Overview"];
+export type Run = Schemas["RunDetail"];
+export type Job = Schemas["JobRow"];
+export type JobDetail = Schemas["JobDetail"];
+export type Config = Schemas["ConfigRow"];
+export type Summary = Schemas["Summary"];
+export type Spread = Schemas["Spread"];
+export type Curves = Schemas["Curves"];
+export type CurveQuery = Schemas["CurveQuery"];
+export type Series = Schemas["Series"];
+export type SplitReport = Schemas["SplitReport"];
+export type Params = Record<string, unknown>;
+export type Metric = Spread["mean"];

@@ -1,0 +1,88 @@
+import type uPlot from "uplot";
+import type { Curves, Series } from "../api/types";
+import { lineColor } from "../lib/colors";
+import { paramsText, valueText } from "../lib/format";
+
+const GRID = { stroke: "#8b8d9822", width: 1 };
+const AXIS = { stroke: "#80838d", font: "11px Inter, sans-serif", grid: GRID, ticks: { show: false }, gap: 6 };
+const WHOLE_STEPS = [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
+
+export function seriesLabel({ params, role, fold }: Series) {
+  const parts = [paramsText(params), fold != null && `fold ${fold}`, role !== "trial" && role];
+  return parts.filter(Boolean).join(" · ") || "the only config";
+}
+
+/** The lines, then the lows and highs of their bands. A log scale has no place for values at or below zero. */
+export function plotData({ epochs, series }: Curves, log: boolean): uPlot.AlignedData {
+  const lines = [
+    ...series.map(({ values }) => values),
+    ...series.flatMap(({ low, high }) => (low && high ? [low, high] : [])),
+  ];
+  return [epochs, ...(log ? lines.map((line) => line.map((y) => (y !== null && y > 0 ? y : null))) : lines)];
+}
+
+/** What the options depend on. While it stays the same, new data goes into the same plot. */
+export const shapeOf = ({ series }: Curves) => series.map(({ place, low }) => (low ? `${place}b` : place)).join();
+
+/** A value between two gaps has no line to show it. */
+function lonePoints(plot: uPlot, index: number) {
+  const line = plot.data[index];
+  const lone = [...line.keys()].filter((at) => line[at] != null && line[at - 1] == null && line[at + 1] == null);
+  return lone.length ? lone : null;
+}
+
+export function plotOptions(shape: string, log: boolean): Omit<uPlot.Options, "width" | "height"> {
+  const lines = shape
+    .split(",")
+    .map((item) => ({ color: lineColor(Number.parseInt(item, 10)), band: item.endsWith("b") }));
+  const banded = lines.filter(({ band }) => band);
+  const edge = { stroke: "transparent", width: 0, points: { show: false } };
+  const drawn = lines.map(({ color }) => ({
+    stroke: color,
+    width: lines.length > 30 ? 1 : 1.75,
+    points: { show: false, size: 5, fill: color, filter: lonePoints },
+  }));
+  const opacity = banded.length > 12 ? "08" : banded.length > 5 ? "14" : "26";
+  const ticks = (_: uPlot, values: number[]) => values.map((value) => (value == null ? "" : valueText(value)));
+  return {
+    padding: [10, 14, 0, 0],
+    legend: { show: false },
+    cursor: { y: false, points: { show: false }, drag: { setScale: false } },
+    scales: {
+      x: { time: false, range: (_, low, high) => (low < high ? [low, high] : [low - 1, high + 1]) },
+      y: { distr: log ? 3 : 1 },
+    },
+    axes: [
+      { ...AXIS, incrs: WHOLE_STEPS, size: 28 },
+      { ...AXIS, size: 56, values: ticks },
+    ],
+    series: [{}, ...drawn, ...banded.flatMap(() => [{ ...edge }, { ...edge }])],
+    bands: banded.map(({ color }, index) => {
+      const low = 1 + lines.length + 2 * index;
+      return { series: [low + 1, low], fill: color + opacity };
+    }),
+  };
+}
+
+/** The line nearest to the cursor, among the first `lines` series. */
+export function nearest(plot: uPlot, lines: number) {
+  const { idx, top = -1, left = -1 } = plot.cursor;
+  if (idx == null || left < 0) return undefined;
+  let best: { line: number; index: number; left: number; top: number } | undefined;
+  for (let line = 0; line < lines; line++) {
+    const value = plot.data[line + 1][idx];
+    if (value == null) continue;
+    const y = plot.valToPos(value, "y");
+    if (best && Math.abs(y - top) >= Math.abs(best.top - top)) continue;
+    best = { line, index: idx, left: plot.valToPos(plot.data[0][idx], "x"), top: y };
+  }
+  return best && { ...best, left: best.left + plot.over.offsetLeft, top: best.top + plot.over.offsetTop };
+}
+
+/** Fade all lines but one, or none. */
+export function emphasise(plot: uPlot, line: number | undefined) {
+  const alphas = plot.series.map((_, index) => (line === undefined || index === line + 1 ? 1 : 0.25));
+  if (alphas.every((alpha, index) => alpha === plot.series[index].alpha)) return;
+  for (const [index, series] of plot.series.entries()) series.alpha = alphas[index];
+  plot.redraw(false);
+}

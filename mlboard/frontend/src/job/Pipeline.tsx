@@ -1,0 +1,40 @@
+import type { Params } from "../api/types";
+import { extent } from "../lib/lists";
+import { Card } from "../ui/Card";
+import { graph, type Node } from "./graph";
+
+const [WIDTH, HEIGHT, COLUMN, ROW] = [250, 42, 320, 50];
+
+export function Pipeline({ blueprint }: { blueprint: Params }) {
+  const nodes = graph(blueprint);
+  const deepest = extent(nodes.map(({ depth }) => depth))[1];
+  const left = ({ depth }: Node) => (deepest - depth) * COLUMN;
+  const edge = (from: Node, to: Node) => {
+    const [x1, y1, x2, y2] = [left(from) + WIDTH, from.row * ROW + HEIGHT / 2, left(to), to.row * ROW + HEIGHT / 2];
+    return `M${x1} ${y1}C${(x1 + x2) / 2} ${y1} ${(x1 + x2) / 2} ${y2} ${x2} ${y2}`;
+  };
+  const size = { width: deepest * COLUMN + WIDTH, height: extent(nodes.map(({ row }) => row))[1] * ROW + HEIGHT };
+  return (
+    <Card title="Pipeline" hint="Each component feeds the one to its right.">
+      <div className="inset scroll">
+        <div className="pipeline" style={size}>
+          <svg {...size} aria-hidden="true">
+            <path className="axis" d={nodes.flatMap((to) => to.inputs.map((from) => edge(from, to))).join("")} />
+          </svg>
+          {nodes.map((node) => (
+            <div
+              key={`${node.depth} ${node.row}`}
+              title={node.settings}
+              style={{ left: left(node), top: node.row * ROW, width: WIDTH, height: HEIGHT }}
+            >
+              <p>
+                {node.role} <b>{node.variant}</b>
+              </p>
+              {node.settings && <p className="hint">{node.settings}</p>}
+            </div>
+          ))}
+        </div>
+      </div>
+    </Card>
+  );
+}

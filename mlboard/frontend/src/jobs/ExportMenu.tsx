@@ -1,0 +1,30 @@
+import { use } from "react";
+import { MomentContext } from "../api/live";
+import { apiUrl } from "../api/useApi";
+import { Menu } from "../ui/Menu";
+
+const EXPORTS = [
+  ["All jobs (CSV)", "job", "csv"],
+  ["All epochs (CSV)", "epoch", "csv"],
+  ["All configs (CSV)", "config", "csv"],
+  ["All configs (Markdown)", "config", "markdown"],
+  ["All configs (LaTeX)", "config", "latex"],
+];
+
+export function ExportMenu({ saveShown }: { saveShown?: () => void }) {
+  const moment = use(MomentContext);
+  return (
+    <Menu label="Export">
+      {saveShown && (
+        <button type="button" onClick={saveShown}>
+          This table (CSV)
+        </button>
+      )}
+      {EXPORTS.map(([label, by, format]) => (
+        <a key={label} href={apiUrl(moment, "/results", { by, format })} download>
+          {label}
+        </a>
+      ))}
+    </Menu>
+  );
+}

@@ -1,0 +1,76 @@
+import type { Job, Run } from "../api/types";
+import { type Column, widthFor } from "../lib/columns";
+import { duration, score, toNumber } from "../lib/format";
+import { keysOf } from "../lib/lists";
+import { higherIsBetter, inOrder, nameOf, splitOf } from "../lib/metrics";
+import { useView } from "../lib/view";
+import { Link } from "../ui/Link";
+import { paramColumns } from "../ui/paramColumns";
+import { Progress, Status } from "../ui/Status";
+
+const DEFAULT_METRICS = 12;
+
+/** `hidden` is the default, which the view's `columns` reverses. */
+export type JobColumn = Column<Job> & { hidden?: boolean };
+
+export const jobStatus = (job: Job) => (job.dropped ? "dropped" : job.status);
+
+function JobLink({ job }: { job: string }) {
+  const view = useView();
+  return (
+    <Link to={{ ...view, page: "job", job }} className="id">
+      {job}
+    </Link>
+  );
+}
+
+const Epochs = ({ job }: { job: Job }) => (
+  <span className="epochs">
+    <Progress value={job.progress} status={job.status} />
+    {job.trained}/{job.epochs}
+  </span>
+);
+
+const Failure = ({ error }: Job) => (
+  <span className="problem" title={error ?? ""}>
+    {error?.trim().split("\n").at(-1)}
+  </span>
+);
+
+export function jobColumns(run: Run, jobs: Job[]): JobColumn[] {
+  const field = (id: keyof Job, width: number, more: Partial<JobColumn> = {}): JobColumn => ({
+    id,
+    width,
+    value: (job) => job[id],
+    ...more,
+  });
+  const metrics = inOrder(keysOf(jobs.map((job) => job.latest ?? job.metrics)), run.select);
+  return [
+    field("job", widthFor([`${jobs[0]?.job}  `]), { cell: ({ job }) => <JobLink job={job} /> }),
+    field("status", 112, { value: jobStatus, cell: (job) => <Status status={jobStatus(job)} /> }),
+    field("trained", 120, { label: "progress", cell: (job) => <Epochs job={job} /> }),
+    field("error", 280, { hidden: !run.counts.failed, cell: Failure }),
+    ...paramColumns(jobs).filter(({ id }) => id !== "seed"),
+    field("seed", 60, { hidden: !run.params.includes("seed") }),
+    field("fold", 56, { hidden: jobs.every(({ fold }) => fold === null) }),
+    field("role", 64, { hidden: jobs.every(({ role }) => role === "trial") }),
+    field("outer", 64, { hidden: jobs.every(({ outer }) => outer === null) }),
+    field("epoch", 72, { group: "selected", numeric: true }),
+    ...metrics.map((metric, index) => ({ ...metricColumn(run, metric), hidden: index >= DEFAULT_METRICS })),
+    field("device", 76),
+    field("seconds", 88, { numeric: true, hidden: true, cell: ({ seconds }) => duration(seconds) }),
+    field("config", 130, { hidden: true }),
+  ];
+}
+
+const metricColumn = (run: Run, id: string): Column<Job> => ({
+  id,
+  group: splitOf(id),
+  label: nameOf(id),
+  width: widthFor([nameOf(id), splitOf(id)], 80),
+  numeric: true,
+  descending: higherIsBetter(run, id),
+  value: (job) => toNumber((job.latest ?? job.metrics)[id]),
+  cell: ({ latest, metrics }) =>
+    latest?.[id] === undefined ? score(metrics[id]) : <i title="The latest epoch's value">{score(latest[id])}</i>,
+});

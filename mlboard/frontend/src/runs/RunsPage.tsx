@@ -1,0 +1,76 @@
+import type { Overview } from "../api/types";
+import { useApi } from "../api/useApi";
+import { clock, count, duration, score } from "../lib/format";
+import { setView, useView } from "../lib/view";
+import { Link } from "../ui/Link";
+import { Empty, Pending } from "../ui/States";
+import { Progress, Status } from "../ui/Status";
+import { Tally } from "./Tally";
+
+export function RunsPage() {
+  const { filter = "" } = useView();
+  const answer = useApi<Overview[]>("");
+  if (!answer.data) return <Pending answer={answer} />;
+  if (!answer.data.length) {
+    return (
+      <Empty title="No runs yet.">
+        A run appears here as soon as it starts in the served folder, or is pushed:
+        <code>mlgym run --config sweep.yaml --log-to {location.origin}</code>
+      </Empty>
+    );
+  }
+  const matches = ({ name, id, status }: Overview) =>
+    `${name} ${id} ${status}`.toLowerCase().includes(filter.toLowerCase());
+  const runs = answer.data.filter(matches);
+  return (
+    <div className="page narrow">
+      <div className="toolbar">
+        <h1>Runs</h1>
+        <span className="hint grow">{count(runs.length, "run")}</span>
+        <input
+          type="search"
+          aria-label="Filter runs"
+          placeholder="Filter runs"
+          value={filter}
+          onChange={({ target }) => setView({ filter: target.value })}
+        />
+      </div>
+      <div className="card runs">
+        {runs.map((run) => (
+          <RunRow key={run.id} run={run} />
+        ))}
+        {!runs.length && <Empty title="No run matches the filter." />}
+      </div>
+    </div>
+  );
+}
+
+const RunRow = ({ run }: { run: Overview }) => (
+  <Link to={{ run: run.id }} className="run">
+    <div>
+      <strong>{run.name}</strong>
+      <p className="hint">
+        {[run.id !== run.name && run.id, run.updated && clock(run.updated)].filter(Boolean).join(" · ")}
+      </p>
+    </div>
+    <Status status={run.status} />
+    {run.error ? (
+      <p className="problem">{run.error}</p>
+    ) : (
+      <>
+        <div>
+          <Progress value={run.progress} status={run.status} />
+          <Tally counts={run.counts} />
+        </div>
+        <div className="number">
+          {duration(run.seconds_left ?? run.seconds)}
+          <p className="hint">{run.seconds_left === null ? "elapsed" : "left"}</p>
+        </div>
+        <div className="number">
+          <strong>{score(run.best)}</strong>
+          <p className="hint">best {run.select}</p>
+        </div>
+      </>
+    )}
+  </Link>
+);

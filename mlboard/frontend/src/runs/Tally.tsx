@@ -1,0 +1,11 @@
+const ORDER = ["done", "running", "queued", "interrupted", "failed"];
+
+export const Tally = ({ counts }: { counts: Record<string, number> }) => (
+  <span className="tally">
+    {ORDER.filter((status) => counts[status]).map((status) => (
+      <span key={status} data-status={status}>
+        {counts[status].toLocaleString("en")} {status}
+      </span>
+    ))}
+  </span>
+);

@@ -1,0 +1,39 @@
+import { useEffect } from "react";
+import { MomentContext, useMoment, useWatch } from "../api/live";
+import { useView } from "../lib/view";
+import { RunsPage } from "../runs/RunsPage";
+import { RunFrame } from "./RunFrame";
+import { TopBar } from "./TopBar";
+
+export function App() {
+  const { run } = useView();
+  useEffect(() => {
+    document.title = run ? `${run} · MLboard` : "MLboard";
+  }, [run]);
+  return <Following key={run} />; // the key keeps one run's answers out of another's pages
+}
+
+function Following() {
+  const { run, at } = useView();
+  const { version, connected } = useWatch(run);
+  const moment = useMoment({ run, version, at });
+  return (
+    <MomentContext value={moment}>
+      {!connected && (
+        <div className="offline" role="alert">
+          Disconnected from the board. This is the last known state; trying again…
+        </div>
+      )}
+      {run ? (
+        <RunFrame />
+      ) : (
+        <>
+          <TopBar />
+          <main>
+            <RunsPage />
+          </main>
+        </>
+      )}
+    </MomentContext>
+  );
+}

@@ -1,0 +1,57 @@
+import { AnalysisPage } from "../analysis/AnalysisPage";
+import type { Run } from "../api/types";
+import { useApi } from "../api/useApi";
+import { CurvesPage } from "../curves/CurvesPage";
+import { JobPage } from "../job/JobPage";
+import { JobsPage } from "../jobs/JobsPage";
+import { useView } from "../lib/view";
+import { Link } from "../ui/Link";
+import { Empty, Pending } from "../ui/States";
+import { Status } from "../ui/Status";
+import { Timeline } from "./Timeline";
+import { TopBar } from "./TopBar";
+
+const PAGES = new Map([
+  ["analysis", AnalysisPage],
+  ["curves", CurvesPage],
+  ["jobs", JobsPage],
+  ["job", JobPage],
+]);
+const TABS = ["Analysis", "Curves", "Jobs"];
+
+export function RunFrame() {
+  const view = useView();
+  const answer = useApi<Run>("");
+  const run = answer.data;
+  const page = view.page ?? "analysis";
+  const Page = PAGES.get(page) ?? AnalysisPage;
+  return (
+    <>
+      <TopBar>
+        <h1 title={view.run}>{run?.name ?? view.run}</h1>
+        {run && <Status status={run.status} />}
+        <nav aria-label="Pages">
+          {TABS.map((tab) => (
+            <Link
+              key={tab}
+              to={{ ...view, page: tab.toLowerCase(), job: "" }}
+              aria-current={tab.toLowerCase().startsWith(page) ? "page" : undefined}
+            >
+              {tab}
+            </Link>
+          ))}
+        </nav>
+      </TopBar>
+      <main key={`${page} ${view.job}`}>
+        {!run ? (
+          <Pending answer={answer} />
+        ) : run.configs ? (
+          <Page run={run} />
+        ) : (
+          <Empty title="No jobs yet.">They appear here once the run has planned them.</Empty>
+        )}
+      </main>
+      {run && <Timeline run={run} />}
+    </>
+  );
+}

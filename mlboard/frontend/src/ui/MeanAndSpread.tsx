@@ -1,0 +1,9 @@
+import type { Spread } from "../api/types";
+import { score } from "../lib/format";
+
+export const MeanAndSpread = ({ spread }: { spread?: Spread }) => (
+  <span className="number">
+    {score(spread?.mean)}
+    {spread?.deviation != null && <small> ± {score(spread.deviation)}</small>}
+  </span>
+);

@@ -1,0 +1,95 @@
+"""Who may talk to the board: checks of Host, Origin, token and size, for requests and websockets alike."""
+
+import hmac
+import ipaddress
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from mlgym.remote.links import TOKEN_VARIABLE
+
+MAX_BODY = 8 << 20
+_SAFETY_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+
+def is_loopback(host: str) -> bool:
+    address = _ip_address(host)
+    return address.is_loopback if address else host == "localhost"
+
+
+@dataclass(frozen=True)
+class Access:
+    hosts: frozenset[str] = frozenset()  # besides loopback, each with or without a port
+    token: str | None = field(default=None, repr=False)
+
+    def permits(self, netloc: str) -> bool:
+        try:
+            name = urlsplit(f"//{netloc}").hostname or ""
+        except ValueError:
+            return False
+        # A foreign page can point a name at this board, but not an address.
+        by_address = self.token is not None and _ip_address(name) is not None
+        return is_loopback(name) or by_address or not self.hosts.isdisjoint([name, netloc])
+
+    def accepts(self, token: str) -> bool:
+        return self.token is None or hmac.compare_digest(token.encode(), self.token.encode())
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self.app, self.access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_safely(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_SAFETY_HEADERS)
+            await send(message)
+
+        answer = None if scope["type"] == "lifespan" else self._intercept(HTTPConnection(scope))
+        await (answer or self.app)(scope, receive, send_safely)
+
+    def _intercept(self, request: HTTPConnection) -> Response | None:
+        headers, method = request.headers, request.scope.get("method")
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        if not self.access.permits(host):
+            return PlainTextResponse(f"The host {host} is not permitted. Start mlboard with --allow-host for it.", 403)
+        # Another port is another site, even on loopback.
+        if origin is not None and origin.lower().partition("://")[2] not in {host, *self.access.hosts}:
+            return PlainTextResponse(
+                f"Pages of {origin} are not permitted. Start mlboard with --allow-host for it.", 403
+            )
+        if self.access.token and (answer := self._authenticate(request, host)):
+            return answer
+        if method != "PUT" and ("transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY):
+            return PlainTextResponse(f"A request's body must state its length, of at most {MAX_BODY >> 20} MiB.", 413)
+        return None
+
+    def _authenticate(self, request: HTTPConnection, host: str) -> Response | None:
+        cookie = "mlboard-" + "".join(filter(str.isalnum, host))  # browsers share cookies between ports
+        in_link = request.query_params.get("token")
+        token = in_link or request.headers.get("authorization", "").removeprefix("Bearer ")
+        token = token or request.cookies.get(cookie, "")
+        if not self.access.accepts(token):
+            hint = f"Open the link that mlboard printed, or set {TOKEN_VARIABLE}."
+            return PlainTextResponse(f"This board needs its token. {hint}", 401)
+        if in_link and request.scope["path"] == "/":
+            # The token leaves the address bar, so that links can be passed on without it.
+            response = RedirectResponse(f"./?{request.url.remove_query_params('token').query}", 303)
+            response.set_cookie(cookie, token, httponly=True, samesite="lax", secure=request.scope["scheme"] == "https")
+            return response
+        return None
+
+
+def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

@@ -1,0 +1,79 @@
+"""How far runs and jobs have come."""
+
+import math
+from collections import Counter
+from typing import Any
+
+from mlboard.state import BoardState
+from mlgym.runs.scores import job_row, score
+from mlgym.runs.selection import contests, rank, winner
+from mlgym.runs.state import Job, RunState
+from mlgym.runs.tables import Row, strict
+
+
+def overview(key: str, state: BoardState) -> dict[str, Any]:
+    status = _status(state)
+    jobs = state.jobs.values()
+    total = max(state.plan.get("total_epochs", 0), sum(job.epochs for job in jobs))
+    left = total - sum(job.epochs if job.result or job.error else len(job.history) for job in jobs)
+    rate = state.epochs_per_second
+    return {
+        "id": key,
+        "name": str(state.launches[-1]["name"]) if state.launches else key,
+        "status": status,
+        "error": None,
+        "counts": Counter(map(state.status, jobs)),
+        "progress": 1.0 if status in ("done", "failed") and not _open(state) else 1 - left / total if total else 0.0,
+        "seconds": state.seconds,
+        "seconds_left": left / rate if status == "running" and rate else None,
+        "updated": state.time,
+        "select": state.select,
+        "best": _best(state),
+    }
+
+
+def unreadable(key: str, error: Exception) -> dict[str, Any]:
+    return overview(key, BoardState()) | {"status": "unreadable", "error": str(error)}
+
+
+def detail(key: str, state: BoardState) -> dict[str, Any]:
+    swept = [*state.experiments.values(), *state.configs.values()]
+    params = dict.fromkeys(name for item in swept for name in item.params)  # type: ignore[attr-defined]
+    return overview(key, state) | {
+        "configs": len(state.configs),
+        "curve_metrics": list(state.curve_metrics),
+        "higher_is_better": state.plan.get("higher_is_better", {}),
+        "params": [*params, "seed"] if len(state.plan.get("seeds", ())) > 1 else list(params),
+        "notes": [{"time": note["time"], "text": str(note["text"])} for note in state.notes],
+    }
+
+
+def board_row(state: RunState, job: Job) -> Row:
+    """The job's row of `mlgym results`, with its progress and, until it is done, its latest epoch's metrics."""
+    row = job_row(state, job)
+    row["device"], row["epochs"], row["progress"] = job.device, job.epochs, 1.0
+    if not job.result:
+        within = state.progress.get(job.stack) if row["status"] == "running" and job.stack is not None else None
+        row["progress"] = (row["trained"] + (within["batch"] / within["batches"] if within else 0)) / max(1, job.epochs)
+        row["latest"] = strict(job.history.latest())
+    elif not math.isfinite(sum(row["metrics"].values())):
+        row["metrics"] = strict(row["metrics"])
+    return row
+
+
+def _status(state: RunState) -> str:
+    if state.ended:
+        return state.ended["status"]
+    return "running" if state.live else "interrupted" if state.launches else "queued"
+
+
+def _open(state: RunState) -> bool:
+    return any(not (job.result or job.error or job.dropped) for job in state.jobs.values())
+
+
+def _best(state: RunState) -> float | None:
+    """The selected config's score. A run with several experiments or algorithms has no single one."""
+    found = list(contests(state).values())
+    best = winner(state, found[0]) if len(found) == 1 else None
+    trials = [job for job in state.jobs.values() if job.config == best and job.role == "trial" and not job.dropped]
+    return next((mean for _, mean in rank(state, trials, lambda job: score(job, state.select))), None)
