@@ -4,7 +4,7 @@ from datastack.archives import decompressed, unpack
 from datastack.dataset import ArrayDataset, Dataset, wrap
 from datastack.errors import DatastackError, MissingKey, StorageError
 from datastack.factory import DatasetFactory, Prepared, Repository
-from datastack.fingerprints import fingerprint
+from datastack.fingerprints import fingerprint, fingerprint_folder
 from datastack.prepared import cached
 from datastack.reports import Report, report
 from datastack.resources import Resource, content_checksum
@@ -38,6 +38,7 @@ __all__ = [
     "default_storage",
     "filter_labels",
     "fingerprint",
+    "fingerprint_folder",
     "in_memory",
     "join",
     "map_labels",

@@ -1,7 +1,9 @@
 """Hashes of content, for provenance and for cache keys."""
 
+import os
 import pickle
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -35,6 +37,15 @@ def fingerprint_stream(stream: BinaryIO) -> str:
     while block := stream.read(1 << 20):
         digest.update(block)
     return str(digest.hexdigest())
+
+
+def fingerprint_folder(folder: str | os.PathLike[str]) -> str:
+    """A hash of the names and content of all files in and below a folder."""
+    files = {}
+    for path in filter(Path.is_file, Path(folder).rglob("*")):
+        with path.open("rb") as file:
+            files[path.relative_to(folder).as_posix()] = fingerprint_stream(file)
+    return fingerprint(files)
 
 
 def _new_digest() -> Any:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from datastack.archives import DAMAGED, decompressed, unpack
@@ -18,6 +19,11 @@ class Resource:
     archive: "Resource | None" = None  # the archive to take it from, if it has no URL of its own
     folders: tuple[str | os.PathLike[str], ...] = ()  # where to look after the mirrors
     page: str | None = None  # where a person gets it, if no program can
+    path: Path | None = None  # the user's own file, which no mirror stands in for
+
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str], name: str | None = None) -> "Resource":
+        return cls(name or Path(path).name, path=Path(path).expanduser().absolute())
 
     def is_official(self, stream: BinaryIO) -> bool:
         """Whether these are the official bytes. Without a checksum, any will do."""

@@ -80,6 +80,8 @@ class Retriever:
         raise DatastackError(f"{archive.name} does not hold the official {resource.name}.")
 
     def _local_copy(self, resource: Resource) -> Path | None:
+        if resource.path:
+            return resource.path
         paths = [Path(folder, resource.name) for folder in (*self._mirrors(), *resource.folders)]
         return next((path for path in paths if path.is_file()), None)
 
@@ -88,7 +90,7 @@ class Retriever:
         return [Path(root, self.dataset).expanduser() for root in roots if root]
 
     def _not_found(self, resource: Resource, failures: list[str]) -> DatastackError:
-        folders = self._mirrors() or ([] if resource.urls else list(resource.folders))
+        folders = self._mirrors()
         place = folders[0] if folders else f"DIR/{self.dataset}, and set DATASTACK_MIRROR=DIR"
         source = resource.page or next(map(public_url, resource.urls), None)
         why = f" and cannot be downloaded ({'; '.join(failures)})" if failures else ""

@@ -1,0 +1,90 @@
+"""The text datasets as components. Each text becomes one vector."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+import mlgym
+from datastack import Dataset, StorageConnector, map_labels, subset, with_labels
+from mlgym_datasets.corpora import ATIS, NEWSGROUPS, REUTERS, TOXIC_KINDS, TREC, jigsaw_factory
+from mlgym_datasets.embeddings import Embedding, Glove
+from mlgym_datasets.parts import MINORITY, all_samples, as_data, binarized
+
+_REUTERS_MAJORITY = ("earn", "acq", "trade", "interest", "money-fx", "money-supply")
+
+
+@mlgym.register("data", "atis")
+def atis(
+    storage: StorageConnector, embedding: Embedding | None = None, grouping: Literal["imbalanced"] | None = None
+) -> mlgym.Data:
+    """ATIS: 5,432 questions about air travel, with 17 intents such as flight and airfare.
+
+    The grouping `imbalanced` sets flight, the majority, against all others.
+    """
+    parts: Mapping[str, Dataset] = ATIS.load(storage).parts
+    if grouping:
+        parts = {name: binarized(part, ["flight"], set(part.labels) - {"flight"}) for name, part in parts.items()}
+    return _embedded(parts, embedding or Glove(storage), MINORITY if grouping else None)
+
+
+@mlgym.register("data", "reuters")
+def reuters(
+    storage: StorageConnector, embedding: Embedding | None = None, grouping: Literal["imbalanced"] | None = None
+) -> mlgym.Data:
+    """Reuters-21578: the 9,161 news stories of the ModApte split that have a single topic, such as earn or acq.
+
+    The grouping `imbalanced` sets six large topics, the majority, against reserves.
+    """
+    parts: Mapping[str, Dataset] = REUTERS.load(storage).parts
+    if grouping:
+        parts = {name: binarized(part, _REUTERS_MAJORITY, ["reserves"]) for name, part in parts.items()}
+    return _embedded(parts, embedding or Glove(storage), MINORITY if grouping else None)
+
+
+@mlgym.register("data", "newsgroups")
+def newsgroups(storage: StorageConnector, embedding: Embedding | None = None) -> mlgym.Data:
+    """20 Newsgroups, split by date: 18,846 posts, labelled with their group, such as sci.space."""
+    return _embedded(NEWSGROUPS.load(storage).parts, embedding or Glove(storage))
+
+
+@mlgym.register("data", "trec")
+def trec(storage: StorageConnector, embedding: Embedding | None = None, fine: bool = False) -> mlgym.Data:
+    """TREC: 5,952 questions, labelled ABBR, DESC, ENTY, HUM, LOC or NUM, or with `fine` as in LOC:city."""
+    parts: Mapping[str, Dataset] = TREC.load(storage).parts
+    if not fine:
+        parts = {name: map_labels(part, lambda label: label.partition(":")[0]) for name, part in parts.items()}
+    return _embedded(parts, embedding or Glove(storage))
+
+
+@mlgym.register("data", "jigsaw")
+def jigsaw(
+    storage: StorageConnector,
+    embedding: Embedding | None = None,
+    grouping: Literal["toxic_only", "threat", "insult", "identity_hate"] | None = None,
+    train: Path | None = None,
+    test: Path | None = None,
+) -> mlgym.Data:
+    """Jigsaw's Wikipedia comments, labelled toxic if they have any of six toxic flags, and otherwise non_toxic.
+
+    With a grouping, the toxic training rows have the flag `toxic` alone, and the toxic test rows are of that kind.
+    `train` and `test` name labelled files to read in place of the competition's.
+    """
+    if test and not train:
+        raise mlgym.InputError("A `test` file needs a `train` file as well.")
+    parts = {}
+    for name, part in jigsaw_factory(train, test).load(storage).parts.items():
+        flags = dict(zip(TOXIC_KINDS, part.labels.T == 1, strict=True))
+        flags["toxic_only"] = flags["toxic"] & (part.labels.sum(1) == 1)
+        is_toxic = part.labels.any(1)
+        rows = with_labels(part, np.where(is_toxic, "toxic", "non_toxic"))
+        parts[name] = (
+            subset(rows, ~is_toxic | flags[grouping if name == "test" else "toxic_only"]) if grouping else rows
+        )
+    return _embedded(parts, embedding or Glove(storage), "toxic")
+
+
+def _embedded(parts: Mapping[str, Dataset], embedding: Embedding, positive: str | None = None) -> mlgym.Data:
+    vectors = np.asarray(embedding(all_samples(parts).tolist()), np.float32)
+    return as_data(parts, vectors, positive=positive, reader={"kind": "text", "embedding": embedding.node})
