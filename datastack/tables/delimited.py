@@ -18,9 +18,12 @@ from datastack.tables.values import MISSING_NUMBERS
 
 DELIMITERS = "\t;|,"  # a tie goes to the first, since commas also stand in numbers
 LONGEST_LINE = 1 << 26
+NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 
 
-def read_delimited(path: Path, written: Format, expected: Sequence[str], as_text: Sequence[str]) -> Table:
+def read_delimited(
+    path: Path, written: Format, expected: Sequence[str], as_text: Sequence[str], precise: Sequence[str] | None
+) -> Table:
     skipped = written.skip_rows or 0
     lines = _first_lines(path, written.encoding, skipped)
     delimiter = written.delimiter or _delimiter(lines)
@@ -37,6 +40,27 @@ def read_delimited(path: Path, written: Format, expected: Sequence[str], as_text
     names = column_names(header, len(header) if header else width, path.name)
     written = replace(written, decimal=written.decimal or _decimal(body, delimiter, written, path.name))
 
+    layout = pyarrow.csv.ReadOptions(
+        column_names=names,
+        skip_rows=skipped + [0, *ends][first + written.header],
+        encoding=written.encoding,
+        # Arrow pays for each column of each block, so a wide table gets large blocks.
+        block_size=max(1 << 22, min(1000 * max(map(len, lines)), 2 * LONGEST_LINE)),
+    )
+    wanted = {loose(name) for name in as_text}
+    texts = {name: pa.string() for name in names if wanted and loose(name) in wanted}
+    try:
+        arrow = _read(path, written, delimiter, layout, _likely_types(names, body, precise) | texts)
+    except pa.ArrowInvalid:  # a column that only began as numbers
+        arrow = _read(path, written, delimiter, layout, texts)
+    if pa.binary() in arrow.schema.types:
+        raise _wrong_encoding(path, written.encoding)
+    return Table(arrow, path.name, written)
+
+
+def _read(
+    path: Path, written: Format, delimiter: str, layout: pyarrow.csv.ReadOptions, types: dict[str, pa.DataType]
+) -> pa.Table:
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
@@ -45,21 +69,14 @@ def read_delimited(path: Path, written: Format, expected: Sequence[str], as_text
         ragged.append(row)
         return "error"
 
-    texts = {loose(name) for name in as_text}
     markers = [*MISSING_NUMBERS, *written.missing]
     try:
-        arrow = pyarrow.csv.read_csv(
+        return pyarrow.csv.read_csv(
             str(path),
-            pyarrow.csv.ReadOptions(
-                column_names=names,
-                skip_rows=skipped + [0, *ends][first + written.header],
-                encoding=written.encoding,
-                # Arrow pays for each column of each block, so a wide table gets large blocks.
-                block_size=max(1 << 22, min(2000 * max(map(len, lines)), 2 * LONGEST_LINE)),
-            ),
+            layout,
             pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
             pyarrow.csv.ConvertOptions(
-                column_types={name: pa.string() for name in names if texts and loose(name) in texts},
+                column_types=types,
                 null_values=markers + [f" {marker}" for marker in markers],
                 decimal_point=written.decimal,
             ),
@@ -75,9 +92,20 @@ def read_delimited(path: Path, written: Format, expected: Sequence[str], as_text
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise _wrong_encoding(path, written.encoding) from None
         raise
-    if pa.binary() in arrow.schema.types:
-        raise _wrong_encoding(path, written.encoding)
-    return Table(arrow, path.name, written)
+
+
+def _likely_types(names: list[str], body: list[list[str]], precise: Sequence[str] | None) -> dict[str, pa.DataType]:
+    """While Arrow has any type to infer, it keeps all of the file's text in memory."""
+    types = {}
+    absent, in_full = set(MISSING_NUMBERS), set(map(loose, precise or ()))
+    for name, column in zip(names, zip(*body, strict=False), strict=False):
+        first = next((cell for cell in map(str.strip, column) if cell not in absent), "")
+        if NUMBER.fullmatch(first):
+            long_integer = len(first) > 6 and first.isdigit()  # such as an identifier
+            types[name] = pa.float64() if precise is None or long_integer or loose(name) in in_full else pa.float32()
+        elif first[:1].isalpha() and first.lower() not in ("true", "false"):
+            types[name] = pa.string()
+    return types
 
 
 def _first_lines(path: Path, encoding: str, skipped: int) -> list[str]:

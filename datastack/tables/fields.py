@@ -63,42 +63,51 @@ def encode(
 
     Missing values are NaN. The fields come back with their categories, gaps and widths.
     """
-    columns: list[np.ndarray] = []
+    columns: list[pa.Array | pa.ChunkedArray] = []
     found = []
     for field in fields:
+        field = replace(field, has_missing=False) if field.has_missing else field
         cells = table[table.find(field.name) or field.name]
         if field.kind == "text":
             if embed is None:
                 raise DatastackError(f"{cells.where} is text, and needs an `embedding`.")
-            vectors = np.asarray(embed(cells.texts()), dtype=np.float32)
-            columns.extend(vectors.T)
-            found.append(replace(field, width=vectors.shape[1]))
-            continue
-        if field.kind == "category":
+            vectors = np.asarray(embed(cells.texts()))
+            columns.extend(map(_column, vectors.T))
+            field = replace(field, width=vectors.shape[1])
+        elif field.kind == "category":
             codes, categories = cells.categories(exact=field.exact)
-            values, field = np.where(codes < 0, np.nan, codes), replace(field, categories=categories)
+            columns.append(_column(np.append(np.arange(len(categories)), np.nan).astype(np.float32).take(codes)))
+            field = replace(field, categories=categories)
         elif field.kind == "date":
             values, spelling = days(cells, field.date_format or table.format.date_format)
+            columns.append(_column(values))
             field = replace(field, date_format=spelling)
         else:
-            values = cells.numbers()
-        with np.errstate(over="ignore"):
-            column = values.astype(np.float32)
-        has_missing = not np.isfinite(column).all()
-        if has_missing and np.isinf(column).any():
-            raise cells.error(
-                int(np.isinf(column).argmax()), "is infinite or too large. Correct it, or leave it empty."
-            )
-        columns.append(column)
-        found.append(replace(field, has_missing=has_missing))
-    return _side_by_side(columns), found
+            is_ready = cells.values.type == pa.float32() and not cells.missing
+            columns.append(cells.values if is_ready else _column(cells.numbers()))
+        found.append(field)
+
+    owners = np.repeat(np.arange(len(found)), [field.width for field in found])
+    matrix = np.empty((len(table), len(columns)), dtype=np.float32)
+    gaps = np.zeros(len(columns), dtype=bool)
+    top = 0
+    # A few thousand rows at a time, which are transposed and checked within the cache.
+    for batch in pa.Table.from_arrays(columns, [""] * len(columns)).to_batches(4000):
+        block = np.asarray(batch.to_tensor(null_to_nan=True, row_major=False))
+        if not np.isfinite(block).all():
+            if np.isinf(block).any():
+                row, column = np.argwhere(np.isinf(block))[0]
+                cells = table[table.find(found[owners[column]].name) or ""]
+                raise cells.error(top + row, "is infinite or too large. Correct it, or leave it empty.")
+            gaps |= np.isnan(block).any(0)
+        matrix[top : top + len(block)] = block
+        top += len(block)
+    for index in np.unique(owners[gaps]):
+        found[index] = replace(found[index], has_missing=True)
+    return matrix, found
 
 
-def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
-    """In tiles that fit the cache: several times faster than filling one long column at a time."""
-    matrix = np.empty((len(columns[0]), len(columns)), dtype=np.float32)
-    for top in range(0, len(matrix), 4000):
-        for left in range(0, len(columns), 64):
-            tile = np.array([column[top : top + 4000] for column in columns[left : left + 64]])
-            matrix[top : top + 4000, left : left + 64] = tile.T
-    return matrix
+def _column(values: np.ndarray) -> pa.Array:
+    with np.errstate(over="ignore"):
+        single = np.ascontiguousarray(values, dtype=np.float32)
+    return pa.Array.from_buffers(pa.float32(), len(single), [None, pa.py_buffer(single)])

@@ -17,12 +17,17 @@ PANDAS_INDEX = "__index_level_"
 
 
 def read_table(
-    path: str | Path, written: Format | None = None, *, expected: Sequence[str] = (), as_text: Sequence[str] = ()
+    path: str | Path,
+    written: Format | None = None,
+    *,
+    expected: Sequence[str] = (),
+    as_text: Sequence[str] = (),
+    precise: Sequence[str] | None = None,
 ) -> Table:
     """The table in a Parquet, Excel or delimited text file, without its blank rows.
 
     `expected` names columns that help to find the header and the sheet. Those in `as_text` keep their spelling even
-    where they look like numbers.
+    where they look like numbers. Where `precise` is given, the numbers of all other columns may be read as float32.
     """
     path, written = Path(path), written or Format()
     if written.decimal and written.decimal == written.thousands:
@@ -36,7 +41,7 @@ def read_table(
         elif path.suffix.lower() in EXCEL:
             table = _read_excel(path, written, expected)
         else:
-            table = read_delimited(path, written, expected, as_text)
+            table = read_delimited(path, written, expected, as_text, precise)
     except (OSError, pa.ArrowException) as error:
         raise DatastackError(f"{path.name} cannot be read as a table: {error}") from None
     return _without_blanks(table)
@@ -67,7 +72,10 @@ def _read_excel(path: Path, written: Format, expected: Sequence[str]) -> Table:
                 raise DatastackError(f"{path.name} has no sheet '{written.sheet}'. It has {book.sheet_names}.")
             chosen = book.sheet_names if written.sheet is None else [written.sheet]
             from_corner = written.skip_rows is not None
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=not from_corner) for name in chosen}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=not from_corner)
+                for name in chosen
+            }
     except CalamineError as error:
         raise DatastackError(f"{path.name} cannot be read as a workbook: {error}") from None
 

@@ -46,21 +46,26 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The column that `name` means, whatever its letter case and spacing."""
-        alike = self._by_loose_name.get(loose(name), [])
-        if name in alike:
+        if name in self._cells:
             return name
+        alike = self._by_loose_name.get(loose(name), [])
         if len(alike) > 1:
             raise DatastackError(f"{self.source}: '{name}' could be any of the columns {alike}. Spell it exactly.")
         return alike[0] if alike else None
 
     def __getitem__(self, name: str) -> Cells:
-        written = self.format
-        values = self.arrow.column(name)
-        where = f"{self.source}, column '{name}'"
-        return Cells(name, values, where, written.decimal or ".", written.thousands, tuple(written.missing))
+        return self._cells[name]
 
     def rows(self, keep: np.ndarray) -> "Table":
         return Table(self.arrow.filter(keep), self.source, self.format)
+
+    @cached_property
+    def _cells(self) -> dict[str, Cells]:
+        spelling = self.format.decimal or ".", self.format.thousands, tuple(self.format.missing)
+        return {
+            name: Cells(name, values, f"{self.source}, column '{name}'", *spelling)
+            for name, values in zip(self.names, self.arrow.columns, strict=True)
+        }
 
     @cached_property
     def _by_loose_name(self) -> dict[str, list[str]]:

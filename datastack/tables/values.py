@@ -43,7 +43,8 @@ class Cells:
     def distinct(self) -> tuple[np.ndarray, list[str]]:
         """Each row's position in a list of trimmed texts, which may repeat."""
         try:
-            encoded = self.values.cast(pa.large_string()).combine_chunks().dictionary_encode(null_encoding="encode")
+            text = self.values if self.values.type == pa.string() else self.values.cast(pa.large_string())
+            encoded = text.dictionary_encode(null_encoding="encode").combine_chunks()
         except pa.ArrowException:
             raise DatastackError(f"{self.where} holds {self.values.type}, not single values. `drop` it.") from None
         values = [unicodedata.normalize("NFC", (value or "").strip()) for value in encoded.dictionary.to_pylist()]
@@ -59,7 +60,7 @@ class Cells:
             if "\n" in value:
                 problem = "runs over several lines. Close its quote, or list the column under `text` or `drop`."
                 raise self.error(int(np.argmax(codes == index)), problem)
-        return np.array([position.get(value, -1) for value in values], dtype=np.int32)[codes], tuple(names)
+        return np.array([position.get(value, -1) for value in values], dtype=np.int32).take(codes), tuple(names)
 
     def texts(self) -> list[str]:
         codes, values = self.distinct
@@ -76,9 +77,10 @@ class Cells:
             numbers = to_numpy(values if values.type == pa.float64() else values.cast(pa.float64(), safe=False))
         except pa.ArrowException:
             raise DatastackError(f"{self.where} holds {values.type}, not numbers. `drop` it.") from None
+        stored = np.float32 if values.type == pa.float32() else float
         for marker in self.missing:
             if re.fullmatch(r"-?\d+(\.\d+)?", marker):
-                numbers = np.where(numbers == float(marker), np.nan, numbers)
+                numbers = np.where(numbers == stored(marker), np.nan, numbers)
         return numbers
 
     def _parsed(self) -> pa.ChunkedArray:

@@ -1,5 +1,6 @@
 """Matches the columns and categories of tables that were read apart."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -73,4 +74,4 @@ def loose_category(name: str) -> str | float:
     """Equal for spellings that another program may give one category: Red and red, 7 and 007 and 7.0."""
     if len(name) < 16 and name.removeprefix("-").replace(".", "", 1).isdecimal():
         return float(name)
-    return name.casefold()
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")

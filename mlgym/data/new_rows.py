@@ -55,7 +55,7 @@ def _from_file(path: Path, spec: DataSpec, reader: dict[str, Any], build: Build)
         return _embedding(reader, build)(lines) if lines != [""] else np.empty(0)
     if fields := _fields(spec, reader):
         as_text = [field.name for field in fields if field.kind in ("category", "text")]
-        table = read_table(path, _format(reader), expected=[fields[0].name], as_text=as_text)
+        table = read_table(path, _format(reader), expected=[fields[0].name], as_text=as_text, precise=())
         return _from_table(table, spec, reader, build)
     return _from_plain_table(path)
 

@@ -69,7 +69,9 @@ def table(
     as_text = names["categorical"] + names["text"] + names["group"]
 
     def read(file: Path, as_text: list[str]) -> tuple["Table", Roles]:
-        source = read_table(file, written, expected=names["target"], as_text=as_text)
+        source = read_table(
+            file, written, expected=names["target"], as_text=as_text, precise=names["target"] + names["time"]
+        )
         roles = Roles(source, names if file is path else {key: names[key] for key in ("target", "group", "time")})
         return (source.rows(~roles.unlabelled()) if unlabelled == "drop" else source), roles
 
