@@ -50,7 +50,8 @@ def days(cells: Cells, preferred: str | None = None) -> tuple[np.ndarray, str | 
     if not readings:
         raise cells.error(
             int(failed[codes].argmax()),
-            "cannot be read as a date. Correct it, set `date_format` (such as '%d.%m.%y'), or `drop` the column.",
+            "cannot be read as a date. Correct it, set `date_format` (such as '%d.%m.%y'), or list the column under "
+            "`categorical` or `drop`.",
         )
     spelling, reading = next(iter(readings.items()))
     if spelling != preferred and not all(np.array_equal(reading, other, equal_nan=True) for other in readings.values()):

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from datastack import DatastackError
-from datastack.tables.values import Cells
+from datastack.tables.values import Cells, trimmed
 
 UNNAMED = re.compile(r"Unnamed: [\d.]+")  # as pandas calls them, so a file that it read and saved again is alike
 
@@ -88,14 +88,14 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> int:
     for index in wide:
         if filled[index] > most_above and any(loose(cell) in wanted for cell in rows[index]):
             return index
-        most_above = max(most_above, filled[index])
+        most_above = max(most_above, filled[index] + (not rows[index][0].strip()))  # a saved index has no name
     return wide[0] if wide else 0
 
 
 def column_names(header: Sequence[str] | None, width: int, source: str) -> list[str]:
     if header is None:
         return [f"column_{number}" for number in range(1, width + 1)]
-    cells = [" ".join(cell.split()) for cell in header] + [""] * (width - len(header))
+    cells = [" ".join(trimmed(cell).split()) for cell in header] + [""] * (width - len(header))
     taken = set(cells)
     names = []
     for index, cell in enumerate(cells):

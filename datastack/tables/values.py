@@ -47,7 +47,7 @@ class Cells:
             encoded = text.dictionary_encode(null_encoding="encode").combine_chunks()
         except pa.ArrowException:
             raise DatastackError(f"{self.where} holds {self.values.type}, not single values. `drop` it.") from None
-        values = [unicodedata.normalize("NFC", (value or "").strip()) for value in encoded.dictionary.to_pylist()]
+        values = [trimmed(value or "") for value in encoded.dictionary.to_pylist()]
         return to_numpy(encoded.indices), values
 
     def categories(self, *, exact: bool = False) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -84,7 +84,7 @@ class Cells:
         return numbers
 
     def _parsed(self) -> pa.ChunkedArray:
-        text = pc.utf8_lower(pc.utf8_trim_whitespace(self.values.cast(pa.large_string())))
+        text = pc.utf8_lower(pc.utf8_trim(pc.utf8_trim_whitespace(self.values.cast(pa.large_string())), '"'))
         markers = pa.array([marker.lower() for marker in (*MISSING_NUMBERS, *self.missing)], text.type)
         text = pc.replace_substring(pc.if_else(pc.is_in(text, markers), None, text), "−", "-")
         text = pc.replace_substring_regex(pc.replace_substring_regex(text, "^true$", "1"), "^false$", "0")
@@ -102,6 +102,12 @@ class Cells:
         if self.thousands:
             text = pc.replace_substring_regex(text, group, "")
         return pc.replace_substring(text, self.decimal, ".")
+
+
+def trimmed(cell: str) -> str:
+    """Without padding, and without the quotes that a space after the delimiter hides from a CSV parser."""
+    text = unicodedata.normalize("NFC", cell.strip())
+    return text[1:-1] if cell[:1] == " " and text[:1] == text[-1:] == '"' else text
 
 
 def to_numpy(values: pa.Array | pa.ChunkedArray) -> np.ndarray:

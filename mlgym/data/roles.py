@@ -100,7 +100,7 @@ class Roles:
             if keys and (keys & {"target", "drop"} or not keys & {"numeric", "categorical", "text"}):
                 continue
             if not keys and UNNAMED.fullmatch(name):
-                if name.startswith("Unnamed: 0"):
+                if name.startswith("Unnamed: 0") and _may_be_index(cells):
                     continue  # the index that pandas or R saved with the table
                 raise InputError(f"{cells.where} has values but no name. Give it one, or list it under `drop`.")
             field = self._field(cells)
@@ -122,6 +122,10 @@ def _values(cells: Cells, field: Field) -> tuple[np.ndarray, np.ndarray]:
     numbers = cells.numbers()
     spelled = cells.values.type == pa.bool_() or (cells.is_text and "true" in map(str.lower, cells.distinct[1]))
     return numbers == 1 if spelled and numbers.max() <= 1 else numbers, np.isnan(numbers)
+
+
+def _may_be_index(cells: Cells) -> bool:
+    return not pa.types.is_floating(cells.values.type) or not (cells.numbers() % 1).any()
 
 
 def _refuse_gaps(cells: Cells, absent: np.ndarray, advice: str) -> None:

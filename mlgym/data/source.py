@@ -71,6 +71,8 @@ class Data:
         """The rows of one named split."""
         from mlgym.data.combine import named_part
 
+        if split not in self.splits and hasattr(self, str(split)):
+            raise KeyError(split)  # so that a config's reference goes on to the attribute
         return named_part(self, split)
 
     @cached_property

@@ -53,6 +53,7 @@ SPELLINGS = {
     "tabs": (CLEAN.replace(",", "\t"), {}),
     "decimal commas": (CLEAN.replace(",", ";").replace(".", ","), {}),
     "padding": (CLEAN.replace(",", " , "), {}),
+    "quotes after a space": ("\n".join(' "' + row.replace(",", '", "') + '"' for row in [HEAD, *ROWS]), {}),
     "blank rows": ("\n".join(["", HEAD, "", *ROWS[:2], ",,,,", "  ", *ROWS[2:], ",,", ""]), {}),
     "title": ('"Patients,\nall of them"\nExported:,today,,,\n\n' + CLEAN, {}),
     "trailing delimiter": (CLEAN.replace("\n", ",\n"), {}),
@@ -121,6 +122,9 @@ REFUSALS = {
     "30 different values in 30 rows": numbered("name,label", "person {i},{y}"),
     "looks like an identifier": numbered("patient_id,label", "{i},{y}"),
     "30 different whole numbers.*`task: regression`": numbered("a,label", "{y},{i}"),
+    "'Unnamed: 0' has values but no name": ",a,label\n0.5,2,x\n3,4,y\n",
+    "no column 'label'. Choose from": ",a,b\n0,2,label\n1,4,other\n",
+    "both 'ill' and 'ill.'": CLEAN.replace("ill", "ill.", 1),
     "values but no name": "a,,label\n1,2,x\n3,4,y\n",
 }
 
