@@ -79,6 +79,7 @@ def standings(state: RunState, jobs: list[Job]) -> list[Row]:
             "rank": places.get(config),
             "selected": config == best,
             **tally(state, own),
+            "dropped": len(trials[config]) - len(survivors[config]),
             "metrics": statistics(own),
             "seconds": sum(job.history.seconds for job in trials[config]),
         }

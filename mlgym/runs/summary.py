@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mlgym.config.blueprint import unshared
 from mlgym.runs.scores import Row, grouped, standings, statistics, tally
 from mlgym.runs.selection import contests, winner
 from mlgym.runs.state import Config, Experiment, Job, RunState
@@ -41,7 +42,7 @@ def _row(state: RunState, jobs: list[Job]) -> Row:
     experiment = state.experiments[first.experiment]
     configs = standings(state, jobs)
     best = next((config for config in configs if config["selected"]), None)
-    provisional = any(_unfinished(state, job) for job in jobs if job.role == "trial")
+    provisional = any(unfinished(state, job) for job in jobs if job.role == "trial")
     outer_folds = [_outer_fold(state, jobs, fold["outer"]) for fold in experiment.folds if fold["role"] == "outer"]
     complete = all(fold["status"] == "done" for fold in outer_folds)
     refits = [job for job in jobs if job.role == "refit" and best and job.config == best["config"]]
@@ -61,6 +62,7 @@ def _row(state: RunState, jobs: list[Job]) -> Row:
         "provisional": provisional,
         "select": state.select,
         "configs": len(configs),
+        "ruled_out": sum(config["rank"] is None and config["status"] in ("done", "failed") for config in configs),
         "config": best["config"] if best else None,
         "params": best["params"] if best else {},
         "selection": {name: own for name, own in best["metrics"].items() if name.startswith("val/")} if best else {},
@@ -77,7 +79,8 @@ def _row(state: RunState, jobs: list[Job]) -> Row:
     }
 
 
-def _unfinished(state: RunState, job: Job) -> bool:
+def unfinished(state: RunState, job: Job) -> bool:
+    """Whether the job's score is yet to come."""
     if job.dropped or job.error:
         return False
     # Between two rounds of successive halving a survivor has a result, though not its last.
@@ -92,7 +95,7 @@ def _outer_fold(state: RunState, jobs: list[Job], outer: int) -> Row:
     own = by_role.get("outer", [])
     progress = tally(state, own)
     if not own:
-        waiting = any(_unfinished(state, job) for job in by_role.get("trial", [])) or winner(state, jobs, outer)
+        waiting = any(unfinished(state, job) for job in by_role.get("trial", [])) or winner(state, jobs, outer)
         progress |= {"status": "queued" if waiting else "no winner", "expected": len(state.plan["seeds"])}
     config = own[0].config if own else None
     params = state.configs[config].params if config else {}
@@ -111,7 +114,7 @@ def _averages(config: Config, data: dict[str, Any]) -> dict[str, str]:
     default = "binary" if len(data.get("classes") or ()) == 2 and data.get("positive") is not None else "macro"
     found = {}
     for entry in config.blueprint.get("metrics") or ():
-        node = entry.get("node", entry)
+        node = unshared(entry)
         variant = node["use"].rpartition("/")[2]
         if variant in ("precision", "recall", "f1"):
             found[node.get("name") or variant] = node.get("average") or default

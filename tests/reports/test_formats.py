@@ -1,0 +1,121 @@
+import csv
+import io
+import json
+import math
+import re
+import subprocess
+import sys
+from typing import get_args
+
+import pytest
+
+from mlgym.errors import InputError
+from mlgym.runs.formats import By, Format, closing_report, render
+from mlgym.runs.state import RunState
+from support.events import Log, cv, nested
+
+METRICS = [f"{split}/{name}" for split in ("val", "test") for name in ("loss", "auroc", "aupr", "f1")]
+
+
+def scores(job, epoch):
+    return {name: int(job["config"][1:]) / 100 + job["seed"] / 7 + index / 11 for index, name in enumerate(METRICS)}
+
+
+def finished(configs, **settings):
+    log = Log(configs, **settings)
+    log.train(log.trials, scores)
+    return log
+
+
+def named(value):
+    return finished([{"name": value}]).state()
+
+
+def test_f20_json_and_csv_keep_nan_and_infinities():
+    log = Log([{}])
+    log.train(log.trials, lambda job, epoch: {"val/auroc": math.nan, "val/loss": math.inf, "val/f1": -math.inf})
+    expected = {"val/auroc": "NaN", "val/loss": "Infinity", "val/f1": "-Infinity"}
+    for by in ("job", "epoch"):
+        assert json.loads(render(log.state(), by, "json"), parse_constant=pytest.fail)[0]["metrics"] == expected
+        assert next(csv.DictReader(io.StringIO(render(log.state(), by, "csv")))).items() >= expected.items()
+
+
+@pytest.mark.parametrize("value", ["=1+1", "+1", "-1+2", "@SUM(A1)", " =1", "\t=1"])
+def test_csv_text_is_never_a_formula(value):
+    (row,) = csv.DictReader(io.StringIO(render(finished([{value: value, "shift": -1}]).state(), "job", "csv")))
+    assert [(name[0], cell[0]) for name, cell in row.items() if name.endswith(value.strip())] == [("'", "'")]
+    assert row["shift"] == "-1"
+
+
+def test_names_stay_text():
+    for format in ("table", "csv", "markdown", "latex"):
+        assert render(named("\x1b[2J\r\n\x9b\u202e"), "job", format).replace("\n", "").isprintable()
+    assert r"a_b \| \<i\> \_c\_ \*\[x\](y)\`" in render(named("a_b | <i> _c_ *[x](y)`"), "job", "markdown")
+    latex = render(named(r"\input{x} 5% a_b & #$^~"), "job", "latex")
+    assert r"\textbackslash{}input\{x\} 5\% a\_b \& \#\$\textasciicircum{}\textasciitilde{}" in latex
+    lines = render(finished([{"name": "猫猫猫"}, {"name": "abcdef"}]).state(), "job").replace("猫", "xx").splitlines()
+    assert len(set(map(len, lines))) == 1
+
+
+@pytest.mark.parametrize("width", [10, 40, 100])
+def test_a_narrow_terminal_loses_no_digits(width):
+    state = finished([{"optimizer.lr": 0.000123456}, {"optimizer.lr": 0.1}], seeds=[0, 1]).state()
+    narrow, wide = (render(state, "config", width=columns) for columns in (width, 1000))
+    assert sorted(re.findall(r"\d+\.\d+", narrow)) == sorted(re.findall(r"\d+\.\d+", wide))
+    assert "0.000123456" in narrow
+    assert max(map(len, narrow.splitlines())) <= max(width, 40)
+
+
+def test_top_keeps_the_best():
+    log = finished([{"width": index} for index in range(12)])
+    state = log.state()
+
+    def top(by, key):
+        return [row[key] for row in json.loads(render(state, by, "json", top=2))]
+
+    assert top("config", "config") == top("job", "config") == ["c11", "c10"]
+    assert set(top("epoch", "job")) == set(log.trials[-2:])
+    best, results = closing_report(state, 100).split("Results of holdout, for width=11")
+    assert "The best 10 of 12 configs by val/auroc" in best
+    assert "test" not in best
+    assert re.search(rf"\ntest +{0.11 + 5 / 11:.4f}", results)
+    assert "The positive class is 'ill', base rate 25%. f1 is binary." in results
+    assert "Rows: train 60, val 20, test 20." in results
+    with pytest.raises(InputError, match="Did you mean 'config'"):
+        render(state, "configs")
+
+
+@pytest.mark.parametrize("format", ["table", "markdown", "latex"])
+def test_plain_cv_is_labelled_a_selection_score(format):
+    log = Log([{"width": 1}, {"width": 2}], cv(3))
+    log.train(log.trials, lambda job, epoch: {"val/auroc": 0.9})
+    text = render(log.state(), "summary", format)
+    assert "val (selection)" in text
+    assert "a selection score, not a test score" in text
+
+
+def test_every_view_works_at_every_moment_of_a_run():
+    log = Log([{"model": "a"}, {"model": "b"}], nested(3, 2), epochs=1)
+    log.train(log.trials, scores)
+    log.train(log.queue(["c0", "c1"], [6, 7]), scores)
+    log.fail(log.queue(["c0"], [8]), "Traceback:\n  ...\nRuntimeError: out of memory\n")
+    for length in range(1, len(log.events) + 1):
+        state = RunState(log.events[:length])
+        for by in get_args(By):
+            texts = {format: render(state, by, format) for format in get_args(Format)}
+            assert isinstance(json.loads(texts["json"]), list)
+        assert max(map(len, closing_report(state, 100).splitlines())) <= 100
+    report = closing_report(state, 100)
+    assert "There is no estimate, since 1 of 3 outer folds" in report
+    assert "1 job (c0-f8-s0): RuntimeError: out of memory" in report
+    assert "±" not in report.partition("Results of")[2].partition("Incomplete")[0]
+
+
+def test_reports_import_no_heavy_library(tmp_path):
+    script = (
+        "import pathlib, sys; from mlgym.runs import formats, state;"
+        "formats.closing_report(state.RunState.read(pathlib.Path(sys.argv[1])));"
+        "print({'torch', 'pandas', 'scipy', 'sklearn', 'rich', 'matplotlib'} & set(sys.modules))"
+    )
+    folder = finished([{"width": 1}, {"width": 2}]).write(tmp_path)
+    assert subprocess.check_output([sys.executable, "-c", script, folder], text=True) == "set()\n"
