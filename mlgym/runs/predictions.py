@@ -64,8 +64,10 @@ def confusion(rows: Rows, data: dict[str, Any]) -> Confusion:
     labels = [str(label) for label in data["classes"]]
     target, label = rows["target"].astype(np.int64), rows["label"].astype(np.int64)
     unknown = len(labels)
-    if len(labels) == 2 and data.get("positive") is not None:
-        target = np.where(target < 0, 1 - data["positive"], target)  # one against the rest: the unknown are the rest
+    if len(labels) == 2 and data.get("positive_index") is not None:
+        target = np.where(
+            target < 0, 1 - data["positive_index"], target
+        )  # one against the rest: the unknown are the rest
     elif "reject" in rows:
         label = np.where(rows["reject"], unknown, label)
     target, label = np.where(target < 0, unknown, target), np.where(label < 0, unknown, label)
@@ -106,7 +108,7 @@ def _counts(rows: Rows, data: dict[str, Any]) -> list[tuple[str, np.ndarray, np.
 
 
 def _rankings(rows: Rows, data: dict[str, Any]) -> list[tuple[str, np.ndarray, np.ndarray]]:
-    target, classes, positive = rows["target"], data.get("classes") or (), data.get("positive")
+    target, classes, positive = rows["target"], data.get("classes") or (), data.get("positive_index")
     if "score" in rows and positive is not None:
         return [(str(classes[positive]), target == positive, rows["score"])]
     if "score" in rows and (target < 0).any():

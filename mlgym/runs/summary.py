@@ -70,7 +70,7 @@ def _row(state: RunState, jobs: list[Job]) -> Row:
         "refit": _scored(refits),
         "outer_folds": outer_folds,
         "seeds": len(state.plan["seeds"]),
-        "positive": None if data.get("positive") is None else data["classes"][data["positive"]],
+        "positive": data.get("positive"),
         "base_rate": data.get("base_rate"),
         "averages": _averages(first, data),
         "sizes": _sizes(experiment),

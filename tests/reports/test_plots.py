@@ -10,7 +10,7 @@ from mlgym.errors import InputError, MLgymError
 from mlgym.runs.plots import plot_confusion, plot_curves, plot_precision_recall, plot_roc
 from support.events import Log
 
-DATA = {"classes": ["$x^$", "_rare"], "positive": 1}
+DATA = {"classes": ["$x^$", "_rare"], "positive_index": 1}
 ROWS = {"target": np.array([0, 0, 1, 1]), "label": np.array([0, 1, 0, 1]), "score": np.array([-2, 1, -1, 3.0])}
 
 

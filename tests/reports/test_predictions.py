@@ -10,7 +10,7 @@ from mlgym.errors import InputError
 from mlgym.runs.predictions import confusion, precision_recall, read_predictions, roc
 from support.events import BINARY, Log
 
-THREE = {"classes": ["a", "b", "c"], "positive": None}
+THREE = {"classes": ["a", "b", "c"], "positive_index": None}
 
 
 def storage_of(content):
@@ -29,11 +29,11 @@ def test_reads_only_the_jobs_own_arrays():
         read_predictions(storage_of(content[:-3]), first)
 
 
-@pytest.mark.parametrize("positive", [0, 1])
+@pytest.mark.parametrize("positive_index", [0, 1])
 def test_curves_equal_scikit_learns_with_ties(positive):
     rng = np.random.default_rng(0)
     rows = {"target": rng.integers(2, size=80), "score": rng.integers(9, size=80).astype(np.float32)}
-    data, truth = BINARY | {"positive": positive}, rows["target"] == positive
+    data, truth = BINARY | {"positive_index": positive}, rows["target"] == positive
     (curve,) = roc(rows, data)
     x, y, _ = metrics.roc_curve(truth, rows["score"], drop_intermediate=False)
     np.testing.assert_allclose([curve.x, curve.y], [x, y])

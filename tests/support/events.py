@@ -5,7 +5,13 @@ import orjson
 from mlgym.runs.events import FORMAT, LOG_NAME, numbers
 from mlgym.runs.state import RunState
 
-BINARY = {"task": "classification", "classes": ["healthy", "ill"], "positive": 1, "base_rate": 0.25}
+BINARY = {
+    "task": "classification",
+    "classes": ["healthy", "ill"],
+    "positive": "ill",
+    "positive_index": 1,
+    "base_rate": 0.25,
+}
 
 
 def fold(role="trial", outer=None, **sizes):
