@@ -29,7 +29,7 @@ def test_reads_only_the_jobs_own_arrays():
         read_predictions(storage_of(content[:-3]), first)
 
 
-@pytest.mark.parametrize("positive_index", [0, 1])
+@pytest.mark.parametrize("positive", [0, 1])
 def test_curves_equal_scikit_learns_with_ties(positive):
     rng = np.random.default_rng(0)
     rows = {"target": rng.integers(2, size=80), "score": rng.integers(9, size=80).astype(np.float32)}
