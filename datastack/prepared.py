@@ -21,8 +21,8 @@ def cached(storage: StorageConnector, key: str, compute: Callable[[], Arrays]) -
     try:
         with storage.get(key) as stream:
             return read_arrays(stream)
-    except (MissingKey, ValueError, KeyError, *DAMAGED):
-        pass
+    except (MissingKey, ValueError, KeyError, RuntimeError, OSError, *DAMAGED):
+        pass  # zipfile may take damage for a password or a wild offset. A storage that fails raises none of these.
     arrays = compute()
     try:
         with tempfile.TemporaryFile() as file:
@@ -35,7 +35,7 @@ def cached(storage: StorageConnector, key: str, compute: Callable[[], Arrays]) -
 
 
 def write_arrays(file: BinaryIO, arrays: Arrays) -> None:
-    entries = {"format": np.array(FORMAT)}
+    entries = {"format": np.array(FORMAT), "names": np.array(list(arrays), dtype=str)}
     for name, array in arrays.items():
         if array.dtype != object:
             entries[f"array/{name}"] = array
@@ -53,12 +53,12 @@ def read_arrays(stream: BinaryIO) -> Arrays:
     with np.load(stream, allow_pickle=False) as entries:
         if entries["format"] > FORMAT:
             raise DatastackError("This data was prepared by a later release of Datastack. Upgrade to read it.")
-        for entry in entries:
-            kind, _, name = entry.partition("/")
-            if kind == "array":
-                arrays[name] = entries[entry]
-            elif kind == "text":
-                text = entries[entry].tobytes().decode(errors="surrogatepass")
+        # Entries have checksums but the zip's directory has none, so `names` says what must be there.
+        for name in entries["names"].tolist():
+            if f"array/{name}" in entries:
+                arrays[name] = entries[f"array/{name}"]
+            else:
+                text = entries[f"text/{name}"].tobytes().decode(errors="surrogatepass")
                 ends = entries[f"ends/{name}"].tolist()
                 arrays[name] = np.array([text[a:b] for a, b in zip([0, *ends], ends, strict=False)], dtype=object)
     return arrays

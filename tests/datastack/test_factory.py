@@ -241,12 +241,22 @@ def test_links_in_archives_are_left_out():
 def test_format_1_stays_readable(storage):
     """Laid out by hand, as the first release stores it."""
     entries = {"format": 1, "array/x": [1.5], "text/t": np.frombuffer("äbc".encode(), np.uint8), "ends/t": [1, 1, 3]}
-    np.savez(stored := io.BytesIO(), **entries)
+    np.savez(stored := io.BytesIO(), names=["x", "t"], **entries)
     storage.put("old.v1.npz", stored.getvalue())
     assert {name: array.tolist() for name, array in ds.cached(storage, "old", None).items()} == {
         "x": [1.5],
         "t": ["ä", "", "bc"],
     }
+
+
+def test_f28_no_damaged_byte_of_prepared_data_gives_other_values():
+    storage, arrays = ds.MemoryStorage(), {"x": np.arange(5.0), "t": np.array(["a", "bc"], dtype=object)}
+    ds.cached(storage, "key", lambda: arrays)
+    (key,) = storage.list()
+    stored = storage.get(key).read()
+    for position, byte in enumerate(stored):
+        storage.put(key, stored[:position] + bytes([byte ^ 0x81]) + stored[position + 1 :])
+        assert ds.fingerprint(ds.cached(storage, "key", lambda: arrays)) == ds.fingerprint(arrays)
 
 
 def test_texts_are_stored_exactly_and_objects_never(storage):
