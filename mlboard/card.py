@@ -11,11 +11,11 @@ from mlgym.runs.summary import is_scored
 def model_card(state: RunState, job: dict[str, Any]) -> str:
     data, provenance = job["data"], job["provenance"]
     git = provenance.get("git") or {}
-    positive = None if data.get("positive") is None else data["classes"][data["positive"]]
     model = {"Job": job["job"], "Status": job["status"], "Role": job["role"], "Seed": job["seed"], "Fold": job["fold"]}
     model |= {"Selected epoch": job["epoch"], "Epochs trained": job["trained"], "Selected by": state.select}
     facts = {"Task": data.get("task"), "Rows": data.get("rows"), "Classes": data.get("classes")}
-    facts |= {"Positive class": positive, "Base rate": data.get("base_rate"), "Fingerprint": data.get("fingerprint")}
+    facts |= {"Positive class": data.get("positive"), "Base rate": data.get("base_rate")}
+    facts |= {"Fingerprint": data.get("fingerprint")}
     facts |= {f"Rows in {split}": size for split, size in job["sizes"].items()}
     origin = {"Commit": git.get("commit"), "Uncommitted changes": bool(git.get("diff")) if git.get("commit") else None}
     origin |= {"Device": job["device"], "Device seconds": job["seconds"], **(provenance.get("hardware") or {})}

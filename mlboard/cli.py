@@ -1,6 +1,7 @@
 """The `mlboard` command."""
 
 import argparse
+import gc
 import os
 import secrets
 import socket
@@ -75,6 +76,7 @@ def _serve(options: argparse.Namespace) -> None:
         ws_per_message_deflate=False,
         timeout_graceful_shutdown=2,
     )
+    gc.set_threshold(100_000)  # reading a log makes many objects and no cycles
     uvicorn.Server(config).run([listener])
 
 
@@ -82,7 +84,7 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise InputError(f"Cannot listen on {host}, port {port}: {cause}. Choose another --host or --port.") from None
 
 

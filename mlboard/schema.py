@@ -108,6 +108,8 @@ class Summary(Tally):
     positive: Any
     base_rate: float | None
     averages: dict[str, str]
+    ruled_out: int
+    notes: list[str]
 
 
 class StoredFile(TypedDict):

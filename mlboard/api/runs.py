@@ -13,6 +13,8 @@ from mlboard.library import NotFound
 from mlboard.overview import detail, overview, unreadable
 from mlboard.run import MALFORMED, Run
 from mlgym.errors import InputError
+from mlgym.runs.formats import By, render
+from mlgym.runs.notes import summary_notes
 from mlgym.runs.tables import by_config, strict, summary
 
 IDLE_SECONDS = 300
@@ -69,7 +71,7 @@ def get_blueprint(run: Opened, config: str, at: At = None) -> Response:
 def get_summary(run: Opened, at: At = None) -> Response:
     """What was selected and how it scores, for each experiment and algorithm."""
     with run.state(at) as state:
-        return json(strict(summary(state)))
+        return json([strict(row) | {"notes": summary_notes(state, [row])} for row in summary(state)])
 
 
 @router.post("/{run}/curves", response_model=schema.Curves)
@@ -82,13 +84,11 @@ def get_curves(run: Opened, query: schema.CurveQuery, at: At = None) -> Response
 @router.get("/{run}/results", response_class=Response)
 def export_results(
     run: Opened,
-    by: Literal["job", "config", "epoch"] = "job",
+    by: By = "job",
     format: Literal["csv", "json", "markdown", "latex"] = "csv",
     at: At = None,
 ) -> Response:
     """What `mlgym results` prints, never thinned."""
-    from mlgym.runs.formats import render
-
     suffix = {"markdown": "md", "latex": "tex"}.get(format, format)
     with run.state(at) as state:
-        return Response(render(state, by, format), headers=attachment(f"{run.key}-by-{by}.{suffix}"))
+        return Response(render(state, by, format) + "\n", headers=attachment(f"{run.key}-by-{by}.{suffix}"))

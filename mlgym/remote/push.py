@@ -77,7 +77,7 @@ class _Follower(threading.Thread):
         try:
             delivery.deliver(self.finished)
         except InputError as error:
-            self.notify(f"{error} Training goes on without this board.")
+            self.notify(f"{error} Training goes on without this board; `mlgym push` can send it later.")
             self.settled = True
         except Busy:
             pass

@@ -1,22 +1,15 @@
 import { useMemo } from "react";
 import type { Config, Run, Summary } from "../api/types";
 import { useApi } from "../api/useApi";
-import { ExportMenu } from "../jobs/ExportMenu";
-import { count, paramsText } from "../lib/format";
-import { keysOf, splitList } from "../lib/lists";
-import { higherIsBetter, inOrder } from "../lib/metrics";
-import { setView, useView } from "../lib/view";
-import { Select } from "../ui/Select";
+import { MetricChart } from "../curves/MetricChart";
+import { paramsText } from "../lib/format";
+import { useView } from "../lib/view";
+import { Card } from "../ui/Card";
 import { Empty, Pending } from "../ui/States";
+import { Comparison } from "./Comparison";
 import { Contests } from "./Contests";
-import { Diff } from "./Diff";
-import { Effects } from "./Effects";
-import { effect, factorsOf, restriction, scored } from "./factors";
-import { HeatMap } from "./HeatMap";
-import { Leaderboard } from "./Leaderboard";
 import { Notes } from "./Notes";
 import { OuterFolds } from "./OuterFolds";
-import { ParallelCoordinates } from "./ParallelCoordinates";
 import { Verdict } from "./Verdict";
 
 export function AnalysisPage({ run }: { run: Run }) {
@@ -37,69 +30,17 @@ export function AnalysisPage({ run }: { run: Run }) {
     <div className="page">
       {length > 1 && <Contests summaries={summaries.data} shown={summary} run={run} />}
       <Verdict summary={summary} configs={configs} run={run} subject={subject} />
+      {summary.provisional && run.curve_metrics.includes(run.select) && (
+        <Card
+          title={`${run.select} so far`}
+          hint="The run's leading configs. They enter the leaderboard once their jobs finish."
+        >
+          <MetricChart query={{ metric: run.select, group: "config", limit: 8 }} height={220} />
+        </Card>
+      )}
       {summary.outer_folds.length > 0 && <OuterFolds summary={summary} />}
       <Comparison run={run} configs={configs} />
       <Notes notes={run.notes} />
     </div>
-  );
-}
-
-function Comparison({ run, configs }: { run: Run; configs: Config[] }) {
-  const view = useView();
-  const metrics = useMemo(
-    () => inOrder(keysOf([{ [run.select]: 0 }, ...configs.map((c) => c.metrics)]), run.select),
-    [configs, run.select],
-  );
-  const metric = metrics.find((name) => name === view.metric) ?? run.select;
-  const higher = higherIsBetter(run, metric);
-  const factors = useMemo(() => factorsOf(configs), [configs]);
-  const points = useMemo(() => scored(configs, metric, higher), [configs, metric, higher]);
-  const allowed = restriction(factors, splitList(view.only));
-  const shown = points.filter(({ config }) => allowed(config));
-  const effects = factors.map((factor) => effect(factor, shown)).sort((a, b) => b.share - a.share);
-  const picked = splitList(view.compare).flatMap((id) => configs.find(({ config }) => config === id) ?? []);
-  const pair = [...new Set([...picked, ...configs.slice(0, 2)])].slice(0, 2);
-  return (
-    <>
-      <div className="toolbar">
-        <Select
-          label="Compare configs by"
-          value={metric}
-          options={metrics}
-          onChange={(metric) => setView({ metric })}
-        />
-        <span className="hint grow">
-          {higher ? "Higher" : "Lower"} is better.
-          {points.length < configs.length &&
-            ` The charts leave out ${count(configs.length - points.length, "config")} without a final, finite score.`}
-        </span>
-        {view.only && (
-          <button type="button" onClick={() => setView({ only: "" })}>
-            Only {splitList(view.only).join(", ")} ×
-          </button>
-        )}
-        <ExportMenu />
-      </div>
-      <div className="columns wide-first">
-        <Leaderboard
-          run={run}
-          configs={configs.filter(allowed)}
-          metric={metric}
-          varying={factors.map(({ name }) => name)}
-        />
-        {factors.length > 0 && (
-          <ParallelCoordinates factors={factors} points={points} metric={metric} allowed={allowed} picked={picked} />
-        )}
-      </div>
-      {factors.length > 0 && shown.length > 1 && (
-        <Effects effects={effects} points={shown} metric={metric} higher={higher} />
-      )}
-      <div className="columns">
-        {factors.length > 1 && shown.length > 1 && (
-          <HeatMap factors={effects.map(({ factor }) => factor)} points={shown} metric={metric} higher={higher} />
-        )}
-        {pair.length === 2 && <Diff key={pair.map(({ config }) => config).join()} a={pair[0]} b={pair[1]} run={run} />}
-      </div>
-    </>
   );
 }

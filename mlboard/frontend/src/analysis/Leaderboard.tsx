@@ -19,7 +19,7 @@ export function Leaderboard({ run, configs, metric, varying }: Props) {
     id,
     group: splitOf(id),
     label: nameOf(id),
-    width: configs.some(({ expected }) => expected > 1) ? 136 : 90,
+    width: configs.some(({ expected }) => expected > 1) ? 132 : 90,
     numeric: true,
     descending: higherIsBetter(run, id),
     value: ({ metrics }) => toNumber(metrics[id]?.mean),
@@ -42,9 +42,15 @@ export function Leaderboard({ run, configs, metric, varying }: Props) {
   const place = ({ rank, selected }: Config) => <span className={selected ? "rank first" : "rank"}>{rank ?? "–"}</span>;
   const columns: Column<Config>[] = [
     { id: "rank", label: "#", width: 50, value: ({ rank }) => rank, cell: place },
-    ...paramColumns(configs).filter(({ id }) => varying.includes(id)),
     ...[...new Set([run.select, metric])].map(scoreColumn),
-    { id: "jobs", width: 78, numeric: true, value: ({ done }) => done, cell: jobs },
+    ...paramColumns(configs).filter(({ id }) => varying.includes(id)),
+    {
+      id: "jobs",
+      width: configs.some(({ status }) => status === "dropped") ? 78 : 62,
+      numeric: true,
+      value: ({ done }) => done,
+      cell: jobs,
+    },
   ];
   return (
     <Card

@@ -1,5 +1,5 @@
 import type { Config, Run, Spread, Summary } from "../api/types";
-import { count, score } from "../lib/format";
+import { count, score, valueText } from "../lib/format";
 import { nameOf } from "../lib/metrics";
 import { useView } from "../lib/view";
 import { Chips } from "../ui/Chips";
@@ -26,11 +26,11 @@ export function Verdict({ summary, configs, run, subject }: Props) {
           {config ? lead(configs, run.select) : `No config has a finite ${run.select} from all its jobs.`}{" "}
           {config && <Link to={{ ...view, page: "jobs", filter: `config=${config}` }}>See its jobs</Link>}
         </p>
-        <p className="hint">{conventions(summary)}</p>
       </div>
       <Score scores={selection} select={run.select} note="Chose the winner, so optimistic" />
       <Score scores={test} select={run.select} note={nested ? "Nested CV's estimate" : "Held-out rows"} />
       <Score scores={refit} select={run.select} note="The refitted model" />
+      <p className="hint method">{summary.notes.join(" ")}</p>
     </section>
   );
 }
@@ -39,18 +39,11 @@ function lead(configs: Config[], select: string) {
   const [first, second] = [1, 2].map((place) => configs.find(({ rank }) => rank === place)?.metrics[select]);
   if (!first || !second) return "";
   const gap = Math.abs(Number(first.mean) - Number(second.mean));
+  const ahead = `Ahead by ${valueText(Number(gap.toPrecision(2)))}`;
   if (gap === 0) return "Tied with the runner-up; the sweep's order decided.";
-  if (first.deviation === null)
-    return `Ahead by ${score(gap)}, on one job each: seeds or folds would show if that is chance.`;
+  if (first.deviation === null) return `${ahead}, on one job each: seeds or folds would show if that is chance.`;
   const within = gap < Number(first.deviation);
-  return `Ahead by ${score(gap)}, which is ${within ? "less" : "more"} than the standard deviation of its own jobs.`;
-}
-
-function conventions({ positive, base_rate, averages }: Summary) {
-  const parts = Object.entries(averages).map(([metric, average]) => `${metric} is ${average}`);
-  if (positive !== null) parts.push(`positive class: ${positive}`);
-  if (base_rate !== null) parts.push(`base rate ${score(base_rate)}`);
-  return parts.join(" · ");
+  return `${ahead}, which is ${within ? "less" : "more"} than the standard deviation of its own jobs.`;
 }
 
 /** The counterpart of the selecting metric, or else the first. */

@@ -3,7 +3,7 @@ import { extent } from "../lib/lists";
 /** An axis that spans the values: round ticks, and each value's position from 0 to 1. */
 export function axis(values: number[], wanted = 4) {
   let [low, high] = extent(values);
-  const margin = (high - low || Math.abs(high) || 1) * 0.04;
+  const margin = Math.max(high - low, Math.abs(high) * 1e-4) * 0.04 || 1;
   [low, high] = [low - margin, high + margin];
   const rough = (high - low) / wanted;
   const power = 10 ** Math.floor(Math.log10(rough));

@@ -740,6 +740,10 @@ export interface components {
             averages: {
                 [key: string]: string;
             };
+            /** Ruled Out */
+            ruled_out: number;
+            /** Notes */
+            notes: string[];
         };
         /** ValidationError */
         ValidationError: {
@@ -963,7 +967,7 @@ export interface operations {
     export_results_api_runs__run__results_get: {
         parameters: {
             query?: {
-                by?: "job" | "config" | "epoch";
+                by?: "summary" | "job" | "config" | "epoch";
                 format?: "csv" | "json" | "markdown" | "latex";
                 /** @description Answer as the run stood after this many events. */
                 at?: number | null;

@@ -3,7 +3,7 @@ import { useApi } from "../api/useApi";
 import { lineColor } from "../lib/colors";
 import { useView } from "../lib/view";
 import { Link } from "../ui/Link";
-import { seriesLabel } from "./plot";
+import { SeriesLabel } from "./SeriesLabel";
 
 const LISTED = 100;
 
@@ -36,7 +36,7 @@ export function Legend({ query, onFocus }: { query: CurveQuery; onFocus: (place?
                 onBlur={() => onFocus()}
               >
                 <span className="swatch" style={{ background: lineColor(line.place) }} />
-                {seriesLabel(line)}
+                <SeriesLabel series={line} />
               </Link>
             </li>
           );

@@ -5,7 +5,8 @@ import type { Curves } from "../api/types";
 import { lineColor } from "../lib/colors";
 import { count, score } from "../lib/format";
 import { useWidth } from "../lib/observe";
-import { emphasise, nearest, plotData, plotOptions, seriesLabel, shapeOf } from "./plot";
+import { emphasise, nearest, plotData, plotOptions, shapeOf } from "./plot";
+import { SeriesLabel } from "./SeriesLabel";
 
 export type ChartProps = {
   height: number;
@@ -63,7 +64,7 @@ export function LineChart({ curves, height, log = false, focus, onZoom }: ChartP
         <div className="marker" style={{ left: hover.left, top: hover.top, background: lineColor(series.place) }}>
           <div className="tooltip" data-side={hover.left > width / 2 ? "left" : "right"}>
             <strong>{score(series.values[hover.index])}</strong> at epoch {curves.epochs[hover.index]}
-            <p>{seriesLabel(series)}</p>
+            <SeriesLabel series={series} />
             {series.low && (
               <p className="hint">
                 {count(series.jobs, "job")}, {score(series.low[hover.index])} to {score(series.high?.[hover.index])}

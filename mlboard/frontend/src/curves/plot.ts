@@ -1,16 +1,11 @@
 import type uPlot from "uplot";
-import type { Curves, Series } from "../api/types";
+import type { Curves } from "../api/types";
 import { lineColor } from "../lib/colors";
-import { paramsText, valueText } from "../lib/format";
+import { valueText } from "../lib/format";
 
 const GRID = { stroke: "#8b8d9822", width: 1 };
 const AXIS = { stroke: "#80838d", font: "11px Inter, sans-serif", grid: GRID, ticks: { show: false }, gap: 6 };
 const WHOLE_STEPS = [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
-
-export function seriesLabel({ params, role, fold }: Series) {
-  const parts = [paramsText(params), fold != null && `fold ${fold}`, role !== "trial" && role];
-  return parts.filter(Boolean).join(" · ") || "the only config";
-}
 
 /** The lines, then the lows and highs of their bands. A log scale has no place for values at or below zero. */
 export function plotData({ epochs, series }: Curves, log: boolean): uPlot.AlignedData {

@@ -7,8 +7,8 @@ const EXPORTS = [
   ["All jobs (CSV)", "job", "csv"],
   ["All epochs (CSV)", "epoch", "csv"],
   ["All configs (CSV)", "config", "csv"],
-  ["All configs (Markdown)", "config", "markdown"],
-  ["All configs (LaTeX)", "config", "latex"],
+  ["Summary (Markdown)", "summary", "markdown"],
+  ["Summary (LaTeX)", "summary", "latex"],
 ];
 
 export function ExportMenu({ saveShown }: { saveShown?: () => void }) {

@@ -47,9 +47,9 @@ export function jobColumns(run: Run, jobs: Job[]): JobColumn[] {
   const metrics = inOrder(keysOf(jobs.map((job) => job.latest ?? job.metrics)), run.select);
   return [
     field("job", widthFor([`${jobs[0]?.job}  `]), { cell: ({ job }) => <JobLink job={job} /> }),
-    field("status", 112, { value: jobStatus, cell: (job) => <Status status={jobStatus(job)} /> }),
+    field("status", 120, { value: jobStatus, cell: (job) => <Status status={jobStatus(job)} /> }),
     field("trained", 120, { label: "progress", cell: (job) => <Epochs job={job} /> }),
-    field("error", 280, { hidden: !run.counts.failed, cell: Failure }),
+    field("error", 220, { hidden: !run.counts.failed, cell: Failure }),
     ...paramColumns(jobs).filter(({ id }) => id !== "seed"),
     field("seed", 60, { hidden: !run.params.includes("seed") }),
     field("fold", 56, { hidden: jobs.every(({ fold }) => fold === null) }),

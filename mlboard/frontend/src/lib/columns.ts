@@ -27,7 +27,8 @@ export function sorted<Row>(rows: Row[], columns: Column<Row>[], sort = ""): Row
   const keyed = rows.map((row) => {
     const value = column.value(row);
     const kind = value == null ? 3 : Number.isNaN(value) ? 2 : typeof value === "number" ? 0 : 1;
-    return { row, kind, number: kind === 0 ? (value as number) : 0, text: kind === 1 ? plainText(value) : "" };
+    const text = kind === 1 ? plainText(value).replace(/]$/, "") : ""; // so that [64] comes before [64, 32]
+    return { row, kind, number: kind === 0 ? (value as number) : 0, text };
   });
   type Keyed = (typeof keyed)[number];
   const compare = (a: Keyed, b: Keyed) =>
@@ -49,5 +50,5 @@ export function toCsv<Row>(rows: Row[], columns: Column<Row>[]) {
 export const widthFor = (texts: string[], least = 72) =>
   Math.min(
     280,
-    texts.reduce((width, text) => Math.max(width, 30 + 7.2 * text.length), least),
+    texts.reduce((width, text) => Math.max(width, 26 + 7.2 * text.length), least),
   );

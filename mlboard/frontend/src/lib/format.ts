@@ -3,11 +3,12 @@ import type { Metric, Params } from "../api/types";
 /** The API spells NaN and the infinities as strings, which `Number` reads. */
 export const toNumber = (metric?: Metric | null) => (metric == null ? undefined : Number(metric));
 
-export function score(metric?: Metric | null): string {
+/** A deviation or a gap takes its digits from the score that it stands `beside`. */
+export function score(metric?: Metric | null, beside = metric): string {
   const value = toNumber(metric);
   if (value === undefined) return "–";
   if (!Number.isFinite(value)) return String(value).replace("Infinity", "∞");
-  const size = Math.abs(value);
+  const size = Math.abs(Number(beside));
   if (size >= 1e6 || (size > 0 && size < 1e-3)) return value.toExponential(2);
   return value.toFixed(size >= 1000 ? 0 : size >= 10 ? 2 : 4);
 }

@@ -43,11 +43,13 @@ export function Timeline({ run }: { run: Run }) {
         onChange={({ target }) => moveTo(target.valueAsNumber)}
       />
       <div className="moment">
+        {!at && <span className="hint">Now. Drag back to replay.</span>}
         {at && (
           <button type="button" className="primary" onClick={() => setView({ at: "" })}>
             Back to now
           </button>
         )}
+        <span className="grow" />
         <Tally counts={run.counts} />
         <span className="number">
           {duration(run.seconds)}

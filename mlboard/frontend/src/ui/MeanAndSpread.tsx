@@ -4,6 +4,6 @@ import { score } from "../lib/format";
 export const MeanAndSpread = ({ spread }: { spread?: Spread }) => (
   <span className="number">
     {score(spread?.mean)}
-    {spread?.deviation != null && <small> ± {score(spread.deviation)}</small>}
+    {spread?.deviation != null && <small> ± {score(spread.deviation, spread.mean)}</small>}
   </span>
 );

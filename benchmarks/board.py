@@ -1,0 +1,129 @@
+"""MLboard's speed, against a real server and in real Chromium: `python benchmarks/board.py`.
+
+The logs are synthetic, with metrics of ten digits. Each time is the median of five, from the request to the parsed
+answer. "First" is the one request for which the server has yet to read the run's log.
+"""
+
+import random
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import orjson
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from mlgym.remote.push import push
+from mlgym.runs.events import LOG_NAME
+from support.board import Server
+from support.events import Log
+
+METRICS = ["train/loss", "val/loss", "val/auroc", "val/aupr", "val/f1"]
+REPEATS = 5
+
+# From the click until a frame with other rows has been painted.
+SORT = """async (name) => {
+  const first = () => document.querySelector('td[data-column="job"]').textContent;
+  const [before, began] = [first(), performance.now()];
+  document.querySelector(`[aria-label="Sort by ${name}"]`).click();
+  do await new Promise((done) => requestAnimationFrame(() => setTimeout(done))); while (first() === before);
+  return (performance.now() - began) / 1000;
+}"""
+# From the start of navigation until a frame with rows has been painted.
+SHOWN = """async () => {
+  do await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  while (!document.querySelector('td[data-column="job"]'));
+  return performance.now() / 1000;
+}"""
+
+
+def write_run(folder: Path, jobs: int, epochs: int, stack: int = 128) -> Path:
+    values = random.Random(0)
+    configs = [{"optimizer.lr": values.random(), "model.hidden": [n % 7], "loss.weight": n % 5} for n in range(jobs)]
+    log = Log(configs, epochs=epochs, name=folder.name)
+    log.job_id = lambda config, *_: f"{int(config[1:]):012x}"  # as long as real ids
+    log.events.pop()
+    trials = log.queue([f"c{number}" for number in range(jobs)], [0])
+    for first in range(0, jobs, stack):
+        log.train(trials[first : first + stack], lambda *_: {name: values.random() for name in METRICS})
+    log.end()
+    return log.write(folder)
+
+
+def timed(action) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def report(what: str, figure: str, target: str) -> None:
+    print(f"| {what} | {figure} | {target} |", flush=True)
+
+
+def start_up(root: Path) -> None:
+    times = []
+    for _ in range(REPEATS):
+        server = Server(root)
+        times.append(timed(lambda server=server: server.start().get("")))
+        server.kill()
+    report("`mlboard` up, to its first answer", f"{median(times):.2f} s", "2 s")
+
+
+def storing(server: Server, scratch: Path) -> None:
+    for jobs, epochs, stack in [(1024, 200, 128), (10, 4000, 1)]:
+        folders = [write_run(scratch / f"push-{stack}-{n}", jobs, epochs, stack) for n in range(REPEATS)]
+        seconds = median(timed(lambda folder=folder: push(folder, server.url)) for folder in folders)
+        points = jobs * epochs * len(METRICS)
+        report(f"Points stored over the websocket, stacks of {stack}", f"{points / seconds:,.0f} a second", "200,000")
+        size = (folders[0] / LOG_NAME).stat().st_size
+        report(f"Disk per point, {len(METRICS)} metrics, stacks of {stack}", f"{size / points:.1f} bytes", "25 bytes")
+
+
+def reading(server: Server) -> None:
+    write_run(server.root / "list", 2000, 10)
+    write_run(server.root / "curves", 100, 1000)
+    requests = {
+        "List 2,000 jobs": lambda: server.http.get("/api/runs/list/jobs"),
+        "Curves of 100 jobs × 1,000 epochs": lambda: server.http.post(
+            "/api/runs/curves/curves", json={"metric": "val/f1"}
+        ),
+    }
+    for what, request in requests.items():
+        first, *later = (
+            timed(lambda ask=request: orjson.loads(ask().raise_for_status().content)) for _ in range(REPEATS + 1)
+        )
+        report(what, f"{median(later):.3f} s (first {first:.3f} s)", "0.2 s")
+
+
+def browsing(server: Server) -> None:
+    from playwright.sync_api import sync_playwright
+
+    write_run(server.root / "table", 10_000, 10)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        page = browser.new_page(viewport={"width": 1440, "height": 900})
+        times = []
+        for _ in range(REPEATS + 1):
+            page.goto(f"{server.url}/?run=table&page=jobs", wait_until="commit")
+            times.append(page.evaluate(SHOWN))
+        report("The table of 10,000 jobs shows", f"{median(times[1:]):.2f} s (first {times[0]:.2f} s)", "1 s")
+        sorts = [page.evaluate(SORT, name) for name in ["val/f1", "model.hidden", "optimizer.lr", "job", "val/loss"]]
+        report("It sorts", f"{median(sorts):.3f} s (slowest {max(sorts):.3f} s)", "0.2 s")
+
+
+def main() -> None:
+    print("| What | Measured | Target |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch, "board")
+        start_up(root)
+        with Server(root) as server:
+            reading(server)
+            browsing(server)
+            storing(server, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

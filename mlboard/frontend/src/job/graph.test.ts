@@ -1,0 +1,18 @@
+import { expect, test } from "vitest";
+import { graph } from "./graph";
+import { toYaml } from "./yaml";
+
+test("a shared component occurs once, before all that use it", () => {
+  const raw = { ref: "raw", node: { use: "data/digits" }, part: [] };
+  const nodes = graph({ epochs: 2, extra: raw, data: { use: "data/open_set", source: raw, inliers: [7] } });
+  expect(nodes.map(({ variant, depth, settings }) => [variant, depth, settings])).toEqual([
+    ["training", 0, "epochs 2"],
+    ["digits", 2, ""],
+    ["open_set", 1, "inliers [7]"],
+  ]);
+});
+
+test("a config reads as YAML", () => {
+  const text = toYaml({ a: [{ use: "x/y", n: [1, 2] }], b: { c: null, d: "no", e: {} } });
+  expect(text).toBe('a:\n  - use: x/y\n    n: [1, 2]\nb:\n  c: null\n  d: "no"\n  e: {}');
+});
