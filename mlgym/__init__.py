@@ -7,16 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mlgym.api import resume, run
     from mlgym.config.registry import register
     from mlgym.config.signatures import PerMember
-    from mlgym.data.source import UNKNOWN, Data, DataSpec
+    from mlgym.data.source import UNKNOWN, Column, Data, DataSpec
     from mlgym.errors import InputError, MLgymError
     from mlgym.planning.folds import Fold
+    from mlgym.results import Results, load
     from mlgym.training.batch import Batch, Predictions
+    from mlgym.verification import verify
 
 __all__ = [
     "UNKNOWN",
     "Batch",
+    "Column",
     "Data",
     "DataSpec",
     "Fold",
@@ -24,13 +28,21 @@ __all__ = [
     "MLgymError",
     "PerMember",
     "Predictions",
+    "Results",
+    "load",
     "register",
+    "resume",
+    "run",
+    "verify",
 ]
 
 _HOMES = {
+    "mlgym.verification": ["verify"],
+    "mlgym.api": ["resume", "run"],
+    "mlgym.results": ["Results", "load"],
     "mlgym.config.registry": ["register"],
     "mlgym.config.signatures": ["PerMember"],
-    "mlgym.data.source": ["UNKNOWN", "Data", "DataSpec"],
+    "mlgym.data.source": ["UNKNOWN", "Column", "Data", "DataSpec"],
     "mlgym.errors": ["InputError", "MLgymError"],
     "mlgym.planning.folds": ["Fold"],
     "mlgym.training.batch": ["Batch", "Predictions"],

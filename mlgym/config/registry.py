@@ -48,6 +48,7 @@ class Component:
 
 
 _components: dict[str, Component] = {}
+_replaced: dict[str, Component] = {}
 
 
 def register(kind: str, variant: str, *, replace: bool = False, **traits: Any) -> Callable[[Factory], Factory]:
@@ -68,10 +69,20 @@ def register(kind: str, variant: str, *, replace: bool = False, **traits: Any) -
                 f"The {kind} '{variant}' is defined by both {_origin(taken.factory)} and {_origin(factory)}. "
                 "Choose another name, or register yours with replace=True."
             )
+        if taken and replace:
+            _replaced.setdefault(component.key, taken)
         _components[component.key] = component
         return factory
 
     return add
+
+
+def forget(modules: set[str]) -> None:
+    """Drop what these modules registered, and bring back what they replaced."""
+    for key in [key for key, component in _components.items() if component.factory.__module__ in modules]:
+        del _components[key]
+        if key in _replaced:
+            _components[key] = _replaced.pop(key)
 
 
 def components() -> dict[str, Component]:

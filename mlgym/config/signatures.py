@@ -16,8 +16,9 @@ PerMember = Annotated[float, "may differ between the members of a stack"]
 _JOB = ("data",)
 INJECTED = {
     "data": ("storage",),
+    "embedding": ("storage",),
     "optimizer": (*_JOB, "params"),
-    "scheduler": (*_JOB, "optimizer", "total_epochs", "steps_per_epoch", "higher_is_better"),
+    "scheduler": (*_JOB, "optimizer", "total_steps", "higher_is_better"),
     "search": (),
     "validator": (),
 }
@@ -61,6 +62,17 @@ class Setting:
         except PydanticUserError:  # dataclasses and models bring their own config
             return TypeAdapter(self.annotation)
 
+    @property
+    def json_schema(self) -> dict[str, Any]:
+        """Empty for what only a nested node can give."""
+        from pydantic import PydanticUserError
+
+        try:
+            schema = self.adapter.json_schema()
+        except PydanticUserError:
+            return {}
+        return {} if "$defs" in schema else schema
+
 
 # Keys that every node of a kind takes. MLgym acts on them, so the component never sees them.
 COMMON = {
@@ -96,10 +108,8 @@ def read_signature(kind: str, factory: Callable[..., Any]) -> Signature:
     }
     common = {setting.name: setting for setting in COMMON.get(kind, []) if setting.name not in settings}
     # `nn.Module.__init__` is declared with `**kwargs` but takes none.
-    own_init = getattr(factory, "__init__", None).__class__.__name__ != "function" or (
-        factory.__init__.__module__ != "torch.nn.modules.module"  # type: ignore[misc]
-    )
-    takes_any_key = own_init and any(p.kind is p.VAR_KEYWORD for p in parameters)
+    bare_module = getattr(inspect.getattr_static(factory, "__init__"), "__qualname__", "") == "Module.__init__"
+    takes_any_key = not bare_module and any(p.kind is p.VAR_KEYWORD for p in parameters)
     return Signature(settings | common, frozenset(common), injected, called_directly, takes_any_key)
 
 

@@ -88,11 +88,12 @@ class EventLog:
                 time.sleep(0.05)
         raise InputError(f"Another process is writing to {self.path.parent}. Wait for it, or choose another folder.")
 
-    def append(self, event: Event) -> Event:
-        """Number, time and store a new event."""
-        event = {"seq": self.next_seq, "time": round(time.time(), 2), **event}
-        self.extend([orjson.dumps(event) + b"\n"])
-        return event
+    def append(self, *events: Event) -> list[Event]:
+        """Number, time and store new events."""
+        now = round(time.time(), 2)
+        stamped = [{"seq": seq, "time": now, **event} for seq, event in enumerate(events, self.next_seq)]
+        self.extend([orjson.dumps(event) + b"\n" for event in stamped])
+        return stamped
 
     def extend(self, lines: list[bytes]) -> None:
         """Store events that already carry their numbers, all or none."""

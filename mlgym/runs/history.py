@@ -1,4 +1,4 @@
-"""Per-epoch metrics, kept in the arrays that a stack reports, so that replaying an epoch costs the same for any size."""
+"""Per-epoch metrics, kept in the arrays that a stack reports, so that an epoch replays as quickly for any size."""
 
 from dataclasses import dataclass, field
 

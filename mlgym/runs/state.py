@@ -73,6 +73,11 @@ class Job:
         return last if last and (last.stopped_early or last.trained >= self.epochs) else None
 
 
+def position(event: Event) -> tuple[int, int]:
+    """The completed epochs, and the completed batches after them, of a start or a checkpoint."""
+    return event["epoch"], event.get("batch", 0)
+
+
 class RunState:
     def __init__(self, events: Iterable[Event] = (), live: bool = False) -> None:
         self.live = live  # whether its writer is still at work
@@ -130,7 +135,9 @@ class RunState:
 
     def _on_launch(self, event: Event) -> None:
         if event["format"] > FORMAT:
-            raise InputError(f"This run folder has format {event['format']}, and this MLgym reads {FORMAT}. Upgrade it.")
+            raise InputError(
+                f"This run folder has format {event['format']}, and this MLgym reads {FORMAT}. Upgrade it."
+            )
         self.launches.append(event)
         self.ended = None
         self.progress.clear()
@@ -161,7 +168,9 @@ class RunState:
         for job, epoch in zip(self._named(event), event["epochs"], strict=True):
             job.started, job.launch, job.device = True, len(self.launches), event["device"]
             job.history.rewind(epoch)
-            job.checkpoints = [saved for saved in job.checkpoints if saved["epoch"] <= event["epoch"]]
+            job.checkpoints = [saved for saved in job.checkpoints if position(saved) <= position(event)]
+            if job.last_result and job.last_result.trained > epoch:
+                job.last_result = None
             job.kept = {kept: key for kept, key in job.kept.items() if kept <= epoch}
 
     def _on_progress(self, event: Event) -> None:
@@ -189,7 +198,7 @@ class RunState:
     def _on_done(self, event: Event) -> None:
         self.progress.pop(event["stack"], None)
         for column, job in enumerate(self._named(event)):
-            job.started = False
+            job.started, job.checkpoints = False, job.checkpoints[-1:]
             job.last_result = Result(
                 epoch=event["epoch"][column],
                 trained=event["trained"][column],

@@ -1,0 +1,3 @@
+from mlgym.cli.main import main
+
+main()

@@ -1,0 +1,222 @@
+"""The `mlgym` command. Each subcommand imports what it needs, so that help and results come up at once."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+from typer.core import TyperGroup
+
+from mlgym.errors import InputError, MLgymError
+
+
+class _Commands(TyperGroup):
+    """Turns the errors that are meant for the user into a message and an exit status."""
+
+    def invoke(self, context: Any) -> Any:
+        try:
+            return super().invoke(context)
+        except KeyboardInterrupt as interrupt:
+            status, message = 130, str(interrupt) or "Stopped."
+        except Exception as error:
+            from datastack import DatastackError
+
+            if not isinstance(error, MLgymError | DatastackError):
+                raise
+            status, message = 1 if type(error) is MLgymError else 2, str(error)
+        print(message, file=sys.stderr)
+        raise typer.Exit(status)
+
+
+app = typer.Typer(
+    cls=_Commands,
+    help="Reproducible deep-learning sweeps from one short YAML file.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Folder = Annotated[Path, Argument(metavar="DIR", help="The run folder.")]
+Workers = Annotated[
+    int | None, Option(min=0, help="Worker processes; by default one per core or GPU. 0 trains in this process.")
+]
+Device = Annotated[str | None, Option(help="cpu, cuda, or GPUs such as cuda:0,cuda:1. By default all GPUs, if any.")]
+LogTo = Annotated[list[str] | None, Option(metavar="URL", help="Also send the run to this MLboard. May be repeated.")]
+Board = Annotated[bool, Option("--board", help="Start MLboard for the run, and print its link.")]
+TrustCode = Annotated[bool, Option("--trust-code", help="Import the run folder's copy of the plugin files.")]
+
+
+@app.command()
+def run(
+    config: Annotated[Path, Option("--config", "-c", metavar="FILE", help="The YAML config.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder; by default runs/<config name>.")] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set a value, such as optimizer.lr=1e-3.")
+    ] = None,
+    workers: Workers = None,
+    device: Device = None,
+    no_stack: Annotated[bool, Option("--no-stack", help="Train every job alone.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the jobs, splits and stacks, and train nothing.")] = False,
+    board: Board = False,
+    log_to: LogTo = None,
+) -> None:
+    """Train a config's sweep. Jobs that the run folder has finished are reused."""
+    from mlgym.api import prepare
+    from mlgym.config.document import parse_overrides
+    from mlgym.execution.options import Options
+
+    options = Options(workers, device, not no_stack, log_to or ())
+    with ExitStack() as stack:
+        launch = stack.enter_context(prepare(config, out, parse_overrides(overrides or []), options, dry_run))
+        if dry_run:
+            print(launch.overview(detailed=True))
+            return
+        if board:
+            _start_board(stack, launch.folder)
+        launch.run()
+        _close(launch.folder, board)
+
+
+@app.command()
+def resume(
+    run: Annotated[str, Argument(metavar="DIR", help="The run folder, or the run's link on an MLboard.")],
+    epochs: Annotated[int | None, Option(min=1, help="A new total, to which finished jobs are extended.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where to put a run that comes from a link.")] = None,
+    workers: Workers = None,
+    device: Device = None,
+    force: Annotated[bool, Option("--force", help="Go on even if the code or the data has changed.")] = False,
+    trust_code: TrustCode = False,
+    board: Board = False,
+    log_to: LogTo = None,
+) -> None:
+    """Go on with a run exactly where it stopped."""
+    from mlgym import api
+
+    folder, boards = Path(run), list(log_to or ())
+    if run.startswith(("http://", "https://")):
+        from mlgym.remote.links import board_url
+        from mlgym.remote.pull import pull
+
+        folder, boards = pull(run, out), [*boards, board_url(run)]
+    elif out:
+        raise InputError("--out is for a run that comes from a link. A run folder is resumed where it is.")
+    with ExitStack() as stack:
+        if board:
+            _start_board(stack, folder)
+        api.resume(
+            folder, epochs=epochs, workers=workers, device=device, force=force, trust_code=trust_code, log_to=boards
+        )
+        _close(folder, board)
+
+
+def _start_board(stack: ExitStack, folder: Path) -> None:
+    from mlgym.remote.launch import start_board
+
+    print(f"MLboard: {stack.enter_context(start_board(folder))}", file=sys.stderr)
+
+
+def _close(folder: Path, board: bool) -> None:
+    from mlgym.results import load
+
+    results = load(folder)
+    print(results, flush=True)
+    print(f"\nThe run is in {folder}.", file=sys.stderr)
+    if board and sys.stdin.isatty():
+        print("MLboard is still up. Press Enter to close it.", file=sys.stderr)
+        sys.stdin.readline()
+    if results.failed:
+        raise typer.Exit(1)
+
+
+@app.command()
+def results(
+    folder: Folder,
+    by: Annotated[Literal["summary", "job", "config", "epoch"] | None, Option(help="What a row stands for.")] = None,
+    format: Literal["table", "csv", "json", "markdown", "latex"] = "table",
+    top: Annotated[int | None, Option(min=1, help="Only this many of the best jobs or configs.")] = None,
+) -> None:
+    """Show a run's results. CSV and JSON are by job unless --by says otherwise."""
+    from mlgym.runs.formats import closing_report, render
+    from mlgym.runs.state import RunState
+
+    state = RunState.read(folder)
+    if by is None and format == "table" and top is None:
+        print(closing_report(state))
+    else:
+        print(
+            render(state, by or ("job" if format in ("csv", "json") else "config" if top else "summary"), format, top)
+        )
+
+
+@app.command()
+def predict(
+    folder: Folder,
+    input: Annotated[Path, Option(metavar="FILE", help="New rows, in the form of the training data.")],
+    output: Annotated[Path | None, Option(metavar="FILE", help="A .csv, .json or .parquet file; else stdout.")] = None,
+    job: Annotated[str | None, Option(help="Use this job's model, in place of the selected one.")] = None,
+    trust_code: TrustCode = False,
+) -> None:
+    """Apply the selected model, with its fitted preprocessing, to new rows."""
+    from mlgym.cli.output import write_predictions
+    from mlgym.results import load
+
+    if output and output.exists() and input.exists() and output.samefile(input):
+        raise InputError("--output would overwrite the input. Choose another file.")
+    write_predictions(load(folder, trust_code=trust_code).predict(input, job), output)
+
+
+@app.command()
+def verify(
+    folder: Folder,
+    job: Annotated[list[str] | None, Option(help="A job to rerun; by default the selected. May be repeated.")] = None,
+    everything: Annotated[bool, Option("--all", help="Rerun every finished job.")] = False,
+    workers: Workers = None,
+    device: Device = None,
+    trust_code: TrustCode = False,
+) -> None:
+    """Train jobs again, and say whether they match and what has changed. Exits with 1 if any differs."""
+    from mlgym import verification
+
+    outcome = verification.verify(
+        folder, job, everything=everything, workers=workers, device=device, trust_code=trust_code
+    )
+    print(outcome)
+    if not outcome.matches:
+        raise typer.Exit(1)
+
+
+@app.command()
+def push(folder: Folder, url: Annotated[str, Argument(help="The address of an MLboard.")]) -> None:
+    """Send a run to an MLboard, and print its link."""
+    from mlgym.remote.push import push
+
+    print(push(folder, url))
+
+
+@app.command()
+def components(
+    key: Annotated[str | None, Argument(help="A kind, a variant, or kind/variant.")] = None,
+    plugin: Annotated[list[Path] | None, Option(exists=True, help="Import this plugin file first.")] = None,
+) -> None:
+    """List the components that a config can use, or explain one."""
+    from mlgym.cli.catalogue import catalogue
+    from mlgym.config.plugins import load_plugins
+    from mlgym.config.problems import Location
+
+    load_plugins(plugin or [], Location("--plugin"))
+    print(catalogue(key))
+
+
+@app.command()
+def init(folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to write it.")] = Path()) -> None:
+    """Write a small project with a config and a model of its own."""
+    from mlgym.cli.scaffold import scaffold
+
+    print(scaffold(folder))
+
+
+def main() -> None:
+    app()

@@ -1,0 +1,159 @@
+"""Checks nodes against their components' signatures, and writes them out with every default filled in."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from mlgym.config.blueprint import Node, encode
+from mlgym.config.graph import BROKEN, Ref
+from mlgym.config.problems import Location, Problem
+from mlgym.config.registry import Component, components
+from mlgym.config.signatures import Setting
+from mlgym.config.tree import Map, Seq, as_json
+from mlgym.errors import suggest
+
+
+class Checker:
+    def __init__(self, base: Path, problems: list[Problem]) -> None:
+        self.base, self.problems = base, problems
+        self.inputs: set[str] = set()  # files that components read, such as pretrained weights
+
+    def note(self, at: Location, message: str) -> None:
+        self.problems.append(Problem(at, message))
+
+    def node(self, value: Any, at: Location, kind: str, nested: bool = False) -> Any:
+        """A node of this kind or, when `nested` in one of this kind, of any. None when it cannot be understood."""
+        value = self.inline(value)
+        if value is BROKEN:
+            return None
+        if isinstance(value, Ref):
+            target = self.node(value.target, value.at, kind, nested or bool(value.part))
+            return target and {"ref": value.name, "node": target, "part": list(value.part)}
+        if isinstance(value, str):
+            value = Map(at, [("use", value, at)])
+        if not isinstance(value, Map) or "use" not in value:
+            variants = [component.variant for component in components().values() if component.kind == kind]
+            self.note(at, f"Name the {kind} with `use`, as in {{use: {variants[0] if variants else 'NAME'}}}.")
+            return None
+        component = self.component(self.inline(value["use"]), value.where["use"], kind, nested)
+        return component and self.settings(value, component)
+
+    def component(self, use: Any, at: Location, kind: str, nested: bool) -> Component | None:
+        known = components()
+        found = known.get(f"{kind}/{use}") or known.get(str(use))
+        if found and (nested or found.kind == kind):
+            return found
+        others = [component for component in known.values() if _spelling(use) == _spelling(component.variant)]
+        if found := next((other for other in others if other.kind == kind), None):
+            return found
+        if nested and len(others) == 1:
+            return others[0]
+        if nested and others:
+            self.note(at, f"'{use}' is ambiguous here. Write {' or '.join(other.key for other in others)}.")
+        elif use is not BROKEN:
+            variants = [component.variant for component in known.values() if nested or component.kind == kind]
+            hint = f"It is a {others[0].kind}." if others else suggest(use, variants)
+            self.note(at, f"There is no {'component' if nested else kind} named '{use}'. {hint}")
+        return None
+
+    def settings(self, written: Map, component: Component) -> Node:
+        signature, owner = component.signature, f"The {component.kind} '{component.variant}'"
+        node = Node(written.where["use"], use=component.key)
+        unknown = [] if signature.takes_any_key else [key for key in written if key not in {"use", *signature.settings}]
+        for key in unknown:
+            hint = "MLgym passes it in." if key in signature.injected else suggest(key, signature.settings)
+            self.note(written.where[key], f"{owner} has no setting '{key}'. {hint}")
+        for name, setting in signature.settings.items():
+            if name in written:
+                node[name] = self.setting(written[name], written.where[name], setting, component.kind)
+            elif not setting.required:
+                node.fill_default(name, setting.default)
+            elif not unknown:  # else it is probably there, misspelt
+                self.note(node.at, f"{owner} needs '{name}'.")
+        if signature.takes_any_key:
+            for key, value, at in written.entries():
+                if key not in node:
+                    node[str(key)] = self.setting(value, at, Setting(str(key), Any), component.kind)
+        return node
+
+    def setting(self, value: Any, at: Location, setting: Setting, kind: str) -> Any:
+        value = self.inline(value)
+        if _has_nodes(value):
+            if setting.annotation in (int, float, str, bool) and isinstance(value, Map):
+                self.note(at, f"'{setting.name}' takes a plain {setting.annotation.__name__}, not a component.")
+            return self.nested(value, at, kind)
+        try:
+            # As JSON, a list passes for a tuple and a string for a path, but "3" does not pass for 3.
+            checked = setting.adapter.validate_json(json.dumps(value), strict=True)
+        except ValidationError as error:
+            self.note(at, f"'{setting.name}' cannot be {json.dumps(as_json(value))[:80]}: {_expectation(error)}.")
+            return None
+        if isinstance(checked, Path):
+            return self.path(checked, at, kind)
+        if isinstance(checked, list | tuple) and any(isinstance(item, Path) for item in checked):
+            return [self.path(item, at, kind) if isinstance(item, Path) else encode(item) for item in checked]
+        return encode(checked if isinstance(checked, float) else value)
+
+    def nested(self, value: Any, at: Location, kind: str) -> Any:
+        if value is BROKEN or isinstance(value, Ref) or (isinstance(value, Map) and "use" in value):
+            return self.node(value, at, kind, nested=True)
+        if isinstance(value, Map):
+            return {str(key): self.nested(item, where, kind) for key, item, where in value.entries()}
+        if isinstance(value, Seq):
+            return [self.nested(item, where, kind) for _, item, where in value.entries()]
+        return encode(value)
+
+    def path(self, path: Path, at: Location, kind: str) -> str:
+        """The path as seen from the config's folder, having been written relative to its own file."""
+        path = path.expanduser()
+        full = (at.source.parent if isinstance(at.source, Path) else self.base) / path
+        if not full.exists():
+            siblings = [entry.name for entry in full.parent.iterdir()] if full.parent.is_dir() else []
+            hint = suggest(full.name, siblings) if siblings else "Paths are relative to the config file."
+            self.note(at, f"There is no file or folder {full}. {hint}")
+        name = str(path) if path.is_absolute() else os.path.relpath(full, self.base)
+        if kind not in ("", "data", "embedding") and full.is_file():  # the data has its own fingerprint
+            self.inputs.add(name)
+        return name
+
+    def inline(self, value: Any) -> Any:
+        """The value with its references to plain data written out. References to nodes stay."""
+        if isinstance(value, Map | Seq) and "use" not in (value if isinstance(value, Map) else ()):
+            return type(value)(value.at, [(key, self.inline(item), at) for key, item, at in value.entries()])
+        if not isinstance(value, Ref):
+            return value
+        target, name, part = self.inline(value.target), value.name, value.part
+        while target is not BROKEN:
+            if isinstance(target, Ref):
+                return Ref(target.name, target.target, target.part + part, value.at)
+            if isinstance(target, Map) and "use" in target:
+                return Ref(name, target, part, value.at)
+            if not part:
+                return target
+            entries = {str(key): item for key, item, _ in target.entries()} if isinstance(target, Map | Seq) else {}
+            if part[0] not in entries:
+                self.note(value.at, f"'{name}' has no part '{part[0]}'. {suggest(part[0], entries)}")
+            target, name, part = entries.get(part[0], BROKEN), f"{name}.{part[0]}", part[1:]
+        return BROKEN
+
+
+def _spelling(name: Any) -> str:
+    """`StepLR`, as torch writes it, is `step_lr`."""
+    return str(name).lower().replace("_", "")
+
+
+def _has_nodes(value: Any) -> bool:
+    if isinstance(value, Map):
+        return "use" in value or any(map(_has_nodes, value.values()))
+    return any(map(_has_nodes, value)) if isinstance(value, Seq) else isinstance(value, Ref) or value is BROKEN
+
+
+def _expectation(error: ValidationError) -> str:
+    wanted = dict.fromkeys(
+        detail["msg"].removeprefix("Input should be ").replace("a valid array", "a list").replace("valid ", "")
+        for detail in error.errors()
+    )
+    return "expected " + " or ".join(wanted).replace("a integer", "an integer")

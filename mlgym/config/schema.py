@@ -1,0 +1,140 @@
+"""The top-level keys of a config, and the rules that hold between them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from mlgym.config.blueprint import Blueprint, component_of, unshared
+from mlgym.config.nodes import Checker
+from mlgym.config.problems import Location
+from mlgym.config.signatures import Setting
+from mlgym.config.tree import Map, Seq
+from mlgym.errors import suggest
+
+SEED = Setting("seed", Annotated[int, Field(ge=0, lt=2**32)], 0)
+
+VALUES = {
+    setting.name: setting
+    for setting in [
+        Setting("epochs", Annotated[int, Field(ge=1, le=10_000_000)]),
+        Setting("batch_size", PositiveInt, 64),
+        Setting("batches_per_epoch", PositiveInt | None, None),
+        Setting("drop_last", bool, False),
+        Setting("accumulate", PositiveInt, 1),
+        Setting("clip_norm", PositiveFloat | None, None),
+        Setting("precision", Literal["float32", "float64", "bfloat16"], "float32"),
+        Setting("select", str, "val/loss"),
+        Setting("track", list[str], []),
+    ]
+}
+
+# The kind of each node, and the variant to use when none is written.
+NODES = {
+    "data": ("data", None),
+    "model": ("model", None),
+    "loss": ("loss", None),
+    "validation": ("validator", "holdout"),
+    "sampler": ("sampler", "shuffled"),
+    "scheduler": ("scheduler", None),
+    "early_stopping": ("early_stopping", None),
+    "checkpointing": ("checkpointing", "last"),
+    "collator": ("collator", None),
+    "trainer": ("trainer", None),
+    "evaluator": ("evaluator", None),
+}
+NODE_LISTS = {
+    "preprocess": ("preprocess", None),
+    "optimizer": ("optimizer", "adam"),
+    "metrics": ("metric", None),
+    "post_processors": ("post_processor", None),
+}
+JOB_KEYS = [*VALUES, *NODES, *NODE_LISTS]
+REQUIRED = ("data", "model", "epochs")
+
+# These describe the run, not a job.
+RUN_VALUES = {
+    setting.name: setting
+    for setting in [
+        Setting("description", str | None, None),
+        Setting("storage", str | None, None),
+        Setting("checkpoint_seconds", NonNegativeFloat | None, None),
+    ]
+}
+RUN_KEYS = [*RUN_VALUES, "plugins", "search"]
+NEVER_SWEPT = [*RUN_KEYS, "select", "metrics"]
+ALL_KEYS = [*JOB_KEYS, *RUN_KEYS, "seed", "components", "extends"]
+
+
+def check_keys(root: Map, checker: Checker) -> None:
+    unknown = [key for key in root if key not in ALL_KEYS]
+    for key in unknown:
+        checker.note(root.where[key], f"A config has no key '{key}'. {suggest(key, ALL_KEYS)}")
+    for key in REQUIRED:
+        if root.get(key) is None and not any(f"'{key}'" in suggest(other, ALL_KEYS) for other in unknown):
+            checker.note(root.where.get(key, root.at), f"The config needs '{key}'.")
+
+
+def check_entry(key: str, value: Any, at: Location, checker: Checker) -> Any:
+    """One top-level entry of a job, as its blueprint holds it. None stands for one that is not written."""
+    if setting := VALUES.get(key) or RUN_VALUES.get(key):
+        if value is None:
+            return None if setting.required else setting.default
+        return checker.setting(value, at, setting, "")
+    kind, default = NODES.get(key) or NODE_LISTS[key]
+    value = checker.inline(default if value is None else value)
+    if key in NODES:
+        return None if value is None else checker.node(value, at, kind)
+    entries = value.entries() if isinstance(value, Seq) else [(0, value, at)]
+    return [checker.node(item, where, kind) for _, item, where in entries if item is not None]
+
+
+def default_loss(model: dict[str, Any], checker: Checker) -> Any:
+    return checker.node(component_of(model).trait("default_loss", "default"), unshared(model).at, "loss")  # type: ignore[attr-defined]
+
+
+def metric_name(node: dict[str, Any]) -> str:
+    return unshared(node).get("name") or component_of(node).variant
+
+
+def directions(blueprint: Blueprint) -> dict[str, bool]:
+    """Whether higher is better, for each name that a job reports."""
+    found = {"loss": False}
+    found |= {metric_name(node): component_of(node).trait("higher_is_better") for node in blueprint["metrics"] if node}
+    if blueprint["evaluator"]:
+        found |= component_of(blueprint["evaluator"]).trait("higher_is_better", {})
+    return found
+
+
+def monitored(blueprint: Blueprint, key: str) -> str:
+    """The metric that early stopping or a scheduler follows."""
+    return unshared(blueprint[key]).get("monitor") or blueprint["select"]
+
+
+def check_rules(blueprint: Blueprint, root: Map, checker: Checker) -> None:
+    def at(key: str) -> Location:
+        return root.where.get(key, root.at)
+
+    names = ["loss"]
+    for node in filter(None, blueprint["metrics"]):
+        name = metric_name(node)
+        if name in names or "/" in name:
+            checker.note(at("metrics"), f"The metric name '{name}' is taken or has a slash. Give it another `name`.")
+        if not isinstance(component_of(node).trait("higher_is_better"), bool):
+            checker.note(at("metrics"), f"Register the metric '{name}' with higher_is_better=True or False.")
+        names.append(name)
+    watched = {
+        key: unshared(blueprint[key]).get("monitor") for key in ("early_stopping", "scheduler") if blueprint[key]
+    }
+    choices = [f"val/{name}" for name in directions(blueprint)]
+    for key, name in {"select": blueprint["select"], **watched}.items():
+        if name is None or name in choices or None in blueprint["metrics"]:
+            continue
+        if "/" in name and not name.startswith("val/"):
+            message = f"'{name}' may not decide anything: only validation rows do. {suggest(name, choices)}"
+        else:
+            message = f"'{name}' is not among this config's metrics. {suggest(name, choices)} Or add it to `metrics`."
+        checker.note(at(key), message)
+    if not blueprint["optimizer"]:
+        checker.note(at("optimizer"), "The list of optimizers is empty.")
+    if blueprint["trainer"] and (blueprint["clip_norm"] or blueprint["accumulate"] != 1):
+        checker.note(at("trainer"), "A trainer replaces the step, so it has to clip and accumulate gradients itself.")

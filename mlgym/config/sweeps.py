@@ -1,0 +1,118 @@
+"""Expands a graph's axes into points: the whole grid, or a seeded sample of it."""
+
+import math
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mlgym.config.axes import MAX_JOBS, Axis
+from mlgym.config.graph import Graph, Ref, children
+from mlgym.config.problems import Location, refuse
+from mlgym.config.tree import Map
+
+# The position of a listed value, or the share of a continuous range, by the axis's key.
+Choices = dict[object, float]
+
+
+@dataclass
+class Reading:
+    """Writes out parts of the graph under one set of choices, and notes which choices they depend on."""
+
+    graph: Graph
+    choices: Choices
+    params: dict[str, Any] = field(default_factory=dict)
+
+    def value(self, value: Any, at: Location) -> tuple[Any, Location]:
+        if id(value) not in self.graph.varying:
+            return value, at
+        if isinstance(value, Axis):
+            choice = self.choices[value.key]
+            if value.continuous:
+                drawn = self.params[value.name] = value.continuous.at(choice)
+                return drawn, at
+            self.params[value.name] = value.labels[int(choice)]
+            return self.value(value.values[int(choice)], value.places[int(choice)])
+        if isinstance(value, Ref):
+            return replace(value, target=self.value(value.target, at)[0]), at
+        return type(value)(value.at, [(key, *self.value(item, where)) for key, item, where in value.entries()]), at
+
+
+def reached(graph: Graph, value: Any, choose: Callable[[Axis], float | None]) -> Iterator[tuple[object, float]]:
+    """The choices made on the way through a part of the graph. A sweep inside a value that is not chosen has none."""
+    if isinstance(value, Axis):
+        choice = choose(value)
+        if choice is not None:
+            yield value.key, choice
+            if not value.continuous:
+                yield from reached(graph, value.values[int(choice)], choose)
+    else:
+        for child in children(value):
+            if id(child) in graph.varying:
+                yield from reached(graph, child, choose)
+
+
+def grid(graph: Graph, root: Map, only: set[object] | None = None) -> Iterator[Choices]:
+    """Every combination, of all axes or `only` of some, in the order written and with the last axis fastest."""
+    trail: list[list[int]] = []  # an odometer: the position and the size of each axis met
+    while True:
+        choices: Choices = {}
+
+        def choose(axis: Axis, choices: Choices = choices) -> float | None:
+            if only is not None and axis.key not in only:
+                return None
+            if axis.key not in choices:
+                if len(choices) == len(trail):
+                    trail.append([0, len(axis.values)])
+                choices[axis.key] = trail[len(choices)][0]
+            return choices[axis.key]
+
+        list(reached(graph, root, choose))
+        yield choices
+        while trail and trail[-1][0] + 1 == trail[-1][1]:
+            trail.pop()
+        if not trail:
+            return
+        trail[-1][0] += 1
+
+
+def sample(graph: Graph, root: Map, fixed: Choices, trials: int, seed: int) -> Iterator[Choices]:
+    """Up to `trials` different points. Asking for more gives the same ones first, so their jobs are reused."""
+    generator = random.Random(seed)
+    seen: set[object] = set()
+    misses = 0
+    while len(seen) < trials and misses < 100 + 20 * len(seen):  # a small grid runs out of new points
+        choices = dict(fixed)
+
+        def choose(axis: Axis, choices: Choices = choices) -> float:
+            if axis.key not in choices:
+                choices[axis.key] = generator.random() if axis.continuous else generator.randrange(len(axis.values))
+            return choices[axis.key]
+
+        point = tuple(reached(graph, root, choose))
+        misses = misses + 1 if point in seen else 0
+        if not misses:
+            seen.add(point)
+            yield choices
+
+
+def grid_size(graph: Graph, value: Any, only: set[object] | None = None, met: set[object] | None = None) -> int:
+    """The number of combinations, without listing them. It may fall short where branches share an axis."""
+    met = set() if met is None else met
+    inner = [child for child in children(value) if id(child) in graph.varying]
+    if not isinstance(value, Axis):
+        return math.prod(grid_size(graph, child, only, met) for child in inner)
+    if value.key in met or (only is not None and value.key not in only):
+        return 1
+    met.add(value.key)
+    return len(value.values) - len(inner) + sum(grid_size(graph, child, only, met) for child in inner)
+
+
+def check_size(jobs: int, at: Location) -> None:
+    if jobs > MAX_JOBS:
+        count = f"{jobs:,}" if jobs < 10**15 else "far too many"
+        raise refuse(
+            at,
+            f"This sweep has {count} jobs, and the limit is {MAX_JOBS:,}. "
+            "Sweep fewer values, or sample them with `search: {use: random, trials: 100}`.",
+        )

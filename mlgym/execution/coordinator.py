@@ -1,0 +1,152 @@
+"""Takes a plan through its stages on a gym, and answers every fault on the way."""
+
+import sys
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+
+from datastack import ArrayDataset
+from mlgym.config.blueprint import component_of
+from mlgym.errors import MLgymError
+from mlgym.execution.gym import Gym, Order
+from mlgym.execution.journal import Journal
+from mlgym.execution.shipping import Environment, ShippedData, pack_components
+from mlgym.planning.packing import Packer, Stack
+from mlgym.planning.plan import Plan
+from mlgym.planning.stages import stages
+from mlgym.runs.events import Event
+from mlgym.runs.state import Job, position
+from mlgym.training.task import Position, Task
+
+MAX_DEATHS = 3  # of one stack's worker, with no checkpoint in between
+
+_PLANNED = ("id", "config", "seed", "fold", "role", "outer", "epochs")
+
+
+class Coordinator:
+    def __init__(self, plan: Plan, packer: Packer, gym: Gym, journal: Journal, stop_asked: Callable[[], bool]) -> None:
+        self.plan, self.packer, self.gym, self.journal, self.state = plan, packer, gym, journal, journal.state
+        self.stop_asked = lambda: stop_asked() or self.fatal is not None
+        self.fatal: str | None = None
+        self.orders: deque[Order] = deque()
+        self.stacks: dict[int, Stack] = {}
+        self.deaths: dict[int, int] = {}
+        study, code = plan.study, plan.code
+        self.environment = Environment(
+            study.base, study.plugins, code.hashes, sys.path, pack_components(code.components)
+        )
+
+    def run(self, keep_stacks: bool) -> bool:
+        """False when it was interrupted."""
+        for jobs in stages(self.plan, self.state, self.journal.record):
+            self.announce(jobs)
+            due = [self.state.jobs[job.id] for job in jobs if not self.state.jobs[job.id].result]
+            stacks, failed = self.packer.pack(due, self.state, keep_stacks)
+            for error, own in failed.items():
+                self._fail(None, own, error)
+            if not self.train(stacks):
+                return False
+        self.journal.tidy(self._is_spent)
+        return True
+
+    def announce(self, jobs: list[Job]) -> None:
+        if jobs:
+            self.journal.record({"type": "jobs", "jobs": [{key: vars(job)[key] for key in _PLANNED} for job in jobs]})
+
+    def train(self, stacks: list[Stack]) -> bool:
+        self.orders.extend(self._orders(stacks))
+        if self.orders:
+            self.gym.train(self.environment, self.orders, self._report, self.stop_asked)
+        if self.fatal:
+            raise MLgymError(self.fatal)
+        return all(job.result or job.error for stack in stacks for job in stack.jobs)
+
+    def _orders(self, stacks: list[Stack]) -> list[Order]:
+        """A warm start is exact only with the same stacks, so they are all logged before any trains."""
+        numbered = dict(enumerate(stacks, len(self.state.stacks)))
+        self.stacks |= numbered
+        events = [
+            {
+                "type": "stack",
+                "stack": number,
+                "until": stack.jobs[0].epochs,
+                **vars(stack),
+                "jobs": [job.id for job in stack.jobs],
+            }
+            for number, stack in numbered.items()
+        ]
+        self.journal.record(*events)
+        return [self._order(number) for number in numbered]
+
+    def _order(self, number: int) -> Order:
+        stack, study = self.stacks[number], self.plan.study
+        keys: dict[Position, dict[str, str]] = {}
+        for job in stack.jobs:
+            for saved in job.checkpoints:
+                keys.setdefault(position(saved), {})[job.id] = saved["key"]
+        task = Task(
+            stack=number,
+            jobs=[self.plan.spec(job) for job in stack.jobs],
+            until=stack.jobs[0].epochs,
+            stackable=stack.stackable,
+            threads=stack.threads,
+            base=study.base,
+            storage=self.journal.storage,
+            checkpoints={at: own for at, own in keys.items() if len(own) == len(stack.jobs)},
+            checkpoint_seconds=study.checkpoint_seconds,
+        )
+        source = self.plan.source(stack.jobs[0])
+        rows = source.data.rows
+        resident = source.data if isinstance(rows, ArrayDataset) and rows.in_memory and rows.x.dtype != object else None
+        return Order(task, ShippedData(source.description["fingerprint"], source.node, self.plan.storage, resident))
+
+    def _report(self, event: Event) -> None:
+        if event["type"] == "paused":
+            self.orders.appendleft(self._order(event["stack"]))  # taken up again, unless the whole run is stopping
+        elif event["type"] == "error":
+            self._recover(event["stack"], event["cause"], event["error"])
+        else:
+            self.journal.record(event)
+            if event["type"] == "checkpoint":
+                self.deaths.pop(event["stack"], None)
+
+    def _recover(self, number: int, cause: str, error: str) -> None:
+        if cause == "fatal":
+            self.fatal = self.fatal or error
+        if self.stop_asked():
+            return
+        stack = self.stacks[number]
+        deaths = self.deaths[number] = self.deaths.get(number, 0) + (cause == "died")
+        if cause == "died" and deaths < MAX_DEATHS:
+            self._note(f"{error} Stack {number} goes on in a new one.")
+            self.orders.appendleft(self._order(number))
+        elif len(stack.jobs) > 1:
+            # Halve until the jobs at fault stand alone, or until they fit in memory.
+            self._note(f"Stack {number} is split in two after this: {error.splitlines()[-1]}")
+            middle, reason = len(stack.jobs) // 2, "its stack failed"
+            halves = [stack.jobs[:middle], stack.jobs[middle:]]
+            self._retry(
+                [replace(stack, jobs=jobs, reason=reason if len(jobs) == 1 else None) for jobs in halves], deaths
+            )
+        elif stack.stackable and self.packer.capacity.device == "cuda":
+            self._retry([replace(stack, stackable=False, reason="it failed in a CUDA graph")], deaths)
+        else:
+            self._fail(number, stack.jobs, f"Out of memory.\n{error}" if cause == "memory" else error)
+
+    def _retry(self, stacks: list[Stack], deaths: int) -> None:
+        for order in reversed(self._orders(stacks)):
+            self.deaths[order.task.stack] = deaths
+            self.orders.appendleft(order)
+
+    def _fail(self, stack: int | None, jobs: list[Job], error: str) -> None:
+        self.journal.record({"type": "failed", "stack": stack, "jobs": [job.id for job in jobs], "error": error})
+
+    def _note(self, text: str) -> None:
+        self.journal.record({"type": "note", "text": text})
+
+    def _is_spent(self, job: Job) -> bool:
+        if job.id not in self.state.jobs or not job.result:
+            return False
+        return not component_of(self.plan.configs[job.config].blueprint["checkpointing"]).trait(
+            "keeps_last_state", True
+        )

@@ -1,0 +1,59 @@
+"""The coordinator's pen: it logs each event, keeps the run's state current, and deletes checkpoints that are spent."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from datastack import StorageConnector
+from mlgym.runs.events import Event, EventLog
+from mlgym.runs.folder import checkpoint_keys, run_storage
+from mlgym.runs.state import Job, RunState
+
+_CHANGES_FILES = ("start", "checkpoint", "keep", "done")
+
+
+class Journal:
+    def __init__(self, folder: Path, log: EventLog, state: RunState) -> None:
+        self.folder, self.log, self.state = folder, log, state
+        self.listeners: list[Callable[[Event], None]] = []
+        self._uses = checkpoint_keys(state.all_jobs.values())
+        self._storage: StorageConnector | None = None
+
+    @property
+    def storage(self) -> StorageConnector:
+        self._storage = self._storage or run_storage(self.folder.resolve(), self.state)
+        return self._storage
+
+    def record(self, *events: Event) -> None:
+        for event in self.log.append(*events):
+            named = (
+                {*event["jobs"], *(job for job, _ in event.get("released", ()))}
+                if event["type"] in _CHANGES_FILES
+                else ()
+            )
+            jobs = [self.state.all_jobs[job] for job in named]
+            before = checkpoint_keys(jobs)
+            self.state.apply(event)
+            if jobs:
+                self._uses.update(checkpoint_keys(jobs))
+                self._uses.subtract(before)
+                self._delete([key for key in before if not self._uses[key]])
+            for listener in self.listeners:
+                listener(event)
+
+    def tidy(self, spent: Callable[[Job], bool]) -> None:
+        """With no task running: delete the last states of `spent` jobs, and any file whose event was never logged."""
+        needed = set(checkpoint_keys(job for job in self.state.all_jobs.values() if not spent(job)))
+        needed |= {key for job in self.state.all_jobs.values() for key in job.kept.values()}
+        self._delete([key for key in self.storage.list("checkpoints/") if key not in needed and is_ours(key)])
+
+    def _delete(self, keys: list[str]) -> None:
+        if keys:
+            self.log.sync()  # the event that replaces a file must be on disk before the file goes
+        for key in keys:
+            self.storage.delete(key)
+
+
+def is_ours(key: str) -> bool:
+    """The folder may have been in use for something else, with checkpoints of its own."""
+    return re.fullmatch(r"checkpoints/[0-9a-f]{16}\.safetensors", key) is not None

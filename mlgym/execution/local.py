@@ -1,0 +1,132 @@
+"""The gym on one machine: a worker process for each core or GPU."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing import Pipe
+from multiprocessing.connection import wait
+from typing import TYPE_CHECKING
+
+from mlgym.execution.capacity import Capacity, local_capacity
+from mlgym.execution.gym import ENDINGS, Order
+from mlgym.execution.worker import STOP
+from mlgym.runs.events import Event
+
+if TYPE_CHECKING:
+    from mlgym.execution.shipping import Environment
+
+GRACE_SECONDS = 20  # for a checkpoint, once asked to stop
+
+_WORKER_DEFAULTS = {
+    # Keep freed tensors in the heap. Handing them back to the system costs a page fault for each page of each step.
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 29),
+    "MALLOC_TOP_PAD_": str(1 << 26),
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.connection, theirs = Pipe()
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "mlgym.execution.worker", str(theirs.fileno())],
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=2,  # stdout is for results
+            env=_WORKER_DEFAULTS | dict(os.environ),
+            start_new_session=True,  # Ctrl-C reaches the coordinator alone, and one signal ends a worker's children
+        )
+        theirs.close()
+        self.greeted = False
+        self.holds: str | None = None
+        self.stack: int | None = None
+
+    def send(self, message: bytes) -> None:
+        with suppress(OSError):  # its death shows when its connection is read
+            self.connection.send_bytes(message)
+
+    def give(self, order: Order, environment: "Environment", device: str) -> None:
+        if not self.greeted:
+            self.send(pickle.dumps((environment, device)))
+        if self.holds == order.data.fingerprint:
+            order = replace(order, data=replace(order.data, data=None))
+        self.greeted, self.holds, self.stack = True, order.data.fingerprint, order.task.stack
+        self.send(pickle.dumps(order, protocol=5))
+
+    def receive(self) -> Event:
+        try:
+            # A child of the user's code may hold the connection open after the worker has died.
+            if self.connection.poll():
+                return self.connection.recv()
+        except (EOFError, OSError):
+            pass
+        status = self.end()
+        how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+        hint = ", which the system also does when memory runs out" if status == -signal.SIGKILL else ""
+        return {"type": "error", "stack": self.stack, "cause": "died", "error": f"The worker {how}{hint}."}
+
+    def end(self) -> int:
+        if not self.connection.closed:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.connection.close()
+        return self.process.wait()
+
+
+class LocalGym:
+    def __init__(self, device: str | None, workers: int | None, warm: bool) -> None:
+        self.device, self.count = device, workers
+        self.workers = {0: _Worker()} if warm else {}  # it imports torch while the run is being planned
+
+    def capacity(self) -> Capacity:
+        return local_capacity(self.device, self.count)
+
+    def train(
+        self,
+        environment: "Environment",
+        orders: deque[Order],
+        report: Callable[[Event], None],
+        stop_asked: Callable[[], bool],
+    ) -> None:
+        devices, deadline = self.capacity().devices, None
+        while True:
+            if deadline is None and stop_asked():
+                deadline = time.monotonic() + GRACE_SECONDS
+                for worker in self.workers.values():
+                    worker.send(STOP)
+            if deadline is None:
+                self._hand_out(orders, environment, devices)
+            busy = {slot: worker for slot, worker in self.workers.items() if worker.stack is not None}
+            if not busy or (deadline and time.monotonic() > deadline):
+                return
+            ready = wait([worker.connection for worker in busy.values()], timeout=0.1)
+            for slot, worker in busy.items():
+                if worker.connection in ready or worker.process.poll() is not None:
+                    event = worker.receive()
+                    if event["type"] in ENDINGS:
+                        worker.stack = None
+                    # After an error, a GPU's context may be unusable.
+                    if event["type"] == "error" and (event["cause"] != "raised" or devices[slot] != "cpu"):
+                        self.workers.pop(slot).end()
+                    report(event)
+
+    def _hand_out(self, orders: deque[Order], environment: "Environment", devices: list[str]) -> None:
+        free = [slot for slot in range(len(devices)) if slot not in self.workers or self.workers[slot].stack is None]
+        free = sorted(free, key=lambda slot: slot not in self.workers)[: len(orders)]
+        for slot in free:  # all start before the first is waited for
+            self.workers[slot] = self.workers.get(slot) or _Worker()
+        for slot in free:
+            self.workers[slot].give(orders.popleft(), environment, devices[slot])
+
+    def close(self) -> None:
+        for worker in self.workers.values():
+            worker.end()

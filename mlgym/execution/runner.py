@@ -1,0 +1,104 @@
+"""Runs tasks in this process, and turns whatever ends one into an event."""
+
+import gc
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+
+from datastack import StorageError
+from mlgym.config.blueprint import BuildError
+from mlgym.config.plugins import describe_failure
+from mlgym.data.source import Data
+from mlgym.errors import InputError, MLgymError
+from mlgym.execution.capacity import Capacity, local_capacity
+from mlgym.execution.gym import Order
+from mlgym.execution.shipping import Environment
+from mlgym.runs.events import Event
+from mlgym.training.feed import Feed, float_type
+from mlgym.training.loop import Loop, Paused
+from mlgym.training.randomness import own_random_state
+
+
+class Runner:
+    """It holds one dataset at a time, however many tasks use it."""
+
+    def __init__(self, device: str) -> None:
+        self.device = torch.device(device)
+        self.held: tuple[str, Data] | None = None
+        self.feed: Feed | None = None
+        if self.device.type == "cuda":
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            torch.cuda.set_device(self.device)
+            torch.use_deterministic_algorithms(True, warn_only=True)
+            torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+            torch.backends.cudnn.allow_tf32 = False  # float32 means float32
+
+    def run(self, order: Order, emit: Callable[[Event], None], stop_asked: Callable[[], bool]) -> None:
+        ending = None
+        try:
+            with _cpu_settings(order.task.threads):
+                Loop(order.task, self._feed(order), emit, stop_asked).run()
+        except Paused:
+            ending = {"type": "paused"}
+        except (Exception, SystemExit) as error:
+            cause = (error.__cause__ or error) if isinstance(error, BuildError) else error
+            ending = {"type": "error", **_diagnosis(cause)}
+        if ending:
+            gc.collect()  # the next task may need the memory
+            emit(ending | {"stack": order.task.stack})
+
+    def _feed(self, order: Order) -> Feed:
+        if not self.held or self.held[0] != order.data.fingerprint:
+            self.held = self.feed = None
+            self.held = order.data.fingerprint, order.data.open(order.task.base)
+        dtype = float_type(order.task.jobs[0].blueprint["precision"])
+        if not self.feed or self.feed.dtype != dtype:
+            self.feed = Feed(self.held[1], self.device, dtype)
+        return self.feed
+
+
+def _diagnosis(error: BaseException) -> dict[str, str]:
+    if isinstance(error, StorageError) or (isinstance(error, MLgymError) and not isinstance(error, InputError)):
+        return {"cause": "fatal", "error": str(error)}  # no job is at fault, and none would fare better
+    out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+    return {"cause": "memory" if out_of_memory else "raised", "error": describe_failure(error)}
+
+
+@contextmanager
+def _cpu_settings(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # numbers below 1e-38 are many times slower, and weight decay breeds them
+    try:
+        with own_random_state():
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+
+
+class InlineGym:
+    """Trains in the caller's process, where a debugger can follow."""
+
+    def __init__(self, device: str | None) -> None:
+        self.device = device
+
+    def capacity(self) -> Capacity:
+        return local_capacity(self.device, 1)
+
+    def train(
+        self,
+        environment: Environment,
+        orders: deque[Order],
+        report: Callable[[Event], None],
+        stop_asked: Callable[[], bool],
+    ) -> None:
+        runner = Runner(self.capacity().devices[0])
+        while orders and not stop_asked():
+            runner.run(orders.popleft(), report, stop_asked)
+
+    def close(self) -> None:
+        """It holds nothing between stages."""

@@ -1,0 +1,58 @@
+"""A worker process: `python -m mlgym.execution.worker FD`. It takes its orders from that connection."""
+
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+STOP = b"stop"
+
+
+def listen(connection: Connection, inbox: "queue.SimpleQueue[bytes]", stop: threading.Event) -> None:
+    with suppress(EOFError, OSError):
+        while True:
+            message = connection.recv_bytes()
+            stop.set() if message == STOP else inbox.put(message)
+            del message  # it may hold the dataset
+    # The coordinator is gone, however it went. Go too, with whatever the user's code has started.
+    os.killpg(0, signal.SIGKILL)
+
+
+def main() -> None:
+    connection = Connection(int(sys.argv[1]))
+    os.set_inheritable(connection.fileno(), False)
+    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())  # a cluster signals every process of a job
+    threading.Thread(target=listen, args=(connection, inbox, stop), daemon=True).start()
+
+    import gc
+
+    from mlgym.config.registry import load_installed
+    from mlgym.execution.runner import Runner
+
+    load_installed()
+    gc.freeze()  # the collector need not go through torch's objects again and again
+
+    def emit(event: dict) -> None:
+        with suppress(OSError):  # `listen` is about to end this process
+            connection.send(event)
+
+    environment, device = pickle.loads(inbox.get())
+    try:
+        environment.install()
+        runner = Runner(device)
+    except Exception as error:
+        emit({"type": "error", "stack": None, "cause": "fatal", "error": f"A worker could not start: {error}"})
+        threading.Event().wait()
+    while True:
+        runner.run(pickle.loads(inbox.get()), emit, stop.is_set)
+        stop.clear()
+
+
+if __name__ == "__main__":
+    main()

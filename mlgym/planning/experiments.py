@@ -1,0 +1,72 @@
+"""Loads each experiment's data, and divides it into folds."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import datastack
+from mlgym.config.blueprint import Blueprint, Builder, BuildError, unshared
+from mlgym.data.inputs import describe, spec_from
+from mlgym.data.source import Data, DataSpec
+from mlgym.errors import InputError
+from mlgym.planning.folds import Fold
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Loaded data, and the node from which a worker can load it again."""
+
+    node: dict[str, Any]
+    data: Data
+    description: dict[str, Any]
+    spec: DataSpec
+
+
+def load_source(blueprint: Blueprint, builder: Builder) -> Source:
+    data = builder.root(blueprint, "data")
+    try:
+        description = describe(data)
+    except Exception as error:
+        raise BuildError(unshared(blueprint["data"])) from error
+    return Source(blueprint["data"], data, description, spec_from(description))
+
+
+def make_folds(blueprint: Blueprint, source: Source, builder: Builder) -> list[Fold]:
+    validator = builder.build(blueprint["validation"])
+    try:
+        folds = [_checked(fold, source.data) for fold in validator(source.data)]
+        if not any(fold.role == "trial" for fold in folds):
+            raise InputError("The validator gave no trial fold to train on.")
+    except Exception as error:
+        raise BuildError(unshared(blueprint["validation"])) from error
+    return folds
+
+
+def _checked(fold: Fold, data: Data) -> Fold:
+    """Whoever wrote the validator, no row that is scored has been trained or selected on."""
+    if not isinstance(fold, Fold):
+        raise InputError(f"A validator returns a list of mlgym.Fold, not of {type(fold).__name__}.")
+    splits = {name: np.asarray(rows) for name, rows in fold.splits.items()}
+    if len(splits) != len(fold.scored) + 2 or any("/" in name for name in splits):
+        raise InputError("A scored split cannot be named train or val, or have a slash in its name.")
+    users = {name: np.zeros(len(data.rows), dtype=bool) for name in ("train", "val")}
+    for name, rows in splits.items():
+        if not rows.size:
+            raise InputError(f"The split '{name}' has no rows.")
+        if rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= len(data.rows):
+            raise InputError(f"The split '{name}' must be a list of row positions below {len(data.rows):,}.")
+        for other, used in users.items():
+            if shared := int(used[rows].sum()):
+                raise InputError(f"{shared:,} rows are in both '{other}' and '{name}', which would flatter the scores.")
+        if name in users:
+            users[name][rows] = True
+    for name, rows in data.unseen.items():
+        if any(used[rows].any() for used in users.values()):
+            raise InputError(f"The rows of '{name}' may only be scored, but are in train or val.")
+    splits = {name: rows.astype(np.int64, copy=False) for name, rows in splits.items()}
+    return replace(fold, train=splits.pop("train"), val=splits.pop("val"), scored=splits)
+
+
+def folds_fingerprint(folds: list[Fold]) -> str:
+    return datastack.fingerprint(*(part for fold in folds for part in (f"{fold.role} {fold.outer}", fold.splits)))

@@ -1,0 +1,74 @@
+"""When two jobs are the same job, and when they may share a stack."""
+
+from typing import Any
+
+from mlgym.config.blueprint import Blueprint, component_of, digest, unshared
+
+# Each member has its own, so these never keep jobs apart.
+_HELD_PER_MEMBER = {"epochs", "clip_norm", "early_stopping", "checkpointing", "select"}
+
+
+def job_id(config: str, fold: int, seed: int) -> str:
+    return digest([config, fold, seed])
+
+
+def depends_on_epochs(blueprint: Blueprint) -> bool:
+    """Whether a schedule is stretched over the number of epochs, so that training for longer starts differently."""
+    if not (node := blueprint["scheduler"]):
+        return False
+    component = component_of(node)
+    return "total_steps" in component.signature.injected and not unshared(node).get(component.trait("length_setting"))
+
+
+class Digests:
+    """The points of a sweep share most entries of their blueprints, so each entry is digested once."""
+
+    def __init__(self) -> None:
+        self._whole: dict[int, tuple[Any, str]] = {}
+        self._shapes: dict[tuple[str, str], str] = {}
+
+    def of(self, entry: Any) -> str:
+        if id(entry) not in self._whole:
+            self._whole[id(entry)] = entry, digest(entry)
+        return self._whole[id(entry)][1]
+
+    def config_id(self, blueprint: Blueprint, experiment: str, code: str, with_epochs: bool) -> str:
+        # What is not set has no part in it, so a setting that a later release adds changes no identity.
+        entries = {key: self.of(entry) for key, entry in blueprint.items() if entry and key != "epochs"}
+        return digest(
+            [entries, experiment, code, (with_epochs or depends_on_epochs(blueprint)) and blueprint["epochs"]]
+        )
+
+    def stack_key(self, blueprint: Blueprint) -> tuple[str, ...]:
+        """Equal for configs that differ only in what a stack holds for each member."""
+        return tuple(self._shape(key, entry) for key, entry in blueprint.items() if key not in _HELD_PER_MEMBER)
+
+    def _shape(self, key: str, entry: Any) -> str:
+        known = key, self.of(entry)
+        if known not in self._shapes:
+            if key in ("optimizer", "scheduler"):
+                entry = _without_numbers(entry)
+            elif key in ("model", "loss"):
+                entry = _without_per_member(entry)
+            self._shapes[known] = digest(entry)
+        return self._shapes[known]
+
+
+def _without_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_numbers(item) for item in value]
+    return 0 if type(value) in (int, float) else value
+
+
+def _without_per_member(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_per_member(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    settings = component_of(value).signature.settings if "use" in value else {}
+    return {
+        key: _without_numbers(item) if key in settings and settings[key].per_member else _without_per_member(item)
+        for key, item in value.items()
+    }

@@ -1,0 +1,174 @@
+"""From a study to its jobs, with every mistake that can be found before training."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from datastack import DatastackError, StorageConnector
+from mlgym.config.blueprint import Blueprint, Builder, BuildError, component_of, digest, nodes_in
+from mlgym.config.plugins import describe_failure
+from mlgym.config.problems import NOWHERE, ConfigError, Problem
+from mlgym.config.study import Point, Study
+from mlgym.errors import InputError, suggest
+from mlgym.planning.code import Code, find_code, is_users_component
+from mlgym.planning.experiments import Source, folds_fingerprint, load_source, make_folds
+from mlgym.planning.fitting import fit
+from mlgym.planning.folds import Fold
+from mlgym.planning.identity import Digests, job_id
+from mlgym.planning.searches import Search
+from mlgym.runs.state import Config, Experiment, Job, RunState
+from mlgym.training.feed import Feed, float_type
+from mlgym.training.network import Fitted
+from mlgym.training.task import JobSpec
+
+
+class UserFailure(Exception):
+    """The user's own component raised. That fails its jobs and no others."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    source: Source
+    folds: list[Fold]
+
+
+class Plan:
+    def __init__(self, study: Study, storage: StorageConnector, past: RunState) -> None:
+        self.study, self.storage = study, storage
+        self.code: Code = find_code(study)
+        self.search: Search = Builder(study.base).build(study.search)
+        self.digests = Digests()
+        self.problems: list[Problem] = []
+        self.experiments: dict[str, Experiment] = {}
+        self.prepared: dict[str, Prepared | UserFailure] = {}
+        self.configs: dict[str, Config] = {}
+        self._sources: dict[str, Source] = {}
+        self._fitted: dict[tuple[Any, ...], Fitted | UserFailure] = {}
+        self._feeds: dict[tuple[Source, str], Feed] = {}
+        self._add_configs(past)
+        self.raise_problems()
+
+    def _add_configs(self, past: RunState) -> None:
+        furthest: dict[str, int] = defaultdict(int)
+        for job in past.all_jobs.values():
+            furthest[job.config] = max(furthest[job.config], len(job.history))
+        epochs_swept = len({point.blueprint["epochs"] for point in self.study.points}) > 1
+        experiments: dict[tuple[str, str], str] = {}
+        for point in self.study.points:
+            blueprint = point.blueprint
+            key = self.digests.of(blueprint["data"]), self.digests.of(blueprint["validation"])
+            if key not in experiments:
+                experiments[key] = self._add_experiment(point)
+            config = self.digests.config_id(blueprint, experiments[key], self.code.digest, epochs_swept)
+            if furthest[config] > blueprint["epochs"]:  # what is stored may come from an epoch that is now too late
+                config = self.digests.config_id(blueprint, experiments[key], self.code.digest, with_epochs=True)
+            self.configs[config] = Config(config, experiments[key], point.algorithm, point.params, blueprint)
+
+    def _add_experiment(self, point: Point) -> str:
+        blueprint, description = point.blueprint, {}
+        folds: list[dict[str, Any]] = [{"role": "trial", "outer": None, "sizes": {}}]  # for the jobs to fail in
+        prepared: Prepared | UserFailure = UserFailure()
+        try:
+            with self.blaming(blueprint, "data"):
+                key = self.digests.of(blueprint["data"])
+                if key not in self._sources:
+                    self._sources[key] = load_source(blueprint, Builder(self.study.base, storage=self.storage))
+                source = self._sources[key]
+                prepared = Prepared(source, make_folds(blueprint, source, self.builder(source)))
+                description = source.description | {"folds_fingerprint": folds_fingerprint(prepared.folds)}
+                sizes = [{name: len(rows) for name, rows in fold.splits.items()} for fold in prepared.folds]
+                folds = [
+                    {"role": f.role, "outer": f.outer, "sizes": s} for f, s in zip(prepared.folds, sizes, strict=True)
+                ]
+                splits = {name for own in sizes for name in own}
+                for name in set(blueprint["track"]) - splits:
+                    self.note("track", f"There is no split '{name}' to track. {suggest(name, splits)}")
+        except UserFailure as failure:
+            prepared = failure
+        contents = [description.get(name) for name in ("fingerprint", "folds_fingerprint")]
+        experiment = digest([blueprint["data"], blueprint["validation"], contents])
+        validator = component_of(blueprint["validation"]).variant
+        self.experiments[experiment] = Experiment(experiment, point.experiment_params, validator, description, folds)
+        self.prepared[experiment] = prepared
+        return experiment
+
+    def keep_identities(self, past: RunState) -> None:
+        """For a warm start: the jobs stay the ones in the run folder, even if told to go on after a change."""
+        old_ids = {
+            new.experiment: old.experiment
+            for new, old in zip(self.configs.values(), past.configs.values(), strict=True)
+        }
+        self.configs = {
+            old.id: replace(new, id=old.id, experiment=old.experiment)
+            for new, old in zip(self.configs.values(), past.configs.values(), strict=True)
+        }
+        self.experiments = {old_ids[new]: replace(own, id=old_ids[new]) for new, own in self.experiments.items()}
+        self.prepared = {old_ids[new]: own for new, own in self.prepared.items()}
+
+    def jobs(self, config: str, fold: int, epochs: int | None = None) -> list[Job]:
+        """One for each seed."""
+        blueprint, about = self.configs[config].blueprint, self.experiments[self.configs[config].experiment].folds[fold]
+        # A refit that is not scored is only there to be used, and one model is enough.
+        seeds = self.study.seeds[:1] if about["role"] == "refit" and len(about["sizes"]) == 2 else self.study.seeds
+        epochs = min(epochs or blueprint["epochs"], blueprint["epochs"])
+        return [
+            Job(job_id(config, fold, seed), config, seed, fold, about["role"], about["outer"], epochs) for seed in seeds
+        ]
+
+    def source(self, job: Job) -> Source:
+        prepared = self.prepared[self.configs[job.config].experiment]
+        if isinstance(prepared, UserFailure):
+            raise UserFailure(*prepared.args)
+        return prepared.source
+
+    def spec(self, job: Job) -> JobSpec:
+        config, source = self.configs[job.config], self.source(job)
+        blueprint, fold = config.blueprint, self.prepared[config.experiment].folds[job.fold]  # type: ignore[union-attr]
+        key = (fold, blueprint["precision"], *(self.digests.of(blueprint[name]) for name in ("preprocess", "collator")))
+        if key not in self._fitted:
+            self._fitted[key] = UserFailure()
+            try:
+                with self.blaming(blueprint, "collator", "data"):
+                    self._fitted[key] = fit(blueprint, self.feed(job), source.spec, fold.train, self.builder(source))
+            except UserFailure as failure:
+                self._fitted[key] = failure
+        if isinstance(fitted := self._fitted[key], UserFailure):
+            raise UserFailure(*fitted.args)
+        return JobSpec(job.id, blueprint, job.seed, source.spec, fold, fitted)
+
+    def feed(self, job: Job) -> Feed:
+        key = self.source(job), self.configs[job.config].blueprint["precision"]
+        if key not in self._feeds:
+            self._feeds[key] = Feed(key[0].data, torch.device("cpu"), float_type(key[1]))
+        return self._feeds[key]
+
+    def builder(self, source: Source) -> Builder:
+        return Builder(self.study.base, {"data": source.data}, storage=self.storage, data=source.spec)
+
+    def note(self, key: str, message: str) -> None:
+        self.problems.append(Problem(self.study.where.get(key, NOWHERE), message))
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise ConfigError(self.problems)
+
+    @contextmanager
+    def blaming(self, blueprint: Blueprint, *suspects: str) -> Iterator[None]:
+        """What a built-in component refuses is a mistake in the config. What the user's own raises is a failure."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, BuildError):
+                cause, nodes = error.__cause__ or error, [error.node]
+            else:
+                cause, nodes = error, list(nodes_in([blueprint[key] for key in suspects]))
+            if any(is_users_component(component_of(node)) for node in nodes):
+                raise UserFailure(describe_failure(cause)) from None
+            expected = isinstance(cause, InputError | DatastackError | ValueError | OSError)
+            message = f"{component_of(nodes[0]).variant}: {cause if expected else describe_failure(cause)}"
+            at = getattr(nodes[0], "at", NOWHERE)
+            self.problems.append(Problem(self.study.where.get(suspects[0], at) if at == NOWHERE else at, message))

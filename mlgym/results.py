@@ -1,0 +1,156 @@
+"""A run's results in Python: frames, trained models, predictions and plots."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mlgym.errors import InputError, suggest
+from mlgym.runs.state import Job, RunState
+
+if TYPE_CHECKING:
+    import numpy as np
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+    from torch import nn
+
+    from mlgym.trained import Trained
+
+
+def load(folder: str | Path, *, trust_code: bool = False) -> "Results":
+    """Open a run folder. `trust_code` lets a model be built from the folder's copy of the user's plugin files."""
+    return Results(Path(folder), trust_code)
+
+
+class Results:
+    """Wherever a method takes `job`, an id from `jobs()`, it defaults to `best_job`."""
+
+    def __init__(self, folder: Path, trust_code: bool = False) -> None:
+        self.folder, self.trust_code = folder, trust_code
+        self.state = RunState.read(folder)
+
+    def __repr__(self) -> str:
+        from mlgym.runs.formats import closing_report
+
+        return closing_report(self.state)
+
+    def jobs(self) -> "DataFrame":
+        """A row for each job, with a column for each swept value and each score."""
+        from mlgym.runs.tables import by_job
+
+        return _frame(by_job(self.state))
+
+    def configs(self) -> "DataFrame":
+        """A row for each config, with means and deviations over its folds and seeds."""
+        from mlgym.runs.tables import by_config
+
+        return _frame(by_config(self.state))
+
+    def epochs(self) -> "DataFrame":
+        from mlgym.runs.tables import by_epoch
+
+        return _frame(by_epoch(self.state))
+
+    def summary(self) -> "DataFrame":
+        """The table for the paper: a row for each experiment and algorithm."""
+        from mlgym.runs.tables import summary
+
+        return _frame(summary(self.state))
+
+    def comparison(self, metric: str | None = None) -> "DataFrame":
+        """Paired tests between the algorithms."""
+        from mlgym.runs.comparison import comparison
+
+        return _frame(comparison(self.state, metric))
+
+    @property
+    def failed(self) -> dict[str, str]:
+        """The error of each job that failed."""
+        return {job.id: job.error for job in self.state.jobs.values() if job.error}
+
+    @property
+    def best_job(self) -> str:
+        """The job with the selected model: the winner on validation rows, or its refit after cross-validation."""
+        from mlgym.runs.selection import selected_job, winner
+
+        jobs = list(self.state.jobs.values())
+        if len(self.state.experiments) > 1:
+            raise InputError("This run has several experiments, which are never selected among. Name a job.")
+        if unfinished := sum(not (job.result or job.error or job.dropped) for job in jobs):
+            raise InputError(f"{unfinished:,} jobs are unfinished, so no model is selected yet. Resume, or name a job.")
+        if winner(self.state, jobs) is None:
+            raise InputError(f"There is no winner: no config has a finite {self.state.select} on all of its jobs.")
+        if (job := selected_job(self.state, jobs)) is None:
+            raise InputError("The selected config has no finished refit. Resume the run, or name a job.")
+        return job.id
+
+    def model(self, job: str | None = None, epoch: int | None = None) -> "nn.Sequential":
+        """The trained model behind its fitted preprocessing, as `.model` and `.preprocess`, ready for raw inputs.
+
+        `epoch` picks one that the checkpointing strategy has kept, in place of the best.
+        """
+        return self._trained(job, epoch).module()
+
+    def predict(self, inputs: Any, job: str | None = None) -> "DataFrame":
+        """Predictions for a file, a data frame or an array, with columns matched by name and classes by label."""
+        return self._trained(job, None).predict(inputs)
+
+    def predictions(self, job: str | None = None, split: str | None = None) -> "DataFrame":
+        """What was predicted for each row of a split: by default `test`, or `val` where the job has none."""
+        from mlgym.runs.frames import prediction_frame
+
+        return prediction_frame(*self._rows(job, split)[:2])
+
+    def plot_curves(self, jobs: list[str] | None = None, metrics: list[str] | None = None) -> "Figure":
+        from mlgym.runs.plots import plot_curves
+
+        return plot_curves(self.state, None if jobs is None else [self._job(job) for job in jobs], metrics)
+
+    def plot_roc(self, job: str | None = None, split: str | None = None) -> "Figure":
+        from mlgym.runs.plots import plot_roc
+
+        return plot_roc(*self._rows(job, split))
+
+    def plot_precision_recall(self, job: str | None = None, split: str | None = None) -> "Figure":
+        from mlgym.runs.plots import plot_precision_recall
+
+        return plot_precision_recall(*self._rows(job, split))
+
+    def plot_confusion(self, job: str | None = None, split: str | None = None) -> "Figure":
+        from mlgym.runs.plots import plot_confusion
+
+        return plot_confusion(*self._rows(job, split))
+
+    def _job(self, job: str | None) -> Job:
+        job = job or self.best_job
+        if job not in self.state.jobs:
+            raise InputError(f"This run has no job '{job}'. {suggest(job, self.state.jobs)}")
+        return self.state.jobs[job]
+
+    def _finished(self, job: str | None) -> Job:
+        found = self._job(job)
+        if not found.result:
+            raise InputError(f"The job {found.id} has no model: its status is '{self.state.status(found)}'.")
+        return found
+
+    def _trained(self, job: str | None, epoch: int | None) -> "Trained":
+        from mlgym.trained import Trained
+
+        return Trained(self.folder, self.state, self._finished(job), epoch, self.trust_code)
+
+    def _rows(self, job: str | None, split: str | None) -> tuple[dict[str, "np.ndarray"], dict[str, Any], str]:
+        from mlgym.runs.folder import run_storage
+        from mlgym.runs.predictions import read_predictions
+
+        found = self._finished(job)
+        splits = read_predictions(run_storage(self.folder, self.state), found)
+        split = split or ("test" if "test" in splits else "val")
+        if split not in splits:
+            raise InputError(f"The job {found.id} has no split '{split}'. {suggest(split, splits)}")
+        return splits[split], self.state.experiments[self.state.configs[found.config].experiment].data, split
+
+
+def _frame(rows: list[dict[str, Any]]) -> "DataFrame":
+    import pandas as pd
+
+    from mlgym.runs.export import flat
+
+    return pd.DataFrame([flat(row) for row in rows])

@@ -1,0 +1,19 @@
+"""Where a run's files are."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from datastack import StorageConnector, open_storage
+from mlgym.runs.state import Job, RunState
+
+
+def run_storage(folder: Path, state: RunState) -> StorageConnector:
+    """The storage of the keys that events name."""
+    launch = state.launches[-1] if state.launches else {}
+    return open_storage(f"{launch['storage'].rstrip('/')}/runs/{launch['run']}" if launch.get("storage") else folder)
+
+
+def checkpoint_keys(jobs: Iterable[Job]) -> Counter[str]:
+    """How many uses each file under `checkpoints/` has."""
+    return Counter(key for job in jobs for key in [*(saved["key"] for saved in job.checkpoints), *job.kept.values()])

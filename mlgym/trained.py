@@ -1,0 +1,97 @@
+"""A finished job's model, built again from its run folder."""
+
+from collections import OrderedDict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import nn
+
+from datastack import default_storage
+from mlgym.config.blueprint import Builder, BuildError, nodes_in
+from mlgym.config.plugins import describe_failure, file_hash, load_plugins
+from mlgym.config.problems import Location
+from mlgym.config.registry import components
+from mlgym.data.inputs import read_inputs, spec_from
+from mlgym.errors import InputError, MLgymError, suggest
+from mlgym.execution.recorded import copied_plugins, find_base
+from mlgym.planning.code import file_of
+from mlgym.runs.folder import run_storage
+from mlgym.runs.state import Job, RunState
+from mlgym.training.feed import float_type, to_device
+from mlgym.training.member import evaluation_size
+from mlgym.training.module_state import restore
+from mlgym.training.network import Fitted, build_network
+from mlgym.training.outputs import complete
+from mlgym.training.randomness import EVALUATION, KeyedDraws, own_random_state, step_keys
+from mlgym.training.tensor_files import load_members
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_NEEDED = ("model", "loss", "preprocess", "post_processors", "collator")
+
+
+class Trained:
+    def __init__(self, folder: Path, state: RunState, job: Job, epoch: int | None, trust_code: bool) -> None:
+        assert job.result
+        config, storage = state.configs[job.config], run_storage(folder, state)
+        self.job, self.blueprint, self.data = job, config.blueprint, state.experiments[config.experiment].data
+        _import_components(folder, state, [self.blueprint[key] for key in _NEEDED], trust_code)
+        saved = load_members(storage, job.result.weights, {job.id})[job.id]
+        fitted = Fitted(saved["steps"], saved["shapes"])
+        if epoch is not None:
+            if epoch not in job.kept:
+                raise InputError(f"The weights of epoch {epoch} were not kept. {suggest(epoch, job.kept)}")
+            saved = load_members(storage, job.kept[epoch], {job.id})[job.id]
+        self.builder = Builder(find_base(folder, state), storage=default_storage())
+        try:
+            with own_random_state():
+                self.network = build_network(self.blueprint, job.seed, spec_from(self.data), fitted, self.builder)
+            restore(self.network, saved)
+        except (BuildError, RuntimeError) as error:
+            raise MLgymError(f"Cannot build the model again.\n{describe_failure(error.__cause__ or error)}") from None
+        self.network.eval()
+
+    def module(self) -> nn.Sequential:
+        return nn.Sequential(OrderedDict(preprocess=self.network.predictor.preprocess, model=self.network.model)).eval()
+
+    @torch.no_grad()
+    def predict(self, inputs: Any) -> "DataFrame":
+        from mlgym.runs.frames import prediction_frame
+
+        try:
+            samples = read_inputs(inputs, self.data, self.builder.build)
+            collator = self.builder.root(self.blueprint, "collator")
+        except BuildError as error:
+            raise InputError(str(error.__cause__)) from None
+        predictor, size, parts = self.network.predictor, evaluation_size(self.blueprint), []
+        starts = range(0, len(samples), size)
+        for start, key in zip(starts, step_keys([self.job.seed], EVALUATION, 0, len(starts))[:, 0], strict=True):
+            x = samples[start : start + size]
+            x = collator([(sample, 0) for sample in x])[0] if collator else x.copy()
+            with KeyedDraws(key):
+                predictions = predictor(to_device(x, torch.device("cpu"), float_type(self.blueprint["precision"])))
+            predictions = complete(predictions, predictor.data)
+            parts.append({name: predictions[name] for name in _SHOWN if name in predictions})
+        return prediction_frame(
+            {name: torch.cat([part[name] for part in parts]).numpy() for name in parts[0]}, self.data
+        )
+
+
+_SHOWN = ("label", "value", "score", "reject", "probabilities")
+
+
+def _import_components(folder: Path, state: RunState, entries: list[Any], trust_code: bool) -> None:
+    """Components that this process has will do, unless they come from a plugin file that is no longer the same."""
+    trained_with = state.launches[-1]["code"]["files"]
+    plugins = {Path(name).name for name in state.plan["study"]["plugins"]}
+
+    def is_current(key: str) -> bool:
+        if key not in components():
+            return False
+        file = Path(file_of(components()[key]) or "")
+        return file.name not in plugins or (file.is_file() and file_hash(file) in trained_with.values())
+
+    if (trust_code and plugins) or not all(is_current(node["use"]) for node in nodes_in(entries)):
+        load_plugins(copied_plugins(folder, state, trust_code), Location(folder))

@@ -1,0 +1,121 @@
+"""Scores a split for all members of a stack at once, over all of its rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlgym.config.blueprint import Builder
+from mlgym.config.schema import metric_name
+from mlgym.training.batch import Predictions
+from mlgym.training.engines import Engine
+from mlgym.training.member import Member, evaluation_size
+from mlgym.training.metrics.base import Metric
+from mlgym.training.outputs import complete
+from mlgym.training.randomness import EVALUATION, seed_globally, step_keys
+from mlgym.training.steps import RowTable, neighbours
+
+WIDEST_KEPT = 32  # values per row; built-in metrics read nothing wider, unless there are more classes
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One member's results on one split."""
+
+    metrics: dict[str, float]
+    predictions: Predictions  # of its neighbours too
+    targets: Tensor
+    row: int
+
+    def arrays(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """What the run folder keeps of each row."""
+        kept = {name: self.predictions[name][self.row] for name in _STORED if name in self.predictions}
+        if (probabilities := kept.pop("probabilities", None)) is not None and 2 < probabilities.shape[
+            -1
+        ] <= WIDEST_KEPT:
+            kept["probabilities"] = probabilities.half()
+        arrays = {"row": rows} | {
+            name: value.cpu().numpy() for name, value in (kept | {"target": self.targets[self.row]}).items()
+        }
+        return {name: np.ascontiguousarray(a, np.int32 if a.dtype == np.int64 else None) for name, a in arrays.items()}
+
+
+_STORED = ("label", "value", "score", "reject", "probabilities")
+
+
+def build_metrics(nodes: list[dict[str, Any]], builder: Builder) -> dict[str, Any]:
+    return {metric_name(node): builder.build(node) for node in nodes}
+
+
+class Evaluator:
+    def __init__(self, engine: Engine, pulse: Callable[[], None] = lambda: None) -> None:
+        first = engine.members[0]
+        self.engine, self.pulse, self.data = engine, pulse, first.network.predictor.data
+        self.metrics = build_metrics(first.blueprint["metrics"], first.builder)
+        self.size = evaluation_size(first.blueprint)
+        custom = not all(isinstance(metric, Metric) for metric in self.metrics.values())
+        self.widest = math.inf if custom else max(WIDEST_KEPT, self.data.n_outputs)
+        self._tables: dict[str, RowTable] = {}
+
+    @torch.no_grad()
+    def score(self, split: str) -> list[Scored | None]:
+        """None for a member whose fold has no such split."""
+        members = self.engine.members
+        if split not in self._tables:
+            absent = np.empty(0, dtype=np.int64)
+            self._tables[split] = RowTable(
+                members, lambda m: id(m.job.fold), lambda m: m.job.fold.splits.get(split, absent)
+            )
+        table = self._tables[split]
+        keys = step_keys([m.job.seed for m in members], EVALUATION, 0, math.ceil(max(table.lengths) / self.size))
+        keys = keys.to(table.feed.device)
+        self.engine.set_training(False)
+        scored: list[Scored | None] = []
+        for run, length in neighbours(table.lengths, lambda length: length):
+            scored += self._score(table, run, length, keys, split) if length else [None] * (run.stop - run.start)
+        return scored
+
+    def _score(self, table: RowTable, run: slice, length: int, keys: Tensor, split: str) -> list[Scored]:
+        parts, targets, losses = [], [], []
+        for start, own_keys in zip(range(0, length, self.size), keys, strict=False):
+            self.pulse()
+            inputs = table.fetch(run, start, min(self.size, length - start), own_keys)
+            predictions, loss = self.engine.predict(run, inputs)
+            parts.append({name: value for name, value in predictions.items() if self._keeps(value, loss)})
+            targets.append(inputs.y.expand(len(loss), *inputs.y.shape) if inputs.shared else inputs.y)
+            losses.append(loss)
+        per_row = [name for name in parts[0] if all(name in part for part in parts)]
+        predictions = complete({name: torch.cat([part[name] for part in parts], 1) for name in per_row}, self.data, 2)
+        y = torch.cat(targets, 1)
+        columns = {"loss": torch.cat(losses, 1).double().mean(1).tolist()}
+        columns |= {name: _measure(metric, predictions, y) for name, metric in self.metrics.items()}
+        return [
+            Scored(self._named(member, split, {name: own[row] for name, own in columns.items()}), predictions, y, row)
+            for row, member in enumerate(self.engine.members[run])
+        ]
+
+    def _keeps(self, value: Tensor, losses: Tensor) -> bool:
+        return value.shape[:2] == losses.shape and math.prod(value.shape[2:]) <= self.widest
+
+    def _named(self, member: Member, split: str, values: dict[str, float]) -> dict[str, float]:
+        if evaluator := member.parts["evaluator"]:
+            seed_globally(member.job.seed)
+            member.network.eval()
+            values |= evaluator(member.network.model, member.batches(split))
+        return {f"{split}/{name}": float(value) for name, value in values.items()}
+
+
+def _measure(metric: Any, predictions: Predictions, targets: Tensor) -> list[float]:
+    if hasattr(metric, "stacked"):
+        return metric.stacked(predictions, targets).tolist()
+    on_cpu = {name: value.cpu() for name, value in predictions.items()}
+    # Outputs with NaN have no score, whatever a metric would make of them.
+    broken = [any(bool(value[row].isnan().any()) for value in on_cpu.values()) for row in range(len(targets))]
+    return [
+        math.nan if broken[row] else float(metric({name: value[row] for name, value in on_cpu.items()}, own))
+        for row, own in enumerate(targets.cpu())
+    ]

@@ -1,0 +1,58 @@
+"""Turns row positions into tensors on the device."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import default_collate
+
+from datastack import ArrayDataset
+from mlgym.data.source import Data
+
+Collator = Callable[[list[tuple[Any, Any]]], tuple[Any, Any]]
+
+
+def float_type(precision: str) -> torch.dtype:
+    """The type of weights and inputs. In bfloat16 only the model's arithmetic is narrower."""
+    return torch.float64 if precision == "float64" else torch.float32
+
+
+def to_device(value: Any, device: torch.device, dtype: torch.dtype) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        value = torch.from_numpy(value)
+    if isinstance(value, Tensor):
+        return value.to(device, dtype if value.is_floating_point() else None)
+    if isinstance(value, Mapping):
+        return {key: to_device(item, device, dtype) for key, item in value.items()}
+    return type(value)(to_device(item, device, dtype) for item in value) if type(value) in (list, tuple) else value
+
+
+class Feed:
+    """One copy of the data serves every job, fold and split in a worker."""
+
+    def __init__(self, data: Data, device: torch.device, dtype: torch.dtype) -> None:
+        self.data, self.device, self.dtype = data, device, dtype
+        self.y = to_device(data.targets, device, dtype)
+        self.x: Tensor | None = None
+        if isinstance(data.rows, ArrayDataset) and data.rows.in_memory and data.rows.x.dtype.kind in "biuf":
+            with warnings.catch_warnings(action="ignore"):  # that the array is read-only: it is only read
+                x = torch.from_numpy(np.ascontiguousarray(data.rows.x))
+            if device.type != "cuda" or x.nbytes < torch.cuda.mem_get_info(device)[0] // 2:
+                self.x = x.to(device)
+
+    def fetch(self, rows: Tensor, collator: Collator | None = None) -> tuple[Any, Tensor]:
+        """Inputs and targets. Resident data also takes `rows` with a leading axis of members."""
+        if collator:
+            positions = rows.cpu().numpy()
+            pairs = zip(self.data.rows.samples(positions), self.data.targets[positions].tolist(), strict=True)
+            x, y = collator(list(pairs))
+            return to_device(x, self.device, self.dtype), to_device(torch.as_tensor(y), self.device, self.dtype)
+        if self.x is not None:
+            x = self.x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        else:
+            samples = self.data.rows.samples(rows.cpu().numpy())
+            x = default_collate(samples) if isinstance(samples, list) else samples
+        return to_device(x, self.device, self.dtype), self.y[rows]

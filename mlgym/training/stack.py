@@ -1,0 +1,157 @@
+"""Trains members together: the first one's modules under `vmap`, on the weights of all."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.func import functional_call, vmap
+
+from mlgym.training.batch import Predictions
+from mlgym.training.flat_optimizers import FlatOptimizer, split
+from mlgym.training.graphs import StepGraphs
+from mlgym.training.member import Member
+from mlgym.training.module_state import plain_attributes, same, snapshot
+from mlgym.training.steps import Inputs, Step
+
+
+class Unstackable(Exception):
+    """Its message says why, to follow "trains alone because"."""
+
+
+def check_alike(members: list[Member]) -> None:
+    """`vmap` would silently use the first member's plain attributes for all."""
+    first = plain_attributes(members[0].network)
+    for member in members[1:]:
+        other = plain_attributes(member.network)
+        for name in first.keys() | other.keys():
+            if not same(first.get(name), other.get(name)):
+                name = name.removeprefix("predictor.")
+                raise Unstackable(f"the attribute {name} differs between jobs, and is no parameter or buffer")
+
+
+class StackEngine:
+    """The members' modules stay whole and current: their tensors become views of the stack's."""
+
+    def __init__(self, members: list[Member]) -> None:
+        check_alike(members)
+        self.members, self.network = members, members[0].network
+        self.optimizers = [FlatOptimizer(list(own)) for own in zip(*(m.optimizers for m in members), strict=True)]
+        names: dict[Tensor, str] = {parameter: name for name, parameter in self.network.named_parameters()}
+        self.trained = [names[parameter] for optimizer in self.optimizers for parameter in optimizer.parameters[0]]
+        weights = [view for optimizer in self.optimizers for view in split(optimizer.weights, optimizer.shapes)]
+        self.grads = [view for optimizer in self.optimizers for view in split(optimizer.grads, optimizer.shapes)]
+        self.tensors = dict(zip(self.trained, weights, strict=True)) | self._stack_the_rest()
+        # With one fold, the preprocessing is the same for all, and a shared batch goes through it only once.
+        one_fit = len({id(member.job.fitted) for member in members}) == 1
+        self.common = {
+            name: self.tensors[name][0]
+            for name, _ in self.network.named_buffers()
+            if one_fit and name.startswith("predictor.preprocess.") and name in members[0].network.state_dict()
+        }
+        limits = [member.blueprint["clip_norm"] or math.inf for member in members]
+        self.limits = weights[0].new_tensor(limits) if min(limits) < math.inf else None
+        self.best = self._stack_best()
+        self._views: dict[tuple[int, int], tuple[dict[str, Tensor], list[Tensor]]] = {}
+        capturable = weights[0].is_cuda and all(optimizer.rule for optimizer in self.optimizers)
+        self.step: Callable[[Step, Inputs], Tensor] = StepGraphs(self._step) if capturable else self._step
+
+    def _stack_the_rest(self) -> dict[str, Tensor]:
+        """Buffers, and parameters that are frozen."""
+        by_member = [dict(m.network.named_parameters()) | dict(m.network.named_buffers()) for m in self.members]
+        stacked = {}
+        for name in [name for name in by_member[0] if name not in self.trained]:
+            stacked[name] = torch.stack([own[name].detach() for own in by_member])
+            for own, row in zip(by_member, stacked[name], strict=True):
+                own[name].data = row
+        return stacked
+
+    def _stack_best(self) -> list[tuple[Tensor, Tensor]]:
+        """Pairs of current and best tensors, for all members at once."""
+        bests = [member.best or snapshot(member.network) for member in self.members]
+        by_address = {(tensor.data_ptr(), tensor[0].shape): tensor for tensor in self.tensors.values()}
+        pairs, rows = [], {}
+        for name, value in self.network.state_dict().items():
+            if not isinstance(value, Tensor) or (value.data_ptr(), value.shape) not in by_address:
+                raise Unstackable(f"the state {name.removeprefix('predictor.')} is no parameter or buffer")
+            best = torch.stack([own["weights"][name] for own in bests])
+            pairs.append((by_address[value.data_ptr(), value.shape], best))
+            rows[name] = best.unbind()
+        for index, (member, own) in enumerate(zip(self.members, bests, strict=True)):
+            member.best = {"weights": {name: row[index] for name, row in rows.items()}, "attributes": own["attributes"]}
+        return pairs
+
+    def set_training(self, training: bool) -> None:
+        self.network.train(training)
+
+    def _views_of(self, members: slice) -> tuple[dict[str, Tensor], list[Tensor]]:
+        """Some members' tensors, and the places for their gradients."""
+        if (members.start, members.stop) not in self._views:
+            tensors = {
+                name: tensor[members].detach().requires_grad_(name in self.trained)
+                for name, tensor in self.tensors.items()
+                if name not in self.common
+            }
+            self._views[members.start, members.stop] = tensors, [grad[members] for grad in self.grads]
+        return self._views[members.start, members.stop]
+
+    def _call(self, members: slice, inputs: Inputs, *, predictions: bool = False, after_step: bool = False) -> Any:
+        def one_member(tensors: dict[str, Tensor], x: Tensor, y: Tensor, key: Tensor) -> Any:
+            outputs = functional_call(self.network, tensors | self.common, (x, y, key, after_step))
+            return outputs if predictions else outputs[1]
+
+        axis = None if inputs.shared else 0
+        all_members = vmap(one_member, in_dims=(0, axis, axis, 0), randomness="error")
+        return all_members(self._views_of(members)[0], inputs.x, inputs.y, inputs.keys)
+
+    def backward(self, step: Step, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:
+        """Each member's mean loss, and the weights that it does not depend on."""
+        tensors, places = self._views_of(step.members)
+        weights = [tensors[name] for name in self.trained]
+        losses = self._call(step.members, inputs).mean(1)
+        grads = torch.autograd.grad(losses.sum() * step.share, weights, allow_unused=True)
+        for place, grad in zip(places, grads, strict=True):
+            if grad is None:
+                place.zero_()
+            else:
+                (place.copy_ if step.fresh else place.add_)(grad)
+        return losses.detach(), [weight for weight, grad in zip(weights, grads, strict=True) if grad is None]
+
+    def _step(self, step: Step, inputs: Inputs) -> Tensor:
+        losses, unused = self.backward(step, inputs)
+        if step.update:
+            with torch.no_grad():
+                self._clip(step.members)
+                before = [weight.clone() for weight in unused]  # torch does not decay a weight without a gradient
+                for optimizer in self.optimizers:
+                    optimizer.step(step.members)
+                for weight, value in zip(unused, before, strict=True):
+                    weight.copy_(value)
+            self.after_step(step.members, inputs)
+        return losses
+
+    @torch.no_grad()
+    def after_step(self, members: slice, inputs: Inputs) -> None:
+        if self.network.after_step_arguments is not None:
+            self._call(members, inputs, after_step=True)
+
+    def _clip(self, members: slice) -> None:
+        if self.limits is not None:
+            grads, limits = [optimizer.grads[members] for optimizer in self.optimizers], self.limits[members]
+            norms = torch.stack([grad.norm(dim=1) for grad in grads]).norm(dim=0)
+            factors = torch.where(limits.isinf(), 1.0, (limits / (norms + 1e-6)).clamp(max=1.0))
+            for grad in grads:
+                grad.mul_(factors[:, None])
+
+    def predict(self, members: slice, inputs: Inputs) -> tuple[Predictions, Tensor]:
+        return self._call(members, inputs, predictions=True)
+
+    def keep_best(self, improved: list[bool]) -> None:
+        rows = torch.tensor(improved).nonzero().flatten().to(self.grads[0].device)
+        for current, best in self.best:
+            best[rows] = current[rows]
+
+    def refresh(self) -> None:
+        for optimizer in self.optimizers:
+            optimizer.refresh()

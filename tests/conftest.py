@@ -1,0 +1,30 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from support.outside import MIRROR
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Tests run side by side, and never download.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.update(DATASTACK_OFFLINE="1", DATASTACK_MIRROR=str(MIRROR), AWS_EC2_METADATA_DISABLED="true")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def dataset_cache(tmp_path_factory):
+    os.environ["DATASTACK_STORAGE"] = str(tmp_path_factory.mktemp("datastack"))
+
+
+@pytest.fixture(autouse=True)
+def own_registry():
+    """What a test registers, or loads from a plugin file, is gone after it."""
+    from mlgym.config import plugins, registry
+
+    before = dict(registry.components())
+    yield
+    registry.components().clear()
+    registry.components().update(before)
+    plugins.unload_plugins()
