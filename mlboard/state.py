@@ -9,6 +9,7 @@ class BoardState(RunState):
         super().__init__()
         self.notes: list[Event] = []
         self.curve_metrics: dict[str, None] = {}
+        self.checkpoint_keys: set[str] = set()  # all that were ever named
         self._first_start: float | None = None  # of this launch
         self._epochs_trained = 0
 
@@ -28,5 +29,7 @@ class BoardState(RunState):
                 self._first_start, self._epochs_trained = None, 0
             case "start":
                 self._first_start = self._first_start or event["time"]
+            case "checkpoint" | "keep":
+                self.checkpoint_keys.add(event["key"])
             case "note":
                 self.notes.append(event)

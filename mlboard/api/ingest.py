@@ -16,6 +16,7 @@ from mlboard.run import MALFORMED, Run
 from mlgym.errors import InputError, MLgymError
 from mlgym.remote.files import file_path, log_digest, replacing, stored_keys
 from mlgym.runs.events import EventLog
+from mlgym.runs.folder import checkpoint_keys
 
 MAX_FILE = 64 << 30
 GREETING_SECONDS = 60
@@ -100,12 +101,11 @@ def _prune(run: Run) -> None:
     """Delete the checkpoints that training has let go, once those that replace them are here."""
     with run.state() as state:
         jobs = state.all_jobs.values()
-        newest = {job.checkpoints[-1]["key"] for job in jobs if job.checkpoints and job.started}
-        needed = {saved["key"] for job in jobs for saved in job.checkpoints}
-        needed.update(key for job in jobs for key in job.kept.values())
-    stored = {key for key in stored_keys(run.folder) if key.startswith("checkpoints/")}
+        newest = {job.checkpoints[-1]["key"] for job in jobs if job.checkpoints and job.started and not job.error}
+        spent = state.checkpoint_keys - checkpoint_keys(jobs).keys()
+    stored = set(stored_keys(run.folder))
     if newest <= stored:
-        for key in stored - needed:
+        for key in stored & spent:
             file_path(run.folder, key).unlink()
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from fastapi import APIRouter
 from starlette.responses import Response
 
+from datastack.storage.file import FileStorage
 from mlboard import schema
 from mlboard.api.common import At, Opened, attachment, json
 from mlboard.card import model_card
@@ -46,8 +47,6 @@ def get_model_card(run: Opened, job: str, at: At = None) -> Response:
 @router.get("/{job}/predictions", response_model=list[schema.SplitReport])
 def get_predictions(run: Opened, job: str, at: At = None) -> Response:
     """The confusion matrix and ROC curves of each split."""
-    from datastack.storage.file import FileStorage
-
     with run.state(at) as state:
         found = _find(state, job)
         data = state.experiments[state.configs[found.config].experiment].data

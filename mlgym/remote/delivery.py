@@ -9,10 +9,12 @@ from urllib.parse import quote, urlencode
 
 import orjson
 
+from datastack.errors import MissingKey
 from mlgym.errors import InputError
 from mlgym.remote.files import CHUNK, log_digest, read_lines, stored_keys
 from mlgym.remote.links import TIMEOUT, Board, Refused
 from mlgym.runs.events import LOG_NAME, Event
+from mlgym.runs.folder import run_storage
 from mlgym.runs.state import RunState
 
 if TYPE_CHECKING:
@@ -97,8 +99,6 @@ class Delivery:
                 http.put(f"/api/sessions/{session}/files/{quote(key)}", content=iter(partial(file.read, CHUNK), b""))
 
     def _named_files(self, events: list[Event]) -> Iterator[tuple[str, BinaryIO]]:
-        from mlgym.runs.folder import run_storage
-
         for event in events:
             if event["type"] == "launch":
                 self._launches.apply(event)
@@ -111,6 +111,5 @@ class Delivery:
             for key in dict.fromkeys(reversed(keys)):  # newest first: training deletes the older checkpoints
                 try:
                     yield key, storage.get(key)
-                except Exception:
-                    if storage.has(key):
-                        raise
+                except MissingKey:
+                    continue

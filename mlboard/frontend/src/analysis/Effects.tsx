@@ -54,7 +54,7 @@ function Strip({ effect: { factor, means, share }, points, higher }: Props & { e
               </text>
             </g>
           ))}
-          <path className="dots" d={dots.join("")} />
+          <path className="dots" d={dots.join("")} strokeWidth={Math.min(5, 1 + 36 / Math.sqrt(points.length))} />
           {factor.labels.map((label, level) => (
             <g key={label} transform={`translate(${x(level)})`}>
               <title>{`${label}: mean ${score(means[level])}`}</title>

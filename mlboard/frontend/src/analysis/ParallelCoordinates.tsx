@@ -61,6 +61,7 @@ export function ParallelCoordinates({ factors, points, metric, allowed, picked }
                     d={own.map(path).join("")}
                     stroke={qualityColor((shade / (SHADES - 1)) ** 2)}
                     opacity={0.35 + shade / 20}
+                    strokeWidth={Math.min(1.25, 250 / shown.length + 0.08)}
                   />
                 ))}
               <path className="marked" d={marked.map(path).join("")} />
