@@ -30,6 +30,8 @@ def comparison(state: RunState, metric: str | None = None) -> list[Row]:
     rows = []
     for experiment, tested in by_experiment.items():
         about = state.experiments[experiment]
+        if not about.folds[0]["sizes"]:  # its data failed to load
+            continue
         role = "outer" if any(fold["role"] == "outer" for fold in about.folds) else "trial"
         folds = [index for index, fold in enumerate(about.folds) if fold["role"] == role]
         splits = [split for split in about.folds[folds[0]]["sizes"] if is_scored(f"{split}/{name}")] or ["val"]

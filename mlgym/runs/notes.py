@@ -14,7 +14,8 @@ def summary_notes(state: RunState, rows: list[Row]) -> list[str]:
     """Each note once. One that holds for only some rows names them."""
     about: dict[str, list[Row]] = {}
     for row in rows:
-        for note in (*_warnings(row), *_method(state, row), *_data(state, row)):
+        described = (*_method(state, row), *_data(state, row)) if row["sizes"] else ()  # none if the data failed
+        for note in (*_warnings(row), *described):
             about.setdefault(note, []).append(row)
     notes = [note if len(own) == len(rows) else f"{_names(own, rows)}: {note}" for note, own in about.items()]
     device_seconds = sum(row["device_seconds"] for row in rows)
@@ -41,7 +42,7 @@ def _names(some: list[Row], rows: list[Row]) -> str:
 def _warnings(row: Row) -> Iterator[str]:
     if row["status"] not in ("done", "no winner"):
         failed = f"{row['failed']:,} failed" if row["failed"] else f"the rest is {row['status']}"
-        yield f"Incomplete: {row['done']:,} of the {counted(row['expected'], 'job')} so far finished, and {failed}."
+        yield f"Incomplete: {row['done']:,} of {counted(row['expected'], 'job')} done, and {failed}."
     if row["provisional"]:
         yield "The choice is provisional until all trials finish." if row["config"] else "No config is chosen yet."
     elif row["config"] is None:
@@ -71,7 +72,11 @@ def _method(state: RunState, row: Row) -> Iterator[str]:
 
 def _data(state: RunState, row: Row) -> Iterator[str]:
     data, facts = state.experiments[row["experiment"]].data, []
-    rate = "" if row["base_rate"] is None else f", base rate {100 * row['base_rate']:.3g}%"
+    rate = "" if row["base_rate"] in (None, 1) else f", base rate {100 * row['base_rate']:.3g}%"
+    if rate and data.get("open_set"):
+        rate += " without outliers and shifts"
+    if data.get("open_set") and row["positive"] is None:
+        yield "Where a split has unknown rows, AUROC and AUPR rank known against unknown. Others skip them."
     if row["positive"] is not None:
         facts.append(f"The positive class is '{row['positive']}'{rate}.")
     elif data.get("classes"):
@@ -82,8 +87,6 @@ def _data(state: RunState, row: Row) -> Iterator[str]:
         facts.append(f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} {how}.")
     if facts:
         yield " ".join(facts)
-    if data.get("open_set") and row["positive"] is None:
-        yield "In a split with unknown rows, AUROC and AUPR rank known against unknown; class metrics skip those rows."
     for role, sizes in row["sizes"].items():
         parts = (f"{split} {low:,}{'' if low == high else f'–{high:,}'}" for split, (low, high) in sizes.items())
         yield f"Rows{f' of {ROLES[role]}' if len(row['sizes']) > 1 else ''}: {', '.join(parts)}."

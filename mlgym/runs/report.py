@@ -73,9 +73,9 @@ def _estimates(state: RunState, summary: list[Row]) -> Table:
         by_split: dict[str, Row] = {}
         selection = {} if row["validation"] == "nested_cv" else row["selection"]
         for scores, label in ((selection, " (selection)"), (row["test"], ""), (row["refit"], " (refit)")):
-            for metric, own in scores.items():
+            for metric in sorted(scores, key=lambda metric: not metric.startswith("test/")):
                 split, _, name = metric.rpartition("/")
-                by_split.setdefault(split + label, {})[name] = own
+                by_split.setdefault(split + label, {})[name] = scores[metric]
         if not by_split or (row["outer_folds"] and not row["test"]):
             lines.append(row | {"split": "test" if row["outer_folds"] else "val", "metrics": {}})
         status = "provisional" if row["provisional"] else None

@@ -3,6 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from mlgym.runs.events import number
@@ -26,7 +28,7 @@ def job_row(state: RunState, job: Job) -> Row:
         "params": experiment.params | state.params(job),
         "fold": job.fold if len(experiment.folds) > 1 else None,
         "epoch": result.epoch if result else None,
-        "metrics": dict(result.metrics) if result else {},
+        "metrics": own_scores(state, job),
         "seed": job.seed,
         "role": job.role,
         "outer": job.outer,
@@ -42,7 +44,7 @@ def by_epoch(state: RunState) -> list[Row]:
     """Every epoch of every job, finished or not."""
     rows = []
     for job in state.jobs.values():
-        names = job.history.metrics
+        names = _own(state, job, job.history.metrics)
         curves = [job.history.curve(name).tolist() for name in names]
         rows += [
             {"job": job.id, "epoch": epoch, "metrics": dict(zip(names, values, strict=True))}
@@ -54,7 +56,7 @@ def by_epoch(state: RunState) -> list[Row]:
 def by_config(state: RunState) -> list[Row]:
     """Each config over the folds and seeds of its trials, best first within each experiment and algorithm.
 
-    Only a config whose trials all have a finite score has a `rank`.
+    Only a config whose trials all have a finite score has a `rank`. Dropped ones follow, the last to go first.
     """
     return [row for jobs in contests(state).values() for row in standings(state, jobs)]
 
@@ -64,12 +66,15 @@ def standings(state: RunState, jobs: list[Job]) -> list[Row]:
     trials = grouped((job for job in jobs if job.role == "trial"), "config")
     # A dropped trial stopped short, so it shares no mean with those that went on.
     survivors = {config: [job for job in own if not job.dropped] for config, own in trials.items()}
-    ranked = rank(state, (job for own in survivors.values() for job in own), lambda job: score(job, state.select))
+    selected_on = partial(score, metric=state.select)
+    ranked = rank(state, chain(*survivors.values()), selected_on)
+    dropped = rank(state, chain(*(own for config, own in trials.items() if not survivors[config])), selected_on)
+    dropped.sort(key=lambda entry: -max(job.epochs for job in trials[entry[0]]))
     ranked.sort(key=lambda entry: -len({job.fold for job in survivors[entry[0]]}))  # as `winner` does
     places = {config: place for place, (config, _) in enumerate(ranked, 1)}
     best = winner(state, jobs)
     rows = []
-    for config in [*places, *(config for config in trials if config not in places)]:
+    for config in dict.fromkeys([*places, *dict(dropped), *trials]):
         own, about = survivors[config] or trials[config], state.configs[config]
         row = {
             "config": config,
@@ -80,7 +85,7 @@ def standings(state: RunState, jobs: list[Job]) -> list[Row]:
             "selected": config == best,
             **tally(state, own),
             "dropped": len(trials[config]) - len(survivors[config]),
-            "metrics": statistics(own),
+            "metrics": statistics(state, own),
             "seconds": sum(job.history.seconds for job in trials[config]),
         }
         if not survivors[config] and row["status"] == "done":
@@ -96,6 +101,18 @@ def grouped(jobs: Iterable[Job], attribute: str) -> dict[Any, list[Job]]:
     return dict(groups)
 
 
+def own_scores(state: RunState, job: Job) -> dict[str, float]:
+    result = job.result
+    return {name: result.metrics[name] for name in _own(state, job, result.metrics)} if result else {}
+
+
+def _own(state: RunState, job: Job, metrics: Iterable[str]) -> list[str]:
+    """A stack logs each metric for all of its members, also of splits that only some of them have."""
+    splits = state.experiments[state.configs[job.config].experiment].folds[job.fold]["sizes"]
+    prefixes = tuple(f"{split}/" for split in splits)
+    return [name for name in metrics if name.startswith(prefixes)]
+
+
 def score(job: Job, metric: str) -> float:
     result = job.result
     return result.metrics.get(metric, math.nan) if result else math.nan
@@ -108,13 +125,12 @@ def tally(state: RunState, jobs: list[Job]) -> Row:
     return {"status": status, "done": counts["done"], "failed": counts["failed"], "expected": len(jobs)}
 
 
-def statistics(jobs: Iterable[Job]) -> dict[str, Row]:
+def statistics(state: RunState, jobs: Iterable[Job]) -> dict[str, Row]:
     """Each metric's mean, sample deviation (None for one job) and count. One NaN makes the mean NaN."""
     values = defaultdict(list)
     for job in jobs:
-        if result := job.result:
-            for name, value in result.metrics.items():
-                values[name].append(value)
+        for name, value in own_scores(state, job).items():
+            values[name].append(value)
     return {name: _spread(own) for name, own in values.items()}
 
 

@@ -12,7 +12,7 @@ import pytest
 from mlgym.errors import InputError
 from mlgym.runs.formats import By, Format, closing_report, render
 from mlgym.runs.state import RunState
-from support.events import Log, cv, nested
+from support.events import Log, cv, fold, nested
 
 METRICS = [f"{split}/{name}" for split in ("val", "test") for name in ("loss", "auroc", "aupr", "f1")]
 
@@ -119,3 +119,11 @@ def test_reports_import_no_heavy_library(tmp_path):
     )
     folder = finished([{"width": 1}, {"width": 2}]).write(tmp_path)
     assert subprocess.check_output([sys.executable, "-c", script, folder], text=True) == "set()\n"
+
+
+def test_data_that_failed_to_load_is_reported():
+    log = Log([{"model": "a"}, {"model": "b"}], [fold()], data={})
+    log.fail(log.trials, "OSError: no such disk")
+    report = closing_report(log.state())
+    assert "OSError: no such disk" in report
+    assert "Rows" not in report
