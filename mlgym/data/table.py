@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from datastack.tables import Table
 
 Name = str | int  # YAML reads a column called 2020 as a number
-Names = Name | list[Name] | None
+Names = list[Name] | Name | None
 
 
 @register("data", "table")

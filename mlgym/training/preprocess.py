@@ -1,7 +1,8 @@
 """Steps that are fitted on a job's training rows and then applied to every batch.
 
-`fit` reads chunks of rows and keeps what it learns in buffers. `forward` runs under vmap and in CUDA graphs, so it
-neither branches on values nor changes its input.
+`fit` reads chunks of rows and keeps what it learns in buffers. It sums in numpy: the result then does not depend on the
+number of threads, and busy cores do not stall it. `forward` runs under vmap and in CUDA graphs, so it neither branches
+on values nor changes its input.
 """
 
 import math
@@ -77,12 +78,13 @@ class MinMax(Scaler):
         self.low, self.high = low, high
 
     def fit(self, batches: Iterable[Tensor]) -> None:
-        least, most = torch.tensor(math.inf), torch.tensor(-math.inf)
+        least = most = np.full(1, np.nan)
         for batch in batches:
-            x = batch.double()
-            least = torch.minimum(least, x.nan_to_num(math.inf).amin(self.axes, keepdim=True))
-            most = torch.maximum(most, x.nan_to_num(-math.inf).amax(self.axes, keepdim=True))
-        self._map(least.nan_to_num(posinf=0), most - least, self.low, self.high - self.low)
+            x = batch.numpy(force=True)
+            least = np.fmin(least, np.fmin.reduce(x, self.axes, keepdims=True))
+            most = np.fmax(most, np.fmax.reduce(x, self.axes, keepdims=True))
+        origin, extent = torch.from_numpy(np.nan_to_num([least, most - least]))
+        self._map(origin, extent, self.low, self.high - self.low)
 
 
 @register("preprocess", "impute")
@@ -101,7 +103,7 @@ class Impute(nn.Module):
         if self.strategy == "mean":
             self.fill.copy_(_mean_and_deviation(batches, (0,))[0][0])
         elif self.strategy == "median":  # the one statistic that cannot be streamed
-            rows = np.concatenate([batch.flatten(1).cpu().numpy() for batch in batches])
+            rows = np.concatenate([batch.flatten(1).numpy(force=True) for batch in batches])
             present = (column[~np.isnan(column)].astype(np.float64) for column in rows.T)
             medians = np.array([np.median(values) if len(values) else 0.0 for values in present])
             self.fill.copy_(torch.from_numpy(medians).view_as(self.fill))
@@ -131,7 +133,7 @@ class OneHot(nn.Module):
             return
         seen = {index: np.zeros(size, dtype=bool) for index, size in self.sizes.items()}
         for batch in batches:
-            for flags, codes in zip(seen.values(), batch[:, list(seen)].T.cpu().numpy(), strict=True):
+            for flags, codes in zip(seen.values(), batch.numpy(force=True)[:, list(seen)].T, strict=True):
                 flags[codes[~np.isnan(codes)].astype(np.intp)] = True
         outputs = [np.flatnonzero(seen[index]) if index in seen else np.array([-1]) for index in range(self.width)]
         source = np.repeat(np.arange(self.width), [len(categories) for categories in outputs])
@@ -152,20 +154,23 @@ def _categorical(data: DataSpec) -> list[int]:
 def _mean_and_deviation(batches: Iterable[Tensor], axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
     """Over `axes`, without the missing values. Both are 0 where all are missing."""
     origin = None
-    count = total = squares = torch.zeros((), dtype=torch.float64)
+    count = total = squares = np.zeros(())
     for batch in batches:
-        x = batch.to(torch.float64, copy=True)
+        x = batch.numpy(force=True).astype(np.float64)
         if origin is None:  # sums are taken around one of the values, which keeps them precise and constants exact
-            origin = x.nan_to_num(-math.inf).amax(axes, keepdim=True).nan_to_num(neginf=0)
-        part = x.sub_(origin).sum(axes, keepdim=True)
-        count = count + x.numel() // part.numel()
-        if part.isnan().any():
-            count = count - x.isnan().sum(axes, keepdim=True)
-            part = x.nan_to_num_(0).sum(axes, keepdim=True)
+            origin = np.nan_to_num(np.fmax.reduce(x, axes, keepdims=True))
+        x -= origin
+        part = x.sum(axes, keepdims=True)
+        count = count + x.size // part.size
+        if np.isnan(part).any():
+            missing = np.isnan(x)
+            x[missing] = 0
+            count, part = count - missing.sum(axes, keepdims=True), x.sum(axes, keepdims=True)
         total = total + part
-        squares = squares + x.square_().sum(axes, keepdim=True)
+        squares = squares + np.square(x, out=x).sum(axes, keepdims=True)
     if origin is None:
         raise ValueError("There are no training rows to fit on.")
-    mean, mean_square = total / count.clamp(min=1), squares / count.clamp(min=1)
-    variance = mean_square - mean.square()
-    return origin + mean, torch.where(variance > 1e-14 * mean_square, variance, 0.0).sqrt()
+    mean, mean_square = total / np.maximum(count, 1), squares / np.maximum(count, 1)
+    variance = mean_square - mean**2
+    deviation = np.sqrt(np.where(variance > 1e-14 * mean_square, variance, 0))
+    return torch.from_numpy(origin + mean), torch.from_numpy(deviation)
