@@ -112,6 +112,18 @@ class Summary(Tally):
     notes: list[str]
 
 
+class AlgorithmPair(TypedDict):
+    experiment: str
+    metric: str
+    first: str
+    second: str
+    difference: float | None
+    low: float | None
+    high: float | None
+    p_adjusted: float | None
+    reason: str | None
+
+
 class StoredFile(TypedDict):
     key: str
     bytes: int

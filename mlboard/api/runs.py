@@ -13,6 +13,7 @@ from mlboard.library import NotFound
 from mlboard.overview import detail, overview, unreadable
 from mlboard.run import MALFORMED, Run
 from mlgym.errors import InputError
+from mlgym.runs.comparison import comparison
 from mlgym.runs.formats import By, render
 from mlgym.runs.notes import summary_notes
 from mlgym.runs.tables import by_config, strict, summary
@@ -72,6 +73,13 @@ def get_summary(run: Opened, at: At = None) -> Response:
     """What was selected and how it scores, for each experiment and algorithm."""
     with run.state(at) as state:
         return json([strict(row) | {"notes": summary_notes(state, [row])} for row in summary(state)])
+
+
+@router.get("/{run}/comparison", response_model=list[schema.AlgorithmPair])
+def compare_algorithms(run: Opened, at: At = None) -> Response:
+    """Whether each pair of algorithms differs, by a corrected paired t-test over folds."""
+    with run.state(at) as state:
+        return json(comparison(state))
 
 
 @router.post("/{run}/curves", response_model=schema.Curves)

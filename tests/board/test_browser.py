@@ -6,8 +6,9 @@ import re
 
 from playwright.sync_api import expect
 
+from mlgym.runs.comparison import comparison
 from support.board import Server, scores, sweep, write_with_files
-from support.events import Log, nested
+from support.events import Log, cv, nested
 from support.pages import button, column, download, region, visit
 
 
@@ -153,3 +154,25 @@ def test_a_jobs_page_gives_its_weights_and_its_card(page, server, name):
     button(page, "Light or dark").click()
     page.reload()
     expect(page.locator("html")).to_have_css("background-color", "rgb(15, 16, 20)")
+
+
+def test_algorithms_are_compared_as_in_the_results_and_analysed_one_at_a_time(page, server, name):
+    log = Log([{"model": model, "lr": lr} for model in ("ae", "dae") for lr in (1, 2)], folds=cv(3), name=name)
+    log.train(log.trials, lambda job, epoch: {"val/auroc": scores(job, epoch + job["fold"])["val/auroc"]})
+    log.write(server.root / name)
+    [pair] = comparison(log.state())
+    visit(page, server, run=name)
+    expect(region(page, "Do the algorithms differ?")).to_contain_text(f"{pair['low']:.4f} to {pair['high']:.4f}")
+    page.get_by_role("radio", name="dae").check()
+    expect(region(page, "Verdict")).to_contain_text("model daelr 2")
+
+
+def test_charts_survive_the_values_of_diverging_jobs(page, server, name):
+    extremes = {"wide": [1e-44, 1, 3e38], "flat": [1e30] * 3, "zero": [0] * 3, "signed": [-3e38, 1e-30, 3e38]}
+    extremes |= {"close": [1e9, 1e9 + 1, 1e9], "tiny": [1e-40, 2e-40, 1e-40]}
+    log = Log([{}], name=name)
+    log.train(log.trials, lambda _, epoch: {f"val/{key}": values[epoch - 1] for key, values in extremes.items()})
+    log.write(server.root / name)
+    for scale in ("", "1"):
+        visit(page, server, run=name, page="curves", log=scale)
+        expect(page.locator("canvas")).to_have_count(len(extremes))

@@ -6,6 +6,7 @@ import { paramsText } from "../lib/format";
 import { useView } from "../lib/view";
 import { Card } from "../ui/Card";
 import { Empty, Pending } from "../ui/States";
+import { AlgorithmPairs } from "./AlgorithmPairs";
 import { Comparison } from "./Comparison";
 import { Contests } from "./Contests";
 import { Notes } from "./Notes";
@@ -39,6 +40,7 @@ export function AnalysisPage({ run }: { run: Run }) {
         </Card>
       )}
       {summary.outer_folds.length > 0 && <OuterFolds summary={summary} />}
+      {length > 1 && <AlgorithmPairs experiment={summary.experiment} />}
       <Comparison run={run} configs={configs} />
       <Notes notes={run.notes} />
     </div>

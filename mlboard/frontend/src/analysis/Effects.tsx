@@ -1,4 +1,4 @@
-import { score, valueText } from "../lib/format";
+import { score, tickText } from "../lib/format";
 import { extent } from "../lib/lists";
 import { useWidth } from "../lib/observe";
 import { Card } from "../ui/Card";
@@ -50,11 +50,16 @@ function Strip({ effect: { factor, means, share }, points, higher }: Props & { e
             <g key={tick} transform={`translate(0 ${y(tick)})`}>
               <line x1={LEFT} x2={width} className="grid" />
               <text x={LEFT - 6} y={4} textAnchor="end">
-                {valueText(tick)}
+                {tickText(tick)}
               </text>
             </g>
           ))}
-          <path className="dots" d={dots.join("")} strokeWidth={Math.min(5, 1 + 36 / Math.sqrt(points.length))} />
+          <path
+            className="dots"
+            d={dots.join("")}
+            opacity={points.length > 40 ? 0.45 : 0.8}
+            strokeWidth={Math.min(5, 1 + 36 / Math.sqrt(points.length))}
+          />
           {factor.labels.map((label, level) => (
             <g key={label} transform={`translate(${x(level)})`}>
               <title>{`${label}: mean ${score(means[level])}`}</title>

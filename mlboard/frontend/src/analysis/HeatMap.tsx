@@ -48,7 +48,7 @@ export function HeatMap({ factors, points, metric, higher }: Props) {
                     <td
                       key={key}
                       title={count(own.length, "config")}
-                      data-strong={share > 0.6}
+                      data-strong={share > 0.7}
                       style={{ background: tint(share) }}
                     >
                       {own.length ? score(combined(own)) : ""}

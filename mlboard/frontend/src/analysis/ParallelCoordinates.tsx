@@ -1,6 +1,6 @@
 import type { Config } from "../api/types";
 import { qualityColor } from "../lib/colors";
-import { shortName, valueText } from "../lib/format";
+import { shortName, tickText } from "../lib/format";
 import { splitList, toggled } from "../lib/lists";
 import { useWidth } from "../lib/observe";
 import { setView, useView } from "../lib/view";
@@ -60,7 +60,7 @@ export function ParallelCoordinates({ factors, points, metric, allowed, picked }
                     key={shade}
                     d={own.map(path).join("")}
                     stroke={qualityColor((shade / (SHADES - 1)) ** 2)}
-                    opacity={0.35 + shade / 20}
+                    opacity={0.55 + shade / 22}
                     strokeWidth={Math.min(1.25, 250 / shown.length + 0.08)}
                   />
                 ))}
@@ -75,7 +75,7 @@ export function ParallelCoordinates({ factors, points, metric, allowed, picked }
               ))}
               {scores.ticks.map((tick) => (
                 <text key={tick} x={x(factors.length) + 8} y={y(scores.position(tick)) + 4}>
-                  {valueText(tick)}
+                  {tickText(tick)}
                 </text>
               ))}
             </svg>

@@ -27,7 +27,7 @@ export function Verdict({ summary, configs, run, subject }: Props) {
           {config && <Link to={{ ...view, page: "jobs", filter: `config=${config}` }}>See its jobs</Link>}
         </p>
       </div>
-      <Score scores={selection} select={run.select} note="Chose the winner, so optimistic" />
+      <Score scores={selection} select={run.select} note="Used to select" />
       <Score scores={test} select={run.select} note={nested ? "Nested CV's estimate" : "Held-out rows"} />
       <Score scores={refit} select={run.select} note="The refitted model" />
       <p className="hint method">{summary.notes.join(" ")}</p>
@@ -42,8 +42,8 @@ function lead(configs: Config[], select: string) {
   const ahead = `Ahead by ${valueText(Number(gap.toPrecision(2)))}`;
   if (gap === 0) return "Tied with the runner-up; the sweep's order decided.";
   if (first.deviation === null) return `${ahead}, on one job each: seeds or folds would show if that is chance.`;
-  const within = gap < Number(first.deviation);
-  return `${ahead}, which is ${within ? "less" : "more"} than the standard deviation of its own jobs.`;
+  const within = gap <= Math.max(Number(first.deviation), Number(second.deviation));
+  return `${ahead}, ${within ? "within" : "beyond"} the larger standard deviation of the best two.`;
 }
 
 /** The counterpart of the selecting metric, or else the first. */

@@ -3,9 +3,10 @@ import { keysOf } from "../lib/lists";
 
 const isRecord = (value: unknown): value is object => typeof value === "object" && value !== null;
 
-/** Values by dotted path. A list of plain values stays whole. */
+/** Values by dotted path. A list of plain values stays whole, and a list of one node is that node. */
 function flat(value: unknown, path = ""): [string, unknown][] {
   if (!isRecord(value) || (Array.isArray(value) && !value.some(isRecord))) return [[path, value]];
+  if (Array.isArray(value) && value.length === 1) return flat(value[0], path);
   return Object.entries(value).flatMap(([key, item]) => flat(item, path ? `${path}.${key}` : key));
 }
 

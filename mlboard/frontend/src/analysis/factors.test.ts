@@ -48,6 +48,6 @@ test.each([[[0.91, 0.98]], [[5, 5]], [[0, 0]], [[-1e9, 3]], [[1, 1 + 2e-16]]])(
 test("a diff names nested settings, and those that one side lacks", () => {
   expect(differences({ m: { h: [1, 2], same: 1 } }, { m: { h: [1], same: 1 }, p: [{ use: "x" }] })).toEqual([
     { path: "m.h", a: "[1, 2]", b: "[1]" },
-    { path: "p.0.use", a: "–", b: "x" },
+    { path: "p.use", a: "–", b: "x" },
   ]);
 });

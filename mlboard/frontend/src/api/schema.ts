@@ -104,6 +104,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/runs/{run}/comparison": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Compare Algorithms
+         * @description Whether each pair of algorithms differs, by a corrected paired t-test over folds.
+         */
+        get: operations["compare_algorithms_api_runs__run__comparison_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/runs/{run}/curves": {
         parameters: {
             query?: never;
@@ -305,6 +325,27 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /** AlgorithmPair */
+        AlgorithmPair: {
+            /** Experiment */
+            experiment: string;
+            /** Metric */
+            metric: string;
+            /** First */
+            first: string;
+            /** Second */
+            second: string;
+            /** Difference */
+            difference: number | null;
+            /** Low */
+            low: number | null;
+            /** High */
+            high: number | null;
+            /** P Adjusted */
+            p_adjusted: number | null;
+            /** Reason */
+            reason: string | null;
+        };
         /** ConfigRow */
         ConfigRow: {
             /** Status */
@@ -913,6 +954,40 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Summary"][];
+                };
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
+    compare_algorithms_api_runs__run__comparison_get: {
+        parameters: {
+            query?: {
+                /** @description Answer as the run stood after this many events. */
+                at?: number | null;
+            };
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AlgorithmPair"][];
                 };
             };
             /** @description Validation Error */

@@ -8,6 +8,7 @@ export type Job = Schemas["JobRow"];
 export type JobDetail = Schemas["JobDetail"];
 export type Config = Schemas["ConfigRow"];
 export type Summary = Schemas["Summary"];
+export type AlgorithmPair = Schemas["AlgorithmPair"];
 export type Spread = Schemas["Spread"];
 export type Curves = Schemas["Curves"];
 export type CurveQuery = Schemas["CurveQuery"];

@@ -47,7 +47,7 @@ export function LineChart({ curves, height, log = false, focus, onZoom }: ChartP
   const focused = curves.series.findIndex(({ place }) => place === focus);
   const line = hover?.line ?? (focused < 0 ? undefined : focused);
   useEffect(() => {
-    if (chart && curves.series.length > 1) emphasise(chart, line);
+    if (chart && curves.series.length > 1) emphasise(chart, curves, line);
   }, [chart, line, curves]);
 
   const series = hover && curves.series[hover.line];

@@ -1,7 +1,7 @@
 import type uPlot from "uplot";
 import type { Curves } from "../api/types";
 import { lineColor } from "../lib/colors";
-import { valueText } from "../lib/format";
+import { tickText } from "../lib/format";
 
 const GRID = { stroke: "#8b8d9822", width: 1 };
 const AXIS = { stroke: "#80838d", font: "11px Inter, sans-serif", grid: GRID, ticks: { show: false }, gap: 6 };
@@ -26,6 +26,9 @@ function lonePoints(plot: uPlot, index: number) {
   return lone.length ? lone : null;
 }
 
+/** A log axis labels only some of its steps, and only those get a grid line. */
+const labelled: uPlot.Axis.Filter = (plot, steps, ...rest) => plot.axes[1].filter?.(plot, steps, ...rest) ?? steps;
+
 export function plotOptions(shape: string, log: boolean): Omit<uPlot.Options, "width" | "height"> {
   const lines = shape
     .split(",")
@@ -37,8 +40,8 @@ export function plotOptions(shape: string, log: boolean): Omit<uPlot.Options, "w
     width: lines.length > 30 ? 1 : 1.75,
     points: { show: false, size: 5, fill: color, filter: lonePoints },
   }));
-  const opacity = banded.length > 12 ? "08" : banded.length > 5 ? "14" : "26";
-  const ticks = (_: uPlot, values: number[]) => values.map((value) => (value == null ? "" : valueText(value)));
+  const opacity = banded.length > 12 ? "08" : banded.length > 3 ? "16" : "26";
+  const ticks = (_: uPlot, values: number[]) => values.map((value) => (value == null ? "" : tickText(value)));
   return {
     padding: [10, 14, 0, 0],
     legend: { show: false },
@@ -49,7 +52,7 @@ export function plotOptions(shape: string, log: boolean): Omit<uPlot.Options, "w
     },
     axes: [
       { ...AXIS, incrs: WHOLE_STEPS, size: 28 },
-      { ...AXIS, size: 56, values: ticks },
+      { ...AXIS, size: 56, values: ticks, grid: { ...GRID, filter: labelled } },
     ],
     series: [{}, ...drawn, ...banded.flatMap(() => [{ ...edge }, { ...edge }])],
     bands: banded.map(({ color }, index) => {
@@ -74,10 +77,12 @@ export function nearest(plot: uPlot, lines: number) {
   return best && { ...best, left: best.left + plot.over.offsetLeft, top: best.top + plot.over.offsetTop };
 }
 
-/** Fade all lines but one, or none. */
-export function emphasise(plot: uPlot, line: number | undefined) {
-  const alphas = plot.series.map((_, index) => (line === undefined || index === line + 1 ? 1 : 0.25));
-  if (alphas.every((alpha, index) => alpha === plot.series[index].alpha)) return;
-  for (const [index, series] of plot.series.entries()) series.alpha = alphas[index];
+/** Fade all lines and bands but those of one series, or none. */
+export function emphasise(plot: uPlot, { series }: Curves, line: number | undefined) {
+  const owners = [...series.keys(), ...series.flatMap(({ low }, index) => (low ? [index, index] : []))];
+  const alphas = owners.map((owner) => (line === undefined || owner === line ? 1 : 0.25));
+  const drawn = plot.series.slice(1);
+  if (drawn.every(({ alpha }, index) => alpha === alphas[index])) return;
+  for (const [index, own] of drawn.entries()) own.alpha = alphas[index];
   plot.redraw(false);
 }

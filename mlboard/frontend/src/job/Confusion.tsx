@@ -24,7 +24,7 @@ export function Confusion({ labels, counts }: { labels: string[]; counts: number
                   return (
                     <td
                       key={predicted}
-                      data-strong={share > 0.6}
+                      data-strong={share > 0.7}
                       data-zero={!count}
                       style={{ background: tint(share) }}
                     >

@@ -3,23 +3,28 @@ import { extent } from "../lib/lists";
 import { Card } from "../ui/Card";
 import { graph, type Node } from "./graph";
 
-const [WIDTH, HEIGHT, COLUMN, ROW] = [250, 42, 320, 50];
+const [WIDTH, HEIGHT, COLUMN, ROW] = [300, 42, 340, 58];
 
 export function Pipeline({ blueprint }: { blueprint: Params }) {
   const nodes = graph(blueprint);
+  if (!nodes.length) return null;
   const deepest = extent(nodes.map(({ depth }) => depth))[1];
   const left = ({ depth }: Node) => (deepest - depth) * COLUMN;
   const edge = (from: Node, to: Node) => {
     const [x1, y1, x2, y2] = [left(from) + WIDTH, from.row * ROW + HEIGHT / 2, left(to), to.row * ROW + HEIGHT / 2];
     return `M${x1} ${y1}C${(x1 + x2) / 2} ${y1} ${(x1 + x2) / 2} ${y2} ${x2} ${y2}`;
   };
+  const stages = nodes.filter(({ depth }) => depth === 0);
+  const arrow = (to: Node, index: number) =>
+    `M${left(to) + WIDTH / 2} ${stages[index].row * ROW + HEIGHT}V${to.row * ROW - 1}m-4 -5l4 5l4 -5`;
   const size = { width: deepest * COLUMN + WIDTH, height: extent(nodes.map(({ row }) => row))[1] * ROW + HEIGHT };
   return (
-    <Card title="Pipeline" hint="Each component feeds the one to its right.">
+    <Card title="Pipeline" hint="The job's stages from the top down. What a stage is built from stands to its left.">
       <div className="inset scroll">
         <div className="pipeline" style={size}>
           <svg {...size} aria-hidden="true">
             <path className="axis" d={nodes.flatMap((to) => to.inputs.map((from) => edge(from, to))).join("")} />
+            <path className="flow" d={stages.slice(1).map(arrow).join("")} />
           </svg>
           {nodes.map((node) => (
             <div

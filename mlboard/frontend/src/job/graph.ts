@@ -1,6 +1,23 @@
 import { valueText } from "../lib/format";
 
-/** A component, `depth` steps before the job itself. */
+// The order in which a batch meets them. Other slots follow.
+const STAGES = [
+  "data",
+  "validation",
+  "preprocess",
+  "sampler",
+  "collator",
+  "model",
+  "loss",
+  "trainer",
+  "optimizer",
+  "scheduler",
+  "post_processors",
+  "evaluator",
+  "metrics",
+];
+
+/** A stage of the job or, `depth` steps before one, a component that it is built from. */
 export type Node = { role: string; variant: string; settings: string; depth: number; row: number; inputs: Node[] };
 
 const isRecord = (value: unknown): value is Record<string, unknown> => typeof value === "object" && value !== null;
@@ -8,7 +25,7 @@ const isRecord = (value: unknown): value is Record<string, unknown> => typeof va
 const holdsNode = (value: unknown): boolean =>
   isRecord(value) && ("use" in value || Object.values(value).some(holdsNode));
 
-/** A blueprint's dependency graph, the job first. A shared component occurs once. */
+/** A blueprint's dependency graph. A shared component occurs once. */
 export function graph(blueprint: Record<string, unknown>): Node[] {
   const nodes: Node[] = [];
   const shared = new Map<unknown, Node[]>();
@@ -42,6 +59,7 @@ export function graph(blueprint: Record<string, unknown>): Node[] {
     }
   }
 
-  deepen(find({ ...blueprint, use: "training" }, "job")[0]);
+  const slots = new Set([...STAGES, ...Object.keys(blueprint)]);
+  for (const slot of slots) find(blueprint[slot], slot).forEach(deepen);
   return nodes;
 }

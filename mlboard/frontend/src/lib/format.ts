@@ -9,7 +9,7 @@ export function score(metric?: Metric | null, beside = metric): string {
   if (value === undefined) return "–";
   if (!Number.isFinite(value)) return String(value).replace("Infinity", "∞");
   const size = Math.abs(Number(beside));
-  if (size >= 1e6 || (size > 0 && size < 1e-3)) return value.toExponential(2);
+  if (size >= 1e6 || (size > 0 && size < 1e-3)) return value.toExponential(2).replace("+", "");
   return value.toFixed(size >= 1000 ? 0 : size >= 10 ? 2 : 4);
 }
 
@@ -25,6 +25,9 @@ export function valueText(value: unknown): string {
   const entries = Object.entries(value).map(([key, item]) => `${key}: ${valueText(item)}`);
   return `{${entries.join(", ")}}`;
 }
+
+export const tickText = (value: number) =>
+  Math.abs(value) < 1e6 ? valueText(value) : Number(value.toPrecision(4)).toExponential().replace("+", "");
 
 /** The last part of a dotted name, where that tells it from the others. */
 export function shortName(name: string, all: string[]) {

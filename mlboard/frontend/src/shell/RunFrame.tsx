@@ -8,6 +8,7 @@ import { useView } from "../lib/view";
 import { Link } from "../ui/Link";
 import { Empty, Pending } from "../ui/States";
 import { Status } from "../ui/Status";
+import { Boundary } from "./Boundary";
 import { Timeline } from "./Timeline";
 import { TopBar } from "./TopBar";
 
@@ -44,9 +45,11 @@ export function RunFrame() {
       </TopBar>
       <main key={`${page} ${view.job}`}>
         {!run ? (
-          <Pending answer={answer} />
+          <Pending answer={answer} hint="If it is just starting, it appears here in a moment." />
         ) : run.configs ? (
-          <Page run={run} />
+          <Boundary>
+            <Page run={run} />
+          </Boundary>
         ) : (
           <Empty title="No jobs yet.">They appear here once the run has planned them.</Empty>
         )}

@@ -2,7 +2,7 @@ import type { Spread } from "../api/types";
 import { score } from "../lib/format";
 
 export const MeanAndSpread = ({ spread }: { spread?: Spread }) => (
-  <span className="number">
+  <span className="number spread">
     {score(spread?.mean)}
     {spread?.deviation != null && <small> ± {score(spread.deviation, spread.mean)}</small>}
   </span>
