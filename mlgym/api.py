@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlgym.errors import InputError
+from mlgym.execution import torchrun
 from mlgym.execution.options import Options
 from mlgym.results import Results, load
 from mlgym.runs.state import RunState
@@ -23,15 +24,16 @@ def run(
     workers: int | None = None,
     device: str | None = None,
     stack: bool = True,
+    cluster: Any = None,
     log_to: Sequence[str] = (),
     quiet: bool = False,
 ) -> Results:
     """Train a config, given as a YAML file or a dict, and return its results. Jobs that `out` has finished are reused.
 
     `overrides` sets values by dotted path, as `--set` does. With `workers=0`, training runs in this process.
-    A failed job raises nothing: see `Results.failed`.
+    `cluster` is a Dask scheduler's address, or a client. A failed job raises nothing: see `Results.failed`.
     """
-    with prepare(config, out, overrides, Options(workers, device, stack, log_to, quiet)) as launch:
+    with prepare(config, out, overrides, Options(workers, device, stack, log_to, quiet, cluster)) as launch:
         launch.run()
     return load(launch.folder)
 
@@ -60,6 +62,7 @@ def resume(
     epochs: int | None = None,
     workers: int | None = None,
     device: str | None = None,
+    cluster: Any = None,
     force: bool = False,
     trust_code: bool = False,
     log_to: Sequence[str] = (),
@@ -69,11 +72,12 @@ def resume(
 
     If the code or the data has changed it refuses, unless `force` is set.
     """
+    torchrun.join()  # only rank 0 need see the folder
     folder = Path(folder)
     past = RunState.read(folder)
     before = past.launches[-1]["settings"] if past.launches else {}
-    workers = before.get("workers") if workers is None else workers
-    options = Options(workers, device or before.get("device"), before.get("stack", True), log_to, quiet)
+    workers = before.get("workers") if workers is None and cluster is None else workers
+    options = Options(workers, device or before.get("device"), before.get("stack", True), log_to, quiet, cluster)
     with closing(options.open_gym()) as gym:
         from mlgym.execution.launch import Launch
         from mlgym.execution.recorded import changes, extended, package_changes, recorded_study

@@ -4,11 +4,14 @@ import tempfile
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mlgym.errors import InputError, suggest
+from mlgym.execution import torchrun
 from mlgym.execution.options import Options
+from mlgym.runs.folder import run_storage
 from mlgym.runs.selection import contests, selected_job
 from mlgym.runs.state import Job, RunState
 
@@ -33,15 +36,17 @@ def verify(
     everything: bool = False,
     workers: int | None = None,
     device: str | None = None,
+    cluster: Any = None,
     trust_code: bool = False,
     quiet: bool = False,
 ) -> Verification:
     """Rerun some jobs, by default the selected ones, each in the stack that it trained in."""
+    torchrun.join()  # only rank 0 need see the folder
     folder = Path(folder)
     past = RunState.read(folder)
     chosen = _choose(past, jobs, everything)
     settings = past.launches[-1]["settings"]
-    options = Options(workers, device or settings["device"], settings["stack"], quiet=quiet)
+    options = Options(workers, device or settings["device"], settings["stack"], quiet=quiet, cluster=cluster)
     with closing(options.open_gym()) as gym, tempfile.TemporaryDirectory() as scratch:
         from mlgym.execution.launch import Launch
         from mlgym.execution.recorded import changes, package_changes, recorded_study
@@ -49,11 +54,16 @@ def verify(
         study = recorded_study(folder, past, trust_code)
         launch = Launch(study, Path(scratch), gym, options, past, resumed=True)
         changed = changes(launch.plan, past) + package_changes(past)
+        if (before := settings.get("processes", 1)) != (now := launch.packer.capacity.processes):
+            changed.append(f"the number of processes for each job was {before} and is {now}")
         launch.rerun(
             [past.stacks[number] for number in dict.fromkeys(job.stack for job in chosen) if number is not None]
         )
         again = RunState.read(Path(scratch))
         verdicts = {job.id: _compare(folder, past, job, Path(scratch), again) for job in chosen}
+        storage = run_storage(Path(scratch), again)
+        for key in storage.list():  # on a cluster, the rerun's files are not in the scratch folder
+            storage.delete(key)
     return Verification(verdicts, changed, all(verdict.startswith("matches") for verdict in verdicts.values()))
 
 
@@ -73,7 +83,6 @@ def _choose(state: RunState, ids: list[str] | None, everything: bool) -> list[Jo
 def _compare(folder: Path, past: RunState, job: Job, scratch: Path, again: RunState) -> str:
     import torch
 
-    from mlgym.runs.folder import run_storage
     from mlgym.training.module_state import same
     from mlgym.training.tensor_files import load_members
 

@@ -44,6 +44,7 @@ Workers = Annotated[
     int | None, Option(min=0, help="Worker processes; by default one per core or GPU. 0 trains in this process.")
 ]
 Device = Annotated[str | None, Option(help="cpu, cuda, or GPUs such as cuda:0,cuda:1. By default all GPUs, if any.")]
+Cluster = Annotated[str | None, Option(metavar="ADDR", help="Train on the workers of this Dask scheduler.")]
 LogTo = Annotated[list[str] | None, Option(metavar="URL", help="Also send the run to this MLboard. May be repeated.")]
 Board = Annotated[bool, Option("--board", help="Start MLboard for the run, and print its link.")]
 TrustCode = Annotated[bool, Option("--trust-code", help="Import the run folder's copy of the plugin files.")]
@@ -58,6 +59,7 @@ def run(
     ] = None,
     workers: Workers = None,
     device: Device = None,
+    cluster: Cluster = None,
     no_stack: Annotated[bool, Option("--no-stack", help="Train every job alone.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the jobs, splits and stacks, and train nothing.")] = False,
     board: Board = False,
@@ -68,7 +70,7 @@ def run(
     from mlgym.config.document import parse_overrides
     from mlgym.execution.options import Options
 
-    options = Options(workers, device, not no_stack, log_to or ())
+    options = Options(workers, device, not no_stack, log_to or (), cluster=cluster)
     with ExitStack() as stack:
         launch = stack.enter_context(prepare(config, out, parse_overrides(overrides or []), options, dry_run))
         if dry_run:
@@ -87,6 +89,7 @@ def resume(
     out: Annotated[Path | None, Option(metavar="DIR", help="Where to put a run that comes from a link.")] = None,
     workers: Workers = None,
     device: Device = None,
+    cluster: Cluster = None,
     force: Annotated[bool, Option("--force", help="Go on even if the code or the data has changed.")] = False,
     trust_code: TrustCode = False,
     board: Board = False,
@@ -94,7 +97,9 @@ def resume(
 ) -> None:
     """Go on with a run exactly where it stopped."""
     from mlgym import api
+    from mlgym.execution import torchrun
 
+    torchrun.join()  # only rank 0 fetches the run and starts a board
     folder, boards = Path(run), list(log_to or ())
     if run.startswith(("http://", "https://")):
         from mlgym.remote.links import board_url
@@ -107,7 +112,14 @@ def resume(
         if board:
             _start_board(stack, folder)
         api.resume(
-            folder, epochs=epochs, workers=workers, device=device, force=force, trust_code=trust_code, log_to=boards
+            folder,
+            epochs=epochs,
+            workers=workers,
+            device=device,
+            cluster=cluster,
+            force=force,
+            trust_code=trust_code,
+            log_to=boards,
         )
         _close(folder, board)
 
@@ -175,13 +187,14 @@ def verify(
     everything: Annotated[bool, Option("--all", help="Rerun every finished job.")] = False,
     workers: Workers = None,
     device: Device = None,
+    cluster: Cluster = None,
     trust_code: TrustCode = False,
 ) -> None:
     """Train jobs again, and say whether they match and what has changed. Exits with 1 if any differs."""
     from mlgym import verification
 
     outcome = verification.verify(
-        folder, job, everything=everything, workers=workers, device=device, trust_code=trust_code
+        folder, job, everything=everything, workers=workers, device=device, cluster=cluster, trust_code=trust_code
     )
     print(outcome)
     if not outcome.matches:

@@ -10,6 +10,7 @@ from mlgym.errors import InputError
 class Capacity:
     devices: list[str]  # one for each stack that can train at the same time
     cores: int
+    processes: int = 1  # that train each job together
 
     @property
     def slots(self) -> int:

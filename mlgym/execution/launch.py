@@ -40,12 +40,18 @@ class Launch:
         self.folder, self.gym, self.options, self.past = folder, gym, options, past
         self.notes: list[str] = []
         self.storage_url, storage = _storage(study, past)
-        self.keep_stacks = not past.launches or past.launches[-1]["settings"]["stack"] == options.stack
+        if options.cluster is not None and not self.storage_url:
+            raise InputError(
+                "A run on a cluster needs `storage` in its config, from its start: a place that all workers reach, "
+                "such as s3://bucket/prefix, minio://host:9000/bucket or a shared folder."
+            )
         with own_random_state():
             self.plan = Plan(study, storage, past)
             if resumed:
                 self.plan.keep_identities(past)
-            self.packer = Packer(self.plan, gym.capacity(), options.stack)
+            capacity = gym.capacity()
+            self.packer = Packer(self.plan, capacity, options.stack and capacity.processes == 1)
+            self.keep_stacks = not past.launches or past.launches[-1]["settings"]["stack"] == self.packer.stacking
             first = trials(self.plan, rungs(self.plan)[0])
             self.jobs = [replace(past.all_jobs.get(job.id, job), epochs=job.epochs) for job in first]
             self.stacks, self.failed = self.packer.pack([j for j in self.jobs if not j.result], past, self.keep_stacks)
@@ -53,6 +59,7 @@ class Launch:
     def overview(self, detailed: bool) -> str:
         capacity = self.packer.capacity
         lines = [overview.headline(self.plan, self.jobs, self.stacks, capacity.device, capacity.slots)]
+        lines += [f"{capacity.processes} processes share each batch."] if capacity.processes > 1 else []
         lines += overview.reasons(self.stacks) if detailed or len(self.jobs) > 1 else []
         return "\n".join(lines + (overview.details(self.plan, self.stacks, self.failed) if detailed else []))
 
@@ -79,6 +86,7 @@ class Launch:
             stack.enter_context(own_random_state())
             coordinator = Coordinator(self.plan, self.packer, self.gym, journal, stop.is_set)
             resume = f"To go on: mlgym resume {shlex.quote(str(self.folder))}"
+            resume += f" --cluster {shlex.quote(self.options.cluster)}" if isinstance(self.options.cluster, str) else ""
             try:
                 finished = work(coordinator) if work else coordinator.run(self.keep_stacks)
             except BaseException as error:
@@ -99,7 +107,7 @@ class Launch:
         """Train recorded stacks from the start, into this launch's own folder, and leave the past one as it is."""
         recorded = self.past.all_jobs
         jobs = [[recorded[job] for job in stack["jobs"] if job in self.past.jobs] for stack in stacks]
-        self.past, self.storage_url = RunState(), None
+        self.past, self.storage_url = RunState(), None if self.options.cluster is None else self.storage_url
 
         def work(coordinator: Coordinator) -> bool:
             coordinator.announce([job for own in jobs for job in own])
@@ -127,7 +135,7 @@ class Launch:
         gpus = [
             torch.cuda.get_device_name(name)
             for name in dict.fromkeys(capacity.devices)
-            if name != "cpu" and torch.cuda.is_available()
+            if name != "cpu" and torch.cuda.is_available() and self.options.cluster is None
         ]
         return {
             "type": "launch",
@@ -138,7 +146,12 @@ class Launch:
             "base": str(study.base),
             "base_from_here": os.path.relpath(study.base, self.folder.resolve()),
             "storage": self.storage_url,
-            "settings": {"workers": self.options.workers, "device": self.options.device, "stack": self.options.stack},
+            "settings": {
+                "workers": self.options.workers if self.options.cluster is None else None,  # for this machine
+                "device": self.options.device,
+                "stack": self.packer.stacking,
+                "processes": capacity.processes,
+            },
             "code": {
                 "digest": code.digest,
                 "files": code.hashes,

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing import Pipe
@@ -34,15 +34,15 @@ _WORKER_DEFAULTS = {
 }
 
 
-class _Worker:
-    def __init__(self) -> None:
+class Worker:
+    def __init__(self, variables: Mapping[str, str] = os.environ) -> None:
         self.connection, theirs = Pipe()
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "mlgym.execution.worker", str(theirs.fileno())],
             pass_fds=[theirs.fileno()],
             stdin=subprocess.DEVNULL,
             stdout=2,  # stdout is for results
-            env=_WORKER_DEFAULTS | dict(os.environ),
+            env=_WORKER_DEFAULTS | dict(variables),
             start_new_session=True,  # Ctrl-C reaches the coordinator alone, and one signal ends a worker's children
         )
         theirs.close()
@@ -85,7 +85,7 @@ class _Worker:
 class LocalGym:
     def __init__(self, device: str | None, workers: int | None, warm: bool) -> None:
         self.device, self.count = device, workers
-        self.workers = {0: _Worker()} if warm else {}  # it imports torch while the run is being planned
+        self.workers = {0: Worker()} if warm else {}  # it imports torch while the run is being planned
 
     def capacity(self) -> Capacity:
         return local_capacity(self.device, self.count)
@@ -123,7 +123,7 @@ class LocalGym:
         free = [slot for slot in range(len(devices)) if slot not in self.workers or self.workers[slot].stack is None]
         free = sorted(free, key=lambda slot: slot not in self.workers)[: len(orders)]
         for slot in free:  # all start before the first is waited for
-            self.workers[slot] = self.workers.get(slot) or _Worker()
+            self.workers[slot] = self.workers.get(slot) or Worker()
         for slot in free:
             self.workers[slot].give(orders.popleft(), environment, devices[slot])
 

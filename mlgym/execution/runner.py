@@ -25,8 +25,8 @@ from mlgym.training.randomness import own_random_state
 class Runner:
     """It holds one dataset at a time, however many tasks use it."""
 
-    def __init__(self, device: str) -> None:
-        self.device = torch.device(device)
+    def __init__(self, device: str, loop: type[Loop] = Loop) -> None:
+        self.device, self.loop = torch.device(device), loop
         self.held: tuple[str, Data] | None = None
         self.feed: Feed | None = None
         if self.device.type == "cuda":
@@ -40,7 +40,7 @@ class Runner:
         ending = None
         try:
             with _cpu_settings(order.task.threads):
-                Loop(order.task, self._feed(order), emit, stop_asked).run()
+                self.loop(order.task, self._feed(order), emit, stop_asked).run()
         except Paused:
             ending = {"type": "paused"}
         except (Exception, SystemExit) as error:

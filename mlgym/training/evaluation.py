@@ -21,6 +21,8 @@ from mlgym.training.steps import RowTable, neighbours
 
 WIDEST_KEPT = 32  # values per row; built-in metrics read nothing wider, unless there are more classes
 
+Predicted = tuple[Predictions, Tensor, Tensor]  # of one batch, with its targets and losses
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -52,6 +54,8 @@ def build_metrics(nodes: list[dict[str, Any]], builder: Builder) -> dict[str, An
 
 
 class Evaluator:
+    table_type = RowTable
+
     def __init__(self, engine: Engine, pulse: Callable[[], None] = lambda: None) -> None:
         first = engine.members[0]
         self.engine, self.pulse, self.data = engine, pulse, first.network.predictor.data
@@ -67,7 +71,7 @@ class Evaluator:
         members = self.engine.members
         if split not in self._tables:
             absent = np.empty(0, dtype=np.int64)
-            self._tables[split] = RowTable(
+            self._tables[split] = self.table_type(
                 members, lambda m: id(m.job.fold), lambda m: m.job.fold.splits.get(split, absent)
             )
         table = self._tables[split]
@@ -79,15 +83,18 @@ class Evaluator:
             scored += self._score(table, run, length, keys, split) if length else [None] * (run.stop - run.start)
         return scored
 
-    def _score(self, table: RowTable, run: slice, length: int, keys: Tensor, split: str) -> list[Scored]:
-        parts, targets, losses = [], [], []
+    def _predict(self, table: RowTable, run: slice, length: int, keys: Tensor) -> list[Predicted]:
+        batches = []
         for start, own_keys in zip(range(0, length, self.size), keys, strict=False):
             self.pulse()
             inputs = table.fetch(run, start, min(self.size, length - start), own_keys)
             predictions, loss = self.engine.predict(run, inputs)
-            parts.append({name: value for name, value in predictions.items() if self._keeps(value, loss)})
-            targets.append(inputs.y.expand(len(loss), *inputs.y.shape) if inputs.shared else inputs.y)
-            losses.append(loss)
+            kept = {name: value for name, value in predictions.items() if self._keeps(value, loss)}
+            batches.append((kept, inputs.y.expand(len(loss), *inputs.y.shape) if inputs.shared else inputs.y, loss))
+        return batches
+
+    def _score(self, table: RowTable, run: slice, length: int, keys: Tensor, split: str) -> list[Scored]:
+        parts, targets, losses = zip(*self._predict(table, run, length, keys), strict=True)
         per_row = [name for name in parts[0] if all(name in part for part in parts)]
         predictions = complete({name: torch.cat([part[name] for part in parts], 1) for name in per_row}, self.data, 2)
         y = torch.cat(targets, 1)

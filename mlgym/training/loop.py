@@ -60,10 +60,16 @@ class Loop:
             return StackEngine(members)
         return LoneEngine(members[0])
 
+    def evaluator(self, engine: Engine, pulse: Callable[[], None]) -> Evaluator:
+        return Evaluator(engine, pulse)
+
+    def epoch_plan(self, members: list[Member]) -> EpochPlan:
+        return EpochPlan(members, self.epoch + 1)
+
     def _train(self, members: list[Member]) -> None:
         """Whole epochs, until the last one or until a member stops."""
         engine = self.engine(members)
-        evaluator = Evaluator(engine, lambda: self._pulse(members))
+        evaluator = self.evaluator(engine, lambda: self._pulse(members))
         while self.epoch < self.task.until and not any(member.progress.stopped for member in members):
             began = time.perf_counter()
             metrics = self._train_epoch(engine)
@@ -86,7 +92,7 @@ class Loop:
         members, device = engine.members, self.feed.device
         for member in members:
             member.begin_epoch()
-        plan = EpochPlan(members, self.epoch + 1)
+        plan = self.epoch_plan(members)
         keys = step_keys([member.job.seed for member in members], TRAINING, self.epoch + 1, plan.batches).to(device)
         self.loss_sums = torch.tensor([member.loss_sum for member in members], dtype=torch.float64, device=device)
         engine.set_training(True)
@@ -140,7 +146,7 @@ class Loop:
         arrays: dict[str, Any] = {}
         # `finalize` may leave the members with different attributes, which a stack cannot hold.
         for engine in map(LoneEngine, members) if finalizes else [self.engine(members)]:
-            evaluator = Evaluator(engine, self._pause_if_asked)
+            evaluator = self.evaluator(engine, self._pause_if_asked)
             for split in dict.fromkeys(name for m in engine.members for name in ("val", *m.job.fold.scored)):
                 for member, scored in zip(engine.members, evaluator.score(split), strict=True):
                     if scored:

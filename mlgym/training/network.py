@@ -72,6 +72,8 @@ def named(output: Any) -> Predictions:
 
 
 class Network(nn.Module):
+    draws: Callable[[Tensor], KeyedDraws] = KeyedDraws  # replaced where processes share a batch
+
     def __init__(self, predictor: Predictor, loss: nn.Module) -> None:
         super().__init__()
         self.predictor, self.loss = predictor, loss
@@ -84,7 +86,7 @@ class Network(nn.Module):
 
     def forward(self, x: Any, y: Tensor, key: Tensor, after_step: bool = False) -> tuple[Predictions, Tensor]:
         """The predictions and each row's loss. `vmap` can only call `forward`, so the model's hook runs here too."""
-        with KeyedDraws(key):
+        with self.draws(key):
             batch = self.batch(x, y)
             if after_step:
                 self.model.after_step(*[batch][: self.after_step_arguments])  # type: ignore[operator]

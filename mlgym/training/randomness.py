@@ -74,12 +74,14 @@ class KeyedDraws(TorchFunctionMode):
             return func(*args, **kwargs)
         return replacement(self, *args, **kwargs)
 
+    def positions(self, shape: tuple[int, ...]) -> Tensor:
+        count = math.prod(shape)
+        return _position_bits(1 << count.bit_length(), self.key.device)[:count].view(shape)
+
     def bits(self, shape: tuple[int, ...]) -> Tensor:
         """Uniform int32 values. Products wrap around, as a hash wants."""
         self.calls += 1
-        count = math.prod(shape)
-        positions = _position_bits(1 << count.bit_length(), self.key.device)[:count].view(shape)
-        bits = positions ^ (self.key + (self.calls * 0x9E3779B1 % 2**32 - 2**31))
+        bits = self.positions(shape) ^ (self.key + (self.calls * 0x9E3779B1 % 2**32 - 2**31))
         bits *= 0x7FEB352D
         bits ^= bits >> 15
         bits *= 0x2C1B3C6D

@@ -82,12 +82,12 @@ class RowTable:
 
 
 class EpochPlan:
-    def __init__(self, members: list[Member], epoch: int) -> None:
+    def __init__(self, members: list[Member], epoch: int, table_type: type[RowTable] = RowTable) -> None:
         def identity(member: Member) -> Hashable:
             stateful = hasattr(member.parts["sampler"], "state_dict")
             return id(member) if stateful else (member.job.seed, id(member.job.fold))
 
-        self.rows = RowTable(members, identity, lambda member: member.order(epoch))
+        self.rows = table_type(members, identity, lambda member: member.order(epoch))
         self.size, self.accumulate = members[0].blueprint["batch_size"], members[0].blueprint["accumulate"]
         self.batches = math.ceil(max(self.rows.lengths) / self.size)
         self._cohorts = list(neighbours(self.rows.lengths, lambda length: length))
