@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 import mlgym
 from mlgym_openset.autoencoder import Autoencoder
+from mlgym_openset.roles import positive_class
 
 SMALLEST_BOUNDARY = 1e-3
 
@@ -21,12 +22,9 @@ class DAE(nn.Module):
         self, data: mlgym.DataSpec, hidden: Sequence[PositiveInt] = (256, 128), boundary: mlgym.PerMember = 0.5
     ) -> None:
         super().__init__()
-        if data.positive is None:
-            raise ValueError("It tells one class from the rest. Name that class in `data.positive`, or use `open_set`.")
-        if boundary < SMALLEST_BOUNDARY:
-            raise ValueError(f"`boundary` must be at least {SMALLEST_BOUNDARY}.")
+        positive_class(data)
         self.autoencoder = Autoencoder(data.n_features, hidden)
-        self.boundary = nn.Parameter(torch.tensor(float(boundary)))
+        self.boundary = learned_boundary(boundary)
 
     def forward(self, x: Tensor) -> mlgym.Predictions:
         error = self.autoencoder.error(x)
@@ -41,9 +39,20 @@ class DAE(nn.Module):
         self.boundary.copy_(self.boundary.clamp(min=SMALLEST_BOUNDARY))
 
 
+def learned_boundary(start: float, *shape: int) -> nn.Parameter:
+    if start < SMALLEST_BOUNDARY:
+        raise ValueError(f"`boundary` must be at least {SMALLEST_BOUNDARY}.")
+    return nn.Parameter(torch.full(shape, float(start)))
+
+
 def log_inlier_probability(error: Tensor, boundary: Tensor) -> Tensor:
     """A Gaussian of the error that is one half at the boundary."""
     return -math.log(2) * (error / boundary).square()
+
+
+def binary_cross_entropy(log_p: Tensor, target: Tensor) -> Tensor:
+    # The clamp keeps log(1 - p) finite for a perfect reconstruction, where `where` would pass on a NaN gradient.
+    return -torch.where(target, log_p, torch.log(-torch.expm1(log_p.clamp(max=-1e-12))))
 
 
 @mlgym.register("loss", "dae")
@@ -69,12 +78,15 @@ class DAELoss(nn.Module):
 
     def forward(self, predictions: mlgym.Predictions, batch: mlgym.Batch) -> Tensor:
         error, boundary, inlier = predictions["error"], predictions["boundary"], batch.positive
+        cross_entropy = binary_cross_entropy(log_inlier_probability(error, boundary), inlier)
+        reconstruction = self.reconstruction(error, boundary, inlier)
+        return reconstruction + self.class_weight * cross_entropy + self.boundary_weight * boundary.abs()
+
+    def reconstruction(self, error: Tensor, boundary: Tensor, inlier: Tensor) -> Tensor:
+        """Eq. 4.5. The weights are constants: no gradient passes through them."""
         beyond = (error - boundary).detach()
         on_own_side = torch.where(inlier, -beyond, beyond).clamp(min=0)
         weight = (
             torch.where(inlier, self.inlier_weight, -self.rest_weight) * (-0.5 * (on_own_side / self.margin) ** 2).exp()
         )
-        log_p = log_inlier_probability(error, boundary)
-        # The clamp keeps log(1 - p) finite for a perfect reconstruction, where `where` would pass on a NaN gradient.
-        cross_entropy = -torch.where(inlier, log_p, torch.log(-torch.expm1(log_p.clamp(max=-1e-12))))
-        return weight * error + self.class_weight * cross_entropy + self.boundary_weight * boundary.abs()
+        return weight * error
