@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mlgym.api import resume, run
+    from mlgym.classic.blueprint import Blueprint
     from mlgym.config.registry import register
     from mlgym.config.signatures import PerMember
     from mlgym.data.source import UNKNOWN, Column, Data, DataSpec
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "UNKNOWN",
     "Batch",
+    "Blueprint",
     "Column",
     "Data",
     "DataSpec",
@@ -40,6 +42,7 @@ _HOMES = {
     "mlgym.verification": ["verify"],
     "mlgym.api": ["resume", "run"],
     "mlgym.results": ["Results", "load"],
+    "mlgym.classic.blueprint": ["Blueprint"],
     "mlgym.config.registry": ["register"],
     "mlgym.config.signatures": ["PerMember"],
     "mlgym.data.source": ["UNKNOWN", "Column", "Data", "DataSpec"],

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mlgym.classic.detect import may_be_run_config
 from mlgym.errors import InputError
 from mlgym.execution import torchrun
 from mlgym.execution.options import Options
@@ -12,6 +14,7 @@ from mlgym.results import Results, load
 from mlgym.runs.state import RunState
 
 if TYPE_CHECKING:
+    from mlgym.classic.blueprint import Blueprint
     from mlgym.config.study import ConfigSource
     from mlgym.execution.launch import Launch
 
@@ -21,6 +24,7 @@ def run(
     out: str | Path | None = None,
     *,
     overrides: Mapping[str, Any] | None = None,
+    blueprint: "Blueprint | None" = None,
     workers: int | None = None,
     device: str | None = None,
     stack: bool = True,
@@ -32,7 +36,10 @@ def run(
 
     `overrides` sets values by dotted path, as `--set` does. With `workers=0`, training runs in this process.
     `cluster` is a Dask scheduler's address, or a client. A failed job raises nothing: see `Results.failed`.
+    A `blueprint` brings components of your own.
     """
+    if blueprint:
+        blueprint.register()
     with prepare(config, out, overrides, Options(workers, device, stack, log_to, quiet, cluster)) as launch:
         launch.run()
     return load(launch.folder)
@@ -46,6 +53,19 @@ def prepare(
     options: Options,
     dry_run: bool = False,
 ) -> Iterator["Launch"]:
+    notes = []
+    if may_be_run_config(config):
+        from mlgym.classic.run_config import read_run_config
+
+        if classic := read_run_config(config, overrides or {}):
+            options, notes = classic.options(options), classic.notes()
+            if classic.resumes:
+                torchrun.join()
+                folder, epochs = classic.warm_start(out)
+                with _resuming(folder, epochs, options, dry_run=dry_run) as launch:
+                    launch.notes += notes
+                    yield launch
+                return
     with closing(options.open_gym(dry_run)) as gym:  # first, so that a worker starts up beside the planning
         from mlgym.config.study import read_study
 
@@ -53,7 +73,9 @@ def prepare(
         from mlgym.execution.launch import Launch, read_past
 
         folder = Path(out or Path("runs", study.name))
-        yield Launch(study, folder, gym, options, read_past(folder), resumed=False)
+        launch = Launch(study, folder, gym, options, read_past(folder), resumed=False)
+        launch.notes += notes + study.notes
+        yield launch
 
 
 def resume(
@@ -73,12 +95,27 @@ def resume(
     If the code or the data has changed it refuses, unless `force` is set.
     """
     torchrun.join()  # only rank 0 need see the folder
-    folder = Path(folder)
+    options = Options(workers, device, log_to=log_to, quiet=quiet, cluster=cluster)
+    with _resuming(Path(folder), epochs, options, force, trust_code) as launch:
+        launch.run()
+    return load(folder)
+
+
+@contextmanager
+def _resuming(
+    folder: Path,
+    epochs: int | None,
+    options: Options,
+    force: bool = False,
+    trust_code: bool = False,
+    dry_run: bool = False,
+) -> Iterator["Launch"]:
     past = RunState.read(folder)
     before = past.launches[-1]["settings"] if past.launches else {}
-    workers = before.get("workers") if workers is None and cluster is None else workers
-    options = Options(workers, device or before.get("device"), before.get("stack", True), log_to, quiet, cluster)
-    with closing(options.open_gym()) as gym:
+    workers = before.get("workers") if options.workers is None and options.cluster is None else options.workers
+    device = options.device or before.get("device")
+    options = replace(options, workers=workers, device=device, stack=before.get("stack", True))
+    with closing(options.open_gym(dry_run)) as gym:
         from mlgym.execution.launch import Launch
         from mlgym.execution.recorded import changes, extended, package_changes, recorded_study
 
@@ -90,5 +127,4 @@ def resume(
                 "`mlgym run` trains the changed jobs afresh, and --force goes on all the same."
             )
         launch.notes += [f"Going on, although {change}." for change in changed + package_changes(past)]
-        launch.run()
-    return load(folder)
+        yield launch

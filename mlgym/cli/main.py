@@ -52,7 +52,7 @@ TrustCode = Annotated[bool, Option("--trust-code", help="Import the run folder's
 
 @app.command()
 def run(
-    config: Annotated[Path, Option("--config", "-c", metavar="FILE", help="The YAML config.")],
+    config: Annotated[Path, Option("--config", "--config_path", "-c", metavar="FILE", help="The YAML config.")],
     out: Annotated[Path | None, Option(metavar="DIR", help="The run folder; by default runs/<config name>.")] = None,
     overrides: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set a value, such as optimizer.lr=1e-3.")
@@ -74,6 +74,8 @@ def run(
     with ExitStack() as stack:
         launch = stack.enter_context(prepare(config, out, parse_overrides(overrides or []), options, dry_run))
         if dry_run:
+            for note in launch.notes:
+                print(note, file=sys.stderr)
             print(launch.overview(detailed=True))
             return
         if board:

@@ -24,6 +24,7 @@ BUILT_IN_MODULES = (
     "mlgym.training.preprocess",
     "mlgym.training.samplers",
     "mlgym.training.strategies",
+    "mlgym.classic.adapters",
 )
 
 

@@ -1,10 +1,11 @@
 """From a config to a study: every point of its sweep as a checked blueprint."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mlgym.classic.detect import RUN_SECTION, has_components
 from mlgym.config import schema
 from mlgym.config.axes import Axis
 from mlgym.config.blueprint import Blueprint, Builder, BuildError, digest
@@ -41,6 +42,7 @@ class Study:
     checkpoint_seconds: float | None
     points: list[Point]
     where: dict[str, Location] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # on what a classic config holds that has no effect
 
 
 ConfigSource = str | Path | Mapping[str, Any]
@@ -53,6 +55,10 @@ def read_config(config: ConfigSource, overrides: Mapping[str, Any], problems: li
     else:
         path = Path(config)
         root, name, base = read_file(path, problems), path.stem, path.parent.resolve()
+    if RUN_SECTION in root:
+        from mlgym.classic.run_config import RunConfig
+
+        return RunConfig(root, overrides).experiment(base, problems)
     return override(root, overrides), name, base
 
 
@@ -60,12 +66,19 @@ def read_study(config: ConfigSource, overrides: Mapping[str, Any] | None = None)
     problems: list[Problem] = []
     try:
         root, name, base = read_config(config, overrides or {}, problems)
-        study = _expand(root, name, Checker(base, problems))
+        study = (_expand_classic if has_components(root) else _expand)(root, name, Checker(base, problems))
     except ConfigError as error:
         problems += error.problems
     if problems:
         raise ConfigError(problems)
     return study
+
+
+def _expand_classic(written: Map, name: str, checker: Checker) -> Study:
+    from mlgym.classic.translate import translate
+
+    short, notes = translate(written, checker)
+    return replace(_expand(short, name, checker), written=as_json(written), notes=notes)
 
 
 def _expand(written: Map, name: str, checker: Checker) -> Study:

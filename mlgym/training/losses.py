@@ -1,13 +1,17 @@
 """Built-in losses. Each gives one value per row."""
 
+from typing import Literal
+
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
+import mlgym.training.loss_terms  # noqa: F401 (registers its losses)
 from mlgym.config.registry import register
 from mlgym.config.signatures import PerMember
-from mlgym.data.source import UNKNOWN, DataSpec
+from mlgym.data.labels import find_class
+from mlgym.data.source import UNKNOWN, DataSpec, Label
 from mlgym.errors import InputError
 from mlgym.training.batch import Batch, Predictions
 
@@ -23,13 +27,17 @@ def _output(predictions: Predictions, *keys: str) -> Tensor:
 class CrossEntropy(nn.Module):
     """Cross-entropy from logits: one for each class, or a single one for the positive class.
 
-    `weights` has a factor for each class. Rows of an unknown class count as zero.
+    `weights` has a factor for each class. Rows of an unknown class count as zero. `source` names the prediction.
     """
 
     weights: Tensor | None
 
     def __init__(
-        self, data: DataSpec, label_smoothing: PerMember = 0.0, weights: list[NonNegativeFloat] | None = None
+        self,
+        data: DataSpec,
+        label_smoothing: PerMember = 0.0,
+        weights: list[NonNegativeFloat] | None = None,
+        source: str = "logits",
     ) -> None:
         super().__init__()
         if data.task != "classification":
@@ -38,11 +46,11 @@ class CrossEntropy(nn.Module):
             raise ValueError("`label_smoothing` is a share from 0 to 1.")
         if weights is not None and len(weights) != data.n_classes:
             raise ValueError(f"`weights` needs one number for each of the classes {list(data.classes)}.")
-        self.label_smoothing = label_smoothing
+        self.label_smoothing, self.source = label_smoothing, source
         self.register_buffer("weights", None if weights is None else torch.tensor(weights), persistent=False)
 
     def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
-        logits, data = _output(predictions, "logits"), batch.data
+        logits, data = _output(predictions, self.source), batch.data
         if data.positive is not None and logits.shape[1:] in ((), (1,)):
             pair = [torch.zeros_like(logits.flatten()), logits.flatten()]
             logits = torch.stack(pair if data.positive else pair[::-1], dim=1)
@@ -54,6 +62,82 @@ class CrossEntropy(nn.Module):
             log_p = log_p * self.weights
         losses = -torch.lerp(log_p.gather(1, y[:, None]).squeeze(1), log_p.mean(1), self.label_smoothing)
         return losses * (batch.y != UNKNOWN) if data.open_set else losses
+
+
+def _targets_for(values: Tensor, batch: Batch) -> Tensor:
+    """Numbers to compare with `[rows, width]` values. Classes are one-hot or, for one column, 1 where positive."""
+    data, width = batch.data, values.shape[1]
+    if data.task == "regression" and width == data.n_targets:
+        return batch.y.reshape(-1, width)
+    if width == data.n_classes:
+        return (batch.y[:, None] == torch.arange(width, device=values.device)).to(values.dtype)
+    if width == 1 and data.positive is not None:
+        return batch.positive[:, None].to(values.dtype)
+    raise InputError(f"The model gives {width} values for each row, and the targets need {data.n_outputs}.")
+
+
+@register("loss", "bce")
+class BinaryCrossEntropy(nn.Module):
+    """Binary cross-entropy of logits or probabilities, summed over a row's outputs.
+
+    It compares with the targets or, for an autoencoder, with the inputs. `source` names the prediction.
+    """
+
+    def __init__(
+        self,
+        of: Literal["logits", "probabilities"] = "logits",
+        against: Literal["targets", "inputs"] = "targets",
+        source: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.of, self.against, self.source = of, against, source or of
+
+    def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
+        values, targets = _compared(_output(predictions, self.source), batch, self.against)
+        if self.of == "logits":
+            return (torch.logaddexp(values, torch.zeros_like(values)) - values * targets).sum(1)
+        tiny = torch.finfo(values.dtype).tiny
+        losses = -torch.lerp((1 - values).clamp(min=tiny).log(), values.clamp(min=tiny).log(), targets)
+        # Logits given by mistake would otherwise be clamped into a plausible loss.
+        return torch.where((values < 0) | (values > 1), torch.nan, losses).sum(1)
+
+
+@register("loss", "lp")
+class Lp(nn.Module):
+    """The `root` of a row's summed absolute errors, each raised to `exponent`.
+
+    It compares with the targets or, for an autoencoder, with the inputs. With `label`, other classes count as zero.
+    """
+
+    def __init__(
+        self,
+        data: DataSpec,
+        exponent: PositiveFloat = 2.0,
+        root: PositiveFloat = 1.0,
+        against: Literal["targets", "inputs"] = "targets",
+        label: Label | None = None,
+        source: str = "logits",
+    ) -> None:
+        super().__init__()
+        self.exponent, self.root, self.against, self.source = exponent, root, against, source
+        self.only = None if label is None else data.classes.index(find_class(label, data.classes, "label"))
+
+    def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
+        values, targets = _compared(_output(predictions, self.source), batch, self.against)
+        losses = (values - targets).abs().pow(self.exponent).sum(1)
+        if self.root != 1:  # a root has no gradient at zero
+            losses = losses.clamp(min=torch.finfo(losses.dtype).tiny).pow(1 / self.root)
+        return losses if self.only is None else losses * (batch.y == self.only)
+
+
+def _compared(values: Tensor, batch: Batch, against: str) -> tuple[Tensor, Tensor]:
+    """Predictions and what they should be, both as `[rows, width]`."""
+    values = values.reshape(len(batch.y), -1)
+    if against == "targets":
+        return values, _targets_for(values, batch)
+    if values.numel() != batch.x.numel():
+        raise InputError(f"The model gives {values.shape[1]} values for each row of {batch.x[0].numel()} inputs.")
+    return values, batch.x.reshape(values.shape).to(values.dtype)
 
 
 class _Regression(nn.Module):

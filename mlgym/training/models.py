@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from mlgym.config.registry import register
 from mlgym.data.source import DataSpec
+from mlgym.training.layers import Convolution, Dense, check_width, read_layers
 
 Activation = Literal["relu", "gelu", "silu", "leaky_relu", "tanh", "sigmoid"]
 Probability = Annotated[float, Field(ge=0, lt=1)]
@@ -54,7 +56,11 @@ class MLP(nn.Module):
 
 @register("model", "conv_net")
 class ConvNet(nn.Module):
-    """Unpadded convolutions, one max pooling, then a perceptron. Images are (channels, height, width), or grey."""
+    """Unpadded convolutions, one max pooling, then a perceptron. Images are (channels, height, width), or grey.
+
+    `layer_config` replaces `channels`, `kernel_size` and `hidden`. It lists `{type: conv, params: …}` and then
+    `{type: fc, params: …}`, with the arguments of torch's Conv2d and Linear.
+    """
 
     def __init__(
         self,
@@ -66,23 +72,43 @@ class ConvNet(nn.Module):
         activation: Activation = "relu",
         dropout: Probability = 0.0,
         batch_norm: bool = False,
+        layer_config: list[dict[str, Any]] | None = None,
     ) -> None:
         super().__init__()
         if len(data.shape) not in (2, 3):
             raise ValueError(
                 f"conv_net needs images, but a sample has shape {data.shape}. For `digits`, set images: true."
             )
+        convolutions = [Convolution(width, kernel_size) for width in channels]
+        dense = [Dense(width) for width in (*hidden, data.n_outputs)]
+        if layer_config is not None:
+            if (tuple(channels), kernel_size, tuple(hidden)) != ((32, 64), 3, (128,)):
+                raise ValueError("`layer_config` replaces `channels`, `kernel_size` and `hidden`. Remove those.")
+            convolutions, dense = read_layers(layer_config)
         self.shape = (1, *data.shape)[-3:]
-        self.features = nn.Sequential()
-        for inputs, outputs in pairwise([self.shape[0], *channels]):
-            self.features.append(nn.Conv2d(inputs, outputs, kernel_size))
-            self.features.extend([nn.BatchNorm2d(outputs)] if batch_norm else [])
+        self.features, width = nn.Sequential(), self.shape[0]
+        for index, params in enumerate(convolutions):
+            check_width(index, "in_channels", params.in_channels, width)
+            self.features.append(nn.Conv2d(**vars(params) | {"in_channels": width}))
+            width = params.out_channels
+            self.features.extend([nn.BatchNorm2d(width)] if batch_norm else [])
             self.features.append(_ACTIVATIONS[activation]())
-        self.features.append(nn.MaxPool2d(pool))
-        height, width = ((side - len(channels) * (kernel_size - 1)) // pool for side in self.shape[1:])
-        if min(height, width) < 1:
-            raise ValueError(f"Images of shape {self.shape} are too small for these convolutions and this pooling.")
-        self.head = _dense([channels[-1] * height * width, *hidden, data.n_outputs], activation, dropout, batch_norm)
+        self.features.extend([nn.MaxPool2d(pool)] if convolutions else [])
+        sizes = [self._feature_count(), *(params.out_features for params in dense)]
+        for index, params in enumerate(dense):
+            check_width(len(convolutions) + index, "in_features", params.in_features, sizes[index])
+        self.head = _dense(sizes, activation, dropout, batch_norm)
+
+    @torch.no_grad()
+    def _feature_count(self) -> int:
+        try:
+            return self.features.eval()(torch.zeros(1, *self.shape)).numel()
+        except RuntimeError:
+            raise ValueError(
+                f"Images of shape {self.shape} are too small for these convolutions and this pooling."
+            ) from None
+        finally:
+            self.features.train()
 
     def forward(self, x: Tensor) -> Tensor:
         images = x.reshape(len(x), *self.shape).to(self.head[0].weight.dtype)  # type: ignore[arg-type]

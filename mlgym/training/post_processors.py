@@ -64,6 +64,12 @@ def maximum(predictions: Predictions, data: DataSpec, source: str = "logits", ou
     return {output: _read(predictions, data, source).amax(1)}
 
 
+@register("post_processor", "copy")
+def copy(predictions: Predictions, data: DataSpec, source: str, output: str = "logits") -> Predictions:
+    """Gives a prediction a second name, such as one that losses and metrics read."""
+    return {output: _read(predictions, data, source)}
+
+
 def _read(predictions: Predictions, data: DataSpec, source: str) -> Tensor:
     if source not in predictions:
         predictions = complete(predictions, data)

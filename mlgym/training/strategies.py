@@ -1,8 +1,10 @@
 """When a job stops early, and which of its epochs' weights are kept. Both decide from the history alone."""
 
 import math
+from itertools import pairwise
+from typing import Annotated
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from mlgym.config.registry import register
 
@@ -22,6 +24,23 @@ def patience(
         score = oriented(value, higher_is_better)
         best, waited = (score, 0) if score > best + min_delta else (best, waited + 1)
     return waited >= epochs
+
+
+@register("early_stopping", "last_k")
+def last_k(
+    values: list[float], higher_is_better: bool, epochs: Annotated[int, Field(ge=2)] = 5, min_gain: float = 0.001
+) -> bool:
+    """Stop when, among the last `epochs` values, none improves on the one before by the share `min_gain` of it."""
+    scores = [oriented(value, higher_is_better) for value in values[-epochs:]]
+    return len(scores) == epochs and not any(_gain(before, after) >= min_gain for before, after in pairwise(scores))
+
+
+def _gain(before: float, after: float) -> float:
+    if after == -math.inf:
+        return -math.inf
+    if before in (0, -math.inf):
+        return 0.0 if after == before else math.copysign(math.inf, after - before)
+    return (after - before) / abs(before)
 
 
 @register("checkpointing", "last")

@@ -1,0 +1,32 @@
+"""Tells whether a config uses the original vocabulary. Other configs import nothing else of the translator."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mlgym.errors import InputError
+
+RUN_SECTION = "run_configuration"
+
+
+def is_component(value: Any) -> bool:
+    return isinstance(value, dict) and ("component_type_key" in value or "variant_key" in value)
+
+
+def has_components(value: Any) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return is_component(value) or any(has_components(item) for item in inner if isinstance(item, dict | list))
+
+
+def may_be_run_config(config: str | Path | Mapping[str, Any]) -> bool:
+    if isinstance(config, Mapping):
+        return RUN_SECTION in config
+    from mlgym.config.document import MAX_BYTES
+
+    if not Path(config).is_file():  # a pipe can be read only once
+        return False
+    try:
+        with Path(config).open("rb") as file:
+            return RUN_SECTION.encode() in file.read(MAX_BYTES)
+    except OSError as error:
+        raise InputError(f"Cannot read the config {config}: {error.strerror}.") from None

@@ -1,0 +1,91 @@
+"""From a tree that uses the original vocabulary to one in the short spelling. Every entry keeps its file and line."""
+
+from pathlib import Path
+from typing import Any
+
+from mlgym.classic.detect import has_components
+from mlgym.classic.experiment import VALIDATION_FILE, translate_experiment
+from mlgym.classic.fields import node
+from mlgym.classic.run_config import find_file
+from mlgym.classic.single import translate_nodes
+from mlgym.classic.sweeps import is_sweep, is_swept, over_sweeps, rewritten, walk
+from mlgym.classic.vocabulary import DESCRIPTIVE, DEVICE
+from mlgym.config.document import read_file
+from mlgym.config.nodes import Checker
+from mlgym.config.plugins import load_plugins
+from mlgym.config.problems import ConfigError, Problem, refuse
+from mlgym.config.registry import components
+from mlgym.config.signatures import Setting
+from mlgym.config.tree import Map, located
+from mlgym.errors import suggest
+
+
+def translate(written: Map, checker: Checker) -> tuple[Map, list[str]]:
+    """The config in the short spelling, and a line for each thing in it that has no effect here."""
+    _load_plugins(written, checker.base)  # their signatures say which keys a component takes
+    notes: dict[str, None] = {}
+    root = Map(written.at, rewritten(written, lambda part: _injected(part, notes)).entries())
+    if root.get(VALIDATION_FILE) is not None:
+        at = root.where[VALIDATION_FILE]
+        root.put(VALIDATION_FILE, read_file(find_file(root[VALIDATION_FILE], at, checker.base), checker.problems), at)
+    whole = "data" not in root or has_components(root.get("trainer"))
+    short = over_sweeps(root, lambda tree: (translate_experiment if whole else translate_nodes)(tree, notes))
+    _check_injected(short)
+    if whole and "select" not in root and is_swept(short.get("loss")):
+        _select_by_metric(short)
+    swept = {part.where["sweep"] for part in walk(short) if is_sweep(part)}
+    for key, value in root.items():
+        for part in walk(value) if key not in DESCRIPTIVE else ():
+            if is_sweep(part) and part.where["sweep"] not in swept:
+                notes[f"{part.where['sweep']}: This sweep changes nothing, and adds no jobs."] = None
+    return short, list(notes)
+
+
+def _load_plugins(root: Map, base: Path) -> None:
+    files, at, checker = root.get("plugins") or [], root.where.get("plugins", root.at), Checker(base, [])
+    names = checker.setting([files] if isinstance(files, str) else files, at, Setting("plugins", list[Path]), "")
+    if checker.problems:
+        raise ConfigError(checker.problems)
+    load_plugins([base / name for name in names], at)
+
+
+def _injectable_id(value: Map) -> str | None:
+    injectable = value.get("injectable")
+    return str(injectable.get("id")) if len(value) == 1 and isinstance(injectable, Map) else None
+
+
+def _injected(value: Map, notes: dict[str, None]) -> Any:
+    """Collators and fold indices stay as they are, for the components that take them."""
+    name = _injectable_id(value)
+    own = components().get(f"injectable/{name}") if name else None
+    if own and "value" in own.traits:
+        return located(own.traits["value"], value.at)
+    if own:
+        return node(own.key, value.at, **own.traits.get("settings", {}))
+    if name == DEVICE:
+        notes[f"{value.at}: {DEVICE} is 'cpu': models and batches are moved to the device after they are built."] = None
+        return "cpu"
+    return value
+
+
+def _check_injected(short: Map) -> None:
+    known = [own.variant for own in components().values() if own.kind == "injectable"] + [DEVICE]
+    problems = [
+        Problem(
+            part.at,
+            f"Nothing is injected for '{name}' here. {suggest(name, known)} Your own is added with Blueprint.inject or "
+            f'mlgym.register("injectable", "{name}").',
+        )
+        for part in walk(short)
+        if (name := _injectable_id(part))
+    ]
+    if problems:
+        raise ConfigError(problems)
+
+
+def _select_by_metric(short: Map) -> None:
+    """The training loss cannot compare configs that differ in it."""
+    if short.get("select", "val/loss") == "val/loss" and (metrics := short.get("metrics")):
+        if is_swept(metrics):
+            raise refuse(short.where["metrics"], "The metrics are the same for the whole run, and cannot be swept.")
+        short.put("select", f"val/{metrics[0]['name']}", metrics[0].at)
