@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mlgym.planning.folds import Fold
     from mlgym.results import Results, load
     from mlgym.training.batch import Batch, Predictions
+    from mlgym.training.outputs import complete
     from mlgym.verification import verify
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "PerMember",
     "Predictions",
     "Results",
+    "complete",
     "load",
     "register",
     "resume",
@@ -49,6 +51,7 @@ _HOMES = {
     "mlgym.errors": ["InputError", "MLgymError"],
     "mlgym.planning.folds": ["Fold"],
     "mlgym.training.batch": ["Batch", "Predictions"],
+    "mlgym.training.outputs": ["complete"],
 }
 
 

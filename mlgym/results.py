@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from mlgym.trained import Trained
+    from mlgym.training.batch import Batch
 
 
 def load(folder: str | Path, *, trust_code: bool = False) -> "Results":
@@ -98,6 +99,14 @@ class Results:
         from mlgym.runs.frames import prediction_frame
 
         return prediction_frame(*self._rows(job, split)[:2])
+
+    def batches(self, job: str | None = None) -> dict[str, "Batch"]:
+        """The raw inputs and targets of `val` and of each scored split, for `model(job)`. It loads the data again."""
+        from mlgym.runs.folder import run_storage
+        from mlgym.runs.predictions import read_predictions
+
+        splits = read_predictions(run_storage(self.folder, self.state), self._finished(job))
+        return self._trained(job, None).batches({name: own["row"] for name, own in splits.items()})
 
     def plot_curves(self, jobs: list[str] | None = None, metrics: list[str] | None = None) -> "Figure":
         from mlgym.runs.plots import plot_curves

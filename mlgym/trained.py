@@ -4,6 +4,7 @@ from collections import OrderedDict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -13,12 +14,14 @@ from mlgym.config.plugins import describe_failure, file_hash, load_plugins
 from mlgym.config.problems import Location
 from mlgym.config.registry import components
 from mlgym.data.inputs import read_inputs, spec_from
+from mlgym.data.prepare import fingerprint
 from mlgym.errors import InputError, MLgymError, suggest
 from mlgym.execution.recorded import copied_plugins, find_base
 from mlgym.planning.code import file_of
 from mlgym.runs.folder import run_storage
 from mlgym.runs.state import Job, RunState
-from mlgym.training.feed import float_type, to_device
+from mlgym.training.batch import Batch
+from mlgym.training.feed import Feed, float_type, to_device
 from mlgym.training.member import evaluation_size
 from mlgym.training.module_state import restore
 from mlgym.training.network import Fitted, build_network
@@ -55,6 +58,17 @@ class Trained:
 
     def module(self) -> nn.Sequential:
         return nn.Sequential(OrderedDict(preprocess=self.network.predictor.preprocess, model=self.network.model)).eval()
+
+    def batches(self, splits: dict[str, np.ndarray]) -> dict[str, Batch]:
+        """The samples at each split's row positions, before preprocessing."""
+        try:
+            data, collator = (self.builder.root(self.blueprint, key) for key in ("data", "collator"))
+        except BuildError as error:
+            raise InputError(f"Cannot load the run's data again: {error.__cause__}") from None
+        if fingerprint(data) != self.data["fingerprint"]:
+            raise InputError("The data has changed since this run, so its rows are no longer those that were scored.")
+        feed, spec = Feed(data, torch.device("cpu"), float_type(self.blueprint["precision"])), spec_from(self.data)
+        return {name: Batch(*feed.fetch(torch.tensor(rows).long(), collator), spec) for name, rows in splits.items()}
 
     @torch.no_grad()
     def predict(self, inputs: Any) -> "DataFrame":
