@@ -14,7 +14,7 @@ from mlgym.config.tree import Map, located
 
 
 class Iterators:
-    def __init__(self, graph: Graph, folded: Callable[[Part], tuple[str, str]] | None = None) -> None:
+    def __init__(self, graph: Graph, folded: Callable[[Graph, Part], tuple[str, str]] | None = None) -> None:
         """`folded` checks the view that takes a validation file's indices, and names its two splits."""
         self.graph, self.folded = graph, folded
         self.known: dict[tuple[Any, ...], Splits] = {}
@@ -81,6 +81,11 @@ class Iterators:
             check_splits([old], splits, shares.where(old))
             parts, split = shares.section(old, required=True), splits[old]
             _not_folded(split, parts.at)
+            ratios = list(parts.written.values())
+            if all(isinstance(ratio, float) for ratio in ratios) and sum(ratios) < 0.99:
+                self.graph.note(
+                    parts.at, f"These shares add up to {sum(ratios):g}, and the last part gets all the rest."
+                )
             settings = {key: config.placed(key, None) for key in ("seed", "stratified")}
             dealt = node("classic_split", parts.at, source=split.rows, parts=parts.written, **settings)
             source = self._ref(f"{name}_{old}", dealt)
@@ -117,7 +122,7 @@ class Iterators:
             return {new: replace(split, rows=rows) for new, rows in views.items()}
         if not self.folded:
             raise refuse(indices.at, f"{FOLD_INDICES} comes from a validation file. Name it in validation_config_path.")
-        train, held = self.folded(part)
+        train, held = self.folded(self.graph, part)
         return {train: replace(split, fold="train"), held: replace(split, fold="held")}
 
 

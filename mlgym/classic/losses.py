@@ -69,7 +69,7 @@ def read_loss(entry: Fields, scope: Scope, training: bool) -> Map:
     elif against == "inputs":
         raise refuse(entry.where(TARGET), f"{key} compares with the targets, and this key names the inputs.")
     else:
-        built, meaning = node("cross_entropy", at, source=None if source == "logits" else source), "logits"
+        built, meaning = node("cross_entropy", at, source=source), "logits"
     if training and against == "targets":
         scope.predictions.offers.append((source, meaning, at))
     if training and not entry.get(_AVERAGE, bool, key != "NLLLoss"):

@@ -124,6 +124,8 @@ def _metrics(graph: Graph, entry: Fields, scope: Scope) -> dict[str, Map]:
 
 
 def _of_labels(use: str, source: str, entry: Fields, scope: Scope) -> Map:
+    if scope.predictions.holds_scores(source):
+        raise refuse(entry.where(READS), "This metric needs classes, not scores. Add an ARG_MAX or a BINARIZATION.")
     at, averaged = entry.where("key"), "accuracy" not in use
     params = _check_params(entry.section("params"), *["average", "pos_label"] if averaged else [])
     if "average" in params.written and "average" not in params:

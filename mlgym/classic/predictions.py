@@ -59,6 +59,17 @@ class Predictions:
         for source, reserved, at in self.offers[:1]:
             if reserved != "value" or "label" not in self.reserved:
                 self.expose(source, reserved, at)
+        for step in [] if self.offers else [step for step in self.chain if step["use"] == "argmax"][:1]:
+            self.expose(step["output"], "label", step.at)  # of a user's loss, nothing else is known
+
+    def holds_scores(self, name: str) -> bool:
+        """Whether a prediction is known to be something other than a class."""
+        makers = [step["use"] for step in self.chain if step.get("output") == name]
+        return (
+            makers[0] in ("softmax", "sigmoid", "min", "max")
+            if makers
+            else self.complete and name == self.chain[0]["name"]
+        )
 
     def post_process(self, graph: Graph, entries: list[Fields], splits: list[str]) -> None:
         limited: set[str] = set()

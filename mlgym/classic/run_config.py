@@ -72,6 +72,8 @@ class RunConfig:
     def options(self, given: Options) -> Options:
         """Those that are given outright come first."""
         workers, gpus = self._environment()
+        if given.cluster is not None:  # the environment describes this machine
+            workers = gpus = None
         device = given.device
         if device is None and gpus is not None:
             import torch

@@ -40,14 +40,15 @@ def read_model(graph: Graph, part: Part) -> Model:
     definition, keys = config.section("model_definition"), config.section("prediction_publication_keys")
     built = with_entries(node(model.variant, registry.subscription_at), definition.rest())
     published = [keys.get(key, str) for key in keys]
-    if len(published) == 1 and not signature.takes_any_key and not signature.settings.keys() & set(keys):
-        # The model knows nothing of the key, which then stands for its bare output.
-        names, complete = {published[0]: "logits"}, model.factory.__module__ == "mlgym.training.models"
-    else:
-        built, names, complete = with_entries(built, keys.rest()), {name: name for name in published}, False
+    # A model may know nothing of a single key, which then stands for its bare output.
+    single = len(published) == 1
+    if not single or signature.takes_any_key or signature.settings.keys() & set(keys):
+        built = with_entries(built, keys.rest())
     if "seed" in signature.settings and seed.value is not None:  # torch is seeded before the model is built, too
         built.put("seed", None if is_swept(seed.value) else seed.value, seed.at)
-    predictions = Predictions(names, complete, taken=set(names.values()))
+    chain = [node("classic_output", keys.at, name=published[0])] if single else []
+    complete = single and model.factory.__module__ == "mlgym.training.models"
+    predictions = Predictions({name: name for name in published}, complete, chain, set(published))
     return Model(graph.with_requirements(built, part, model), predictions, seed, _outputs(model.key, definition))
 
 

@@ -31,6 +31,7 @@ def translate(written: Map, checker: Checker) -> tuple[Map, list[str]]:
     whole = "data" not in root or has_components(root.get("trainer"))
     short = over_sweeps(root, lambda tree: (translate_experiment if whole else translate_nodes)(tree, notes))
     _check_injected(short)
+    _agree_on_classes(short)
     if whole and "select" not in root and is_swept(short.get("loss")):
         _select_by_metric(short)
     swept = {part.where["sweep"] for part in walk(short) if is_sweep(part)}
@@ -81,6 +82,14 @@ def _check_injected(short: Map) -> None:
     ]
     if problems:
         raise ConfigError(problems)
+
+
+def _agree_on_classes(short: Map) -> None:
+    """Swept models that state their width, or do not, still share one experiment."""
+    for data in walk(short.get("data")):
+        if data.get("use") == "classic_splits" and is_sweep(data.get("classes")):
+            widths = {width for part in walk(data["classes"]) for width in part["sweep"] if isinstance(width, int)}
+            data["classes"] = max(widths) if len(widths - {0}) == 1 else data["classes"]
 
 
 def _select_by_metric(short: Map) -> None:

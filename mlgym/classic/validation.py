@@ -23,12 +23,15 @@ class ValidationFile:
         self.fields = top.section(schemes[0]).only("iterator_key", "split_key", "config")
         self.nested = schemes[0] in NESTED
 
-    def folded(self, view: Part) -> tuple[str, str]:
-        viewed = view.requirement("iterators").component, view.config.get("applicable_split", str)
-        for key, name in zip(("iterator_key", "split_key"), viewed, strict=True):
-            if (written := self.fields.get(key, str)) != name:
-                message = f"`{key}` is '{written}', but the ITERATOR_VIEW at {view.at} applies the folds to '{name}'."
-                raise refuse(self.fields.where(key), message)
+    def folded(self, graph: Graph, view: Part) -> tuple[str, str]:
+        """Checks the view that takes the folds, and names its two splits."""
+        fields, applied = self.fields, view.config.get("applicable_split", str)
+        name = fields.get("iterator_key", str)
+        graph.named(name, fields.where("iterator_key"))
+        if name != view.requirement("iterators").component:
+            graph.ignore(fields, "iterator_key", f"the folds divide the rows that the view at {view.at} receives")
+        if fields.get("split_key", str) != applied:
+            raise refuse(fields.where("split_key"), f"The view at {view.at} applies the folds to '{applied}' instead.")
         return "train", "test" if self.nested else "val"
 
     def validator(self) -> Map:
@@ -103,7 +106,9 @@ class Roles:
             if old not in (None, new):
                 outer = ", and as `test` in the outer folds" if file and file.nested and new == "val" else ""
                 self.graph.note(at, f"The split '{old}' is reported as `{new}`{outer}.")
-        data = node("classic_splits", at, parts=parts, classes=train.one_hot or classes, plain=train.encoding and True)
+        data = node(
+            "classic_splits", at, parts=parts, classes=train.one_hot or classes or 0, plain=train.encoding and True
+        )
         # Under cross-validation only the final model is scored on the other splits.
         track = ["train"] * (self.train in self.evaluated) + ([] if file else scored)
         return {

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,10 @@ from mlgym.config.registry import register
 from mlgym.config.signatures import PerMember
 from mlgym.errors import InputError
 from mlgym.training.batch import Batch, Predictions
-from mlgym.training.network import FunctionModule, named
+from mlgym.training.network import FunctionModule
+
+if TYPE_CHECKING:
+    from mlgym.training.member import Batches
 
 
 def as_module(loss: Any) -> nn.Module:
@@ -25,7 +28,7 @@ class Composed(nn.Module):
         super().__init__()
         self.terms = nn.ModuleList(map(as_module, terms))
 
-    def prepare(self, model: nn.Module, train: Iterable[Batch]) -> None:
+    def prepare(self, model: nn.Module, train: "Batches") -> None:
         for term in self.terms:
             if hasattr(term, "prepare"):
                 term.prepare(model, train)  # type: ignore[operator]
@@ -64,10 +67,11 @@ class Weighted(Composed):
         self.weight, self.scale = weight, scale
         self.register_buffer("divisor", torch.ones(()))
 
-    def prepare(self, model: nn.Module, train: Iterable[Batch]) -> None:
+    def prepare(self, model: nn.Module, train: "Batches") -> None:
         super().prepare(model, train)
         if self.scale == "mean":
-            mean = torch.cat([self.total(named(model(batch.x)), batch) for batch in train]).double().mean().item()
+            predict = train.member.network.predictor.predict  # the model with its post-processors
+            mean = torch.cat([self.total(predict(batch.x), batch) for batch in train]).double().mean().item()
             self.divisor.fill_(abs(mean) if mean and math.isfinite(mean) else 1.0)
 
     def forward(self, predictions: Predictions, batch: Batch) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from annotated_types import Gt, MinLen
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt
 
 import datastack
 from mlgym.config.registry import register
@@ -39,9 +39,12 @@ def split(
     seed: NonNegativeInt = 1,
     stratified: bool = False,
 ) -> Data:
-    """Like `split`, but draws as the original does: with Python's `random`, or scikit-learn if `stratified`."""
-    if not math.isclose(sum(parts.values()), 1, abs_tol=1e-6):
-        raise InputError(f"The shares must add up to 1, unlike {parts}.")
+    """Like `split`, but draws as the original does: with Python's `random`, or scikit-learn if `stratified`.
+
+    The last part gets all rows that are left.
+    """
+    if sum(parts.values()) > 1 + 1e-6:
+        raise InputError(f"The shares {parts} add up to more than 1.")
     rest, dealt = list(range(len(source.rows))), {}
     if not stratified:
         random.Random(seed).shuffle(rest)
@@ -92,10 +95,10 @@ def relabel(source: Data, old: list[Label], new: list[Label]) -> Data:
 
 
 @register("data", "classic_splits")
-def splits(parts: dict[str, Data], classes: PositiveInt | None = None, plain: bool = False) -> Data:
+def splits(parts: dict[str, Data], classes: NonNegativeInt = 0, plain: bool = False) -> Data:
     """Like `splits`, but a whole-number label is the position of its logit, and of two labels 1 is the positive one.
 
-    There are at least as many `classes`. With `plain`, tables that bring their own categories are refused.
+    `classes` is the number of logits, if known. With `plain`, tables that bring their own categories are refused.
     """
     data = from_splits(parts)
     if plain and any(column.categories is not None for column in data.columns):
@@ -104,6 +107,6 @@ def splits(parts: dict[str, Data], classes: PositiveInt | None = None, plain: bo
     if labels and all(type(label) is int and 0 <= label < MOST_CLASSES for label in labels):
         if classes and max(labels) >= max(classes, 2):
             raise InputError(f"There are {classes} outputs, too few for the label {max(labels)}. Map the labels.")
-        labels = tuple(range(max(max(labels) + 1, classes or 2))) if len(labels) > 1 else labels
+        labels = tuple(range(max(max(labels) + 1, classes, 2))) if len(labels) > 1 else labels
         return replace(data, known=labels, positive=1 if labels == (0, 1) else None)
     return replace(data, positive=labels[1]) if len(labels) == 2 and data.positive is None else data

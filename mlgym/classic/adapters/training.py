@@ -1,4 +1,4 @@
-"""The original's ways of scaling a gradient, scheduling a rate and encoding columns."""
+"""The original's ways of naming an output, scaling a gradient, scheduling a rate and encoding columns."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -25,6 +25,12 @@ class Summed(Composed):
     def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
         losses = self.total(predictions, batch)
         return losses.detach() + (losses - losses.detach()) * len(batch.y)
+
+
+@register("post_processor", "classic_output")
+def output(predictions: Predictions, name: str) -> Predictions:
+    """Publishes a model's bare output as `name`, unless the model does so itself."""
+    return {name: predictions["logits"]} if name not in predictions and "logits" in predictions else {}
 
 
 @register("scheduler", "classic_lambda")
