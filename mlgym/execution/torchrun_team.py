@@ -16,6 +16,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import BinaryIO, cast
 
+# Imported later, as DistributedDataParallel does, it would keep the first group alive as a default argument.
+import torch.distributed.nn  # noqa: F401
 from torch import distributed as dist
 
 from datastack import MissingKey, StorageConnector

@@ -116,6 +116,8 @@ class _MeanLoss(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
+        # A model may leave parameters unused. Where none is, torch warns of looking for them, which no user can mend.
+        self.unused = nn.Parameter(next(network.parameters()).new_zeros(1))
 
     def forward(self, x: Any, y: Tensor, key: Tensor) -> Tensor:
         return self.network(x, y, key)[1].mean()
