@@ -1,6 +1,7 @@
 """Built-in models."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
@@ -89,14 +90,14 @@ class ConvNet(nn.Module):
         self.features, width = nn.Sequential(), self.shape[0]
         for index, params in enumerate(convolutions):
             check_width(index, "in_channels", params.in_channels, width)
-            self.features.append(nn.Conv2d(**vars(params) | {"in_channels": width}))
+            self.features.append(nn.Conv2d(**vars(replace(params, in_channels=width))))
             width = params.out_channels
             self.features.extend([nn.BatchNorm2d(width)] if batch_norm else [])
             self.features.append(_ACTIVATIONS[activation]())
         self.features.extend([nn.MaxPool2d(pool)] if convolutions else [])
         sizes = [self._feature_count(), *(params.out_features for params in dense)]
-        for index, params in enumerate(dense):
-            check_width(len(convolutions) + index, "in_features", params.in_features, sizes[index])
+        for index, layer in enumerate(dense):
+            check_width(len(convolutions) + index, "in_features", layer.in_features, sizes[index])
         self.head = _dense(sizes, activation, dropout, batch_norm)
 
     @torch.no_grad()
