@@ -17,7 +17,8 @@ class InlierF1:
         self.data = data
 
     def __call__(self, predictions: mlgym.Predictions, targets: Tensor) -> float:
-        accepted, inlier = ~_read(predictions, "reject"), mlgym.Batch(None, targets, self.data).positive
+        inlier, positive = mlgym.Batch(None, targets, self.data).positive, self.data.positive
+        accepted = ~_read(predictions, "reject") if positive is None else _read(predictions, "label") == positive
         return (2 * (accepted & inlier).sum() / (accepted.sum() + inlier.sum())).item()
 
 

@@ -1,0 +1,1 @@
+extends: [ch4-atis.yaml, common/dataset-shift.yaml]

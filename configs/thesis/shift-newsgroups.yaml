@@ -1,0 +1,1 @@
+extends: [ch4-newsgroups.yaml, common/dataset-shift.yaml]

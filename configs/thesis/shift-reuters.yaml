@@ -1,0 +1,1 @@
+extends: [ch4-reuters.yaml, common/dataset-shift.yaml]
