@@ -1,5 +1,6 @@
 """The `mlgym` command. Each subcommand imports what it needs, so that help and results come up at once."""
 
+import gc
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -156,7 +157,9 @@ def results(
     from mlgym.runs.formats import closing_report, render
     from mlgym.runs.state import RunState
 
+    gc.disable()  # a long log is millions of objects, none of them garbage
     state = RunState.read(folder)
+    gc.enable()
     if by is None and format == "table" and top is None:
         print(closing_report(state))
     else:
@@ -223,6 +226,21 @@ def components(
 
     load_plugins(plugin or [], Location("--plugin"))
     print(catalogue(key))
+
+
+@app.command()
+def schema(
+    plugin: Annotated[list[Path] | None, Option(exists=True, help="Include this plugin file's components.")] = None,
+) -> None:
+    """Print a JSON Schema of configs, with which an editor completes and checks them."""
+    import json
+
+    from mlgym.config.json_schema import config_schema
+    from mlgym.config.plugins import load_plugins
+    from mlgym.config.problems import Location
+
+    load_plugins(plugin or [], Location("--plugin"))
+    print(json.dumps(config_schema()))
 
 
 @app.command()
