@@ -14,6 +14,7 @@ import orjson
 from mlgym.errors import InputError, MLgymError
 from mlgym.remote.links import Board, outages
 from mlgym.runs.events import Event
+from mlgym.runs.history import column_of
 from mlgym.runs.state import RunState
 
 FILE_NAME = "events.out.tfevents.0.mlboard"
@@ -65,8 +66,8 @@ class Exporter:
                     record.step, record.session_log.status = event["epochs"][column] + 1, SessionLog.START
                 else:
                     record.step = event["epoch"]
-                    for name, values in event["metrics"].items():
-                        record.summary.value.add(tag=name, simple_value=float(values[column]))
+                    for name, value in column_of(event["metrics"], column).items():
+                        record.summary.value.add(tag=name, simple_value=value)
                 records[job].append(record)
         for job, batch in records.items():
             with self._files[job].open("ab") as file:

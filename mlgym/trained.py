@@ -21,6 +21,7 @@ from mlgym.planning.code import file_of
 from mlgym.runs.folder import run_storage
 from mlgym.runs.state import Job, RunState
 from mlgym.training.batch import Batch
+from mlgym.training.evaluation import SHOWN
 from mlgym.training.feed import Feed, float_type, to_device
 from mlgym.training.member import evaluation_size
 from mlgym.training.module_state import restore
@@ -87,13 +88,15 @@ class Trained:
             with KeyedDraws(key):
                 predictions = predictor(to_device(x, torch.device("cpu"), float_type(self.blueprint["precision"])))
             predictions = complete(predictions, predictor.data)
-            parts.append({name: predictions[name] for name in _SHOWN if name in predictions})
-        return prediction_frame(
+            parts.append({name: predictions[name] for name in SHOWN if name in predictions})
+        frame = prediction_frame(
             {name: torch.cat([part[name] for part in parts]).numpy() for name in parts[0]}, self.data
         )
+        if self.data["reader"].get("kind") == "images" and isinstance(inputs, str | Path) and Path(inputs).is_dir():
+            from datastack.images import image_files
 
-
-_SHOWN = ("label", "value", "score", "reject", "probabilities")
+            frame.insert(0, "file", [str(file.relative_to(inputs)) for file in image_files(Path(inputs))])
+        return frame
 
 
 def _import_components(folder: Path, state: RunState, entries: list[Any], trust_code: bool) -> None:

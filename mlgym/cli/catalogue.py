@@ -54,7 +54,7 @@ def _in_words(schema: dict[str, Any]) -> str:
     if "anyOf" in schema:
         return " or ".join(dict.fromkeys(_in_words(own) for own in schema["anyOf"] if own.get("type") != "null"))
     if "enum" in schema or "const" in schema:
-        return ", ".join(map(str, schema.get("enum", [schema.get("const")])))
+        return " | ".join(map(repr, schema.get("enum", [schema.get("const")])))
     if "type" not in schema:
         return "a node or any value"
     words = "path" if schema.get("format") == "path" else _WORDS.get(schema["type"], schema["type"])

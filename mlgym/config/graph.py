@@ -112,10 +112,11 @@ def link(root: Map, problems: list[Problem]) -> Graph:
         if key != "components":
             linker.following = [] if key in linker.shadowed else [key]
             linked.put(key, linker.link(value, (key,)), at)
-    for name, at in list(linker.unused.items()):
-        linker.following = [name]
+    while linker.unused:
+        name, known = next(iter(linker.unused)), len(problems)
+        at, linker.following = linker.unused.pop(name), [name]
         linker.link(*linker.names[name])  # for its own mistakes, such as a cycle
         # A file that is extended may offer more than each of its users needs.
-        if at.source == root.at.source:
+        if at.source == root.at.source and len(problems) == known:
             problems.append(Problem(at, f"'{name}' is never used. Refer to it with {{ref: {name}}}, or remove it."))
     return Graph(linked, linker.varying)

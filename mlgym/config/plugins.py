@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +18,6 @@ from mlgym.errors import InputError
 
 _OWN_PACKAGES = ("datastack", "mlgym", "mlgym_datasets", "mlgym_openset")
 _loaded: dict[Path, str] = {}  # the plugins and the files that they import, with the hashes of what was run
-_imported: set[str] = set()  # the modules that came with them
 
 
 def load_plugins(paths: list[Path], at: Location) -> None:
@@ -27,7 +27,9 @@ def load_plugins(paths: list[Path], at: Location) -> None:
     if files and files != _loaded:
         unload_plugins()
         _loaded.update(files)
-    before = set(sys.modules)
+        for file in files:  # cached bytecode is matched by size and whole seconds, and would hide a quick edit
+            with suppress(OSError):
+                Path(importlib.util.cache_from_source(str(file))).unlink()
     for path in paths:
         try:
             _import(path)
@@ -35,16 +37,16 @@ def load_plugins(paths: list[Path], at: Location) -> None:
             raise refuse(at, str(error)) from None
         except Exception as error:
             raise refuse(at, f"The plugin {path.name} does not load.\n{describe_failure(error)}") from None
-        finally:
-            new = set(sys.modules) - before
-            _imported.update(name for name in new if Path(vars(sys.modules[name]).get("__file__") or "") in files)
 
 
 def unload_plugins() -> None:
-    forget(_imported)
-    for name in _imported:
-        sys.modules.pop(name, None)
-    _imported.clear()
+    files = set(map(str, _loaded))
+    modules = {
+        name for name, module in list(sys.modules.items()) if getattr(module, "__dict__", {}).get("__file__") in files
+    }
+    forget(modules)
+    for name in modules - {"__main__"}:
+        del sys.modules[name]
     _loaded.clear()
     importlib.invalidate_caches()
 
@@ -61,15 +63,11 @@ def _import(path: Path) -> None:
         sys.path.remove(str(path.parent))
     sys.path.insert(0, str(path.parent))  # for the modules beside it
     module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
-    # Cached bytecode is matched by size and whole seconds, and would hide a quick edit.
-    writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         spec.loader.exec_module(module)
     except BaseException:
         del sys.modules[path.stem]
         raise
-    finally:
-        sys.dont_write_bytecode = writes
 
 
 def file_hash(path: Path) -> str:

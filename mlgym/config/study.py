@@ -99,15 +99,17 @@ def _expand(written: Map, name: str, checker: Checker) -> Study:
     if root.get("search") is None:  # refuse an absurd grid before anything heavy is imported
         check_size(grid_size(graph, swept) * len(seeds), root.at)
 
-    files, at = entry("plugins")
+    (files, at), known = entry("plugins"), len(checker.problems)
     plugins = checker.setting(
         [files] if isinstance(files, str) else files or [], at, Setting("plugins", list[Path]), ""
     )
-    if any(problem.at == at for problem in checker.problems) and files:
+    if len(checker.problems) > known:
         raise ConfigError([])
     load_plugins([checker.base / plugin for plugin in plugins], at)
 
     search = checker.node(root.get("search") or "grid", entry("search")[1], "search")
+    if len(checker.problems) > known:
+        raise ConfigError([])
     points = _points(graph, swept, _choices(graph, swept, axes, search, len(seeds), checker), checker)
     run = {key: schema.check_entry(key, *entry(key), checker) for key in schema.RUN_VALUES}
     _check_selection(points, entry("select")[1], checker)
@@ -151,8 +153,6 @@ def _seeds(graph: Graph, value: Any, at: Location, other_axes: list[Axis], check
 def _choices(
     graph: Graph, swept: Map, axes: list[Axis], search: Any, seeds: int, checker: Checker
 ) -> Iterator[Choices]:
-    if search is None or any(problem.at == search.at for problem in checker.problems):
-        raise ConfigError([])
     try:
         strategy = Builder(checker.base).build(search)
     except BuildError as error:

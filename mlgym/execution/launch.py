@@ -27,6 +27,8 @@ from mlgym.planning import overview
 from mlgym.planning.packing import Packer
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import rungs, total_epochs, trials
+from mlgym.remote.links import Board
+from mlgym.remote.push import pushing
 from mlgym.runs import provenance
 from mlgym.runs.events import FORMAT, LOG_NAME, Event, EventLog
 from mlgym.runs.state import RunState
@@ -39,6 +41,8 @@ class Launch:
     def __init__(self, study: Study, folder: Path, gym: Gym, options: Options, past: RunState, resumed: bool) -> None:
         self.folder, self.gym, self.options, self.past = folder, gym, options, past
         self.notes: list[str] = []
+        for url in options.log_to:
+            Board.parse(url)
         self.storage_url, storage = _storage(study, past)
         if options.cluster is not None and not self.storage_url:
             raise InputError(
@@ -79,8 +83,6 @@ class Launch:
             if not work:
                 display.say(self.overview(detailed=False))
             if self.options.log_to:
-                from mlgym.remote.push import pushing
-
                 stack.enter_context(pushing(self.folder, self.options.log_to, display.say))
             stop = stack.enter_context(_stop_on_signals())
             stack.enter_context(own_random_state())

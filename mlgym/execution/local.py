@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 GRACE_SECONDS = 20  # for a checkpoint, once asked to stop
 
-_WORKER_DEFAULTS = {
+WORKER_DEFAULTS = {
     # Keep freed tensors in the heap. Handing them back to the system costs a page fault for each page of each step.
     "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 29),
@@ -42,7 +42,7 @@ class Worker:
             pass_fds=[theirs.fileno()],
             stdin=subprocess.DEVNULL,
             stdout=2,  # stdout is for results
-            env=_WORKER_DEFAULTS | dict(variables),
+            env=WORKER_DEFAULTS | dict(variables),
             start_new_session=True,  # Ctrl-C reaches the coordinator alone, and one signal ends a worker's children
         )
         theirs.close()

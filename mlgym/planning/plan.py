@@ -13,6 +13,7 @@ from mlgym.config.blueprint import Blueprint, Builder, BuildError, component_of,
 from mlgym.config.plugins import describe_failure
 from mlgym.config.problems import NOWHERE, ConfigError, Problem
 from mlgym.config.study import Point, Study
+from mlgym.config.sweeps import check_size
 from mlgym.errors import InputError, suggest
 from mlgym.planning.code import Code, find_code, is_users_component
 from mlgym.planning.experiments import Source, folds_fingerprint, load_source, make_folds
@@ -51,6 +52,9 @@ class Plan:
         self._feeds: dict[tuple[Source, str], Feed] = {}
         self._add_configs(past)
         self.raise_problems()
+        trial_folds = {key: sum(f["role"] == "trial" for f in own.folds) for key, own in self.experiments.items()}
+        jobs = len(study.seeds) * sum(trial_folds[config.experiment] for config in self.configs.values())
+        check_size(jobs, study.where.get("validation", NOWHERE))
 
     def _add_configs(self, past: RunState) -> None:
         furthest: dict[str, int] = defaultdict(int)

@@ -4,7 +4,6 @@ import fcntl
 import math
 import os
 import time
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,10 +22,6 @@ def number(value: float) -> float | str:
     if math.isfinite(value):
         return float(f"{value:.10g}")
     return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-
-
-def numbers(values: Iterable[float]) -> list[float | str]:
-    return [number(value) for value in values]
 
 
 def read_events(folder: Path, offset: int = 0) -> tuple[list[Event], int]:

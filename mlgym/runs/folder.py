@@ -11,7 +11,10 @@ from mlgym.runs.state import Job, RunState
 def run_storage(folder: Path, state: RunState) -> StorageConnector:
     """The storage of the keys that events name."""
     launch = state.launches[-1] if state.launches else {}
-    return open_storage(f"{launch['storage'].rstrip('/')}/runs/{launch['run']}" if launch.get("storage") else folder)
+    if not launch.get("storage"):
+        return open_storage(folder)
+    root, mark, settings = launch["storage"].partition("?")
+    return open_storage(f"{root.rstrip('/')}/runs/{launch['run']}{mark}{settings}")
 
 
 def checkpoint_keys(jobs: Iterable[Job]) -> Counter[str]:

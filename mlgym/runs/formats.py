@@ -84,7 +84,7 @@ def _best_jobs(state: RunState, rows: list[Row]) -> list[Row]:
 
 
 def _terminal_width(otherwise: int) -> int:
-    return shutil.get_terminal_size((otherwise, 0)).columns
+    return shutil.get_terminal_size((otherwise, 0)).columns if sys.stdout.isatty() else otherwise
 
 
 def _as_text(tables: list[Table], width: int) -> str:

@@ -1,10 +1,16 @@
 """Per-epoch metrics, kept in the arrays that a stack reports, so that an epoch replays as quickly for any size."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from mlgym.runs.events import Event
+
+
+def column_of(metrics: dict[str, list[Any]], column: int) -> dict[str, float]:
+    """One member's values. A stack logs null for a split that only other members have."""
+    return {name: float(values[column]) for name, values in metrics.items() if values[column] is not None}
 
 
 @dataclass(eq=False)
@@ -61,7 +67,8 @@ class History:
 
     @property
     def metrics(self) -> list[str]:
-        return list({name: None for span in self._spans if len(span) for name in span.block.epochs[0]})
+        firsts = [(span.block.epochs[0], span.column) for span in self._spans if len(span)]
+        return list({name: None for metrics, column in firsts for name in column_of(metrics, column)})
 
     @property
     def seconds(self) -> float:
@@ -75,5 +82,5 @@ class History:
     def latest(self) -> dict[str, float]:
         for span in reversed(self._spans):
             if len(span):
-                return {name: float(values[span.column]) for name, values in span.block.epochs[len(span) - 1].items()}
+                return column_of(span.block.epochs[len(span) - 1], span.column)
         return {}

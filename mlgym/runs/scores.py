@@ -28,7 +28,7 @@ def job_row(state: RunState, job: Job) -> Row:
         "params": experiment.params | state.params(job),
         "fold": job.fold if len(experiment.folds) > 1 else None,
         "epoch": result.epoch if result else None,
-        "metrics": own_scores(state, job),
+        "metrics": own_scores(job),
         "seed": job.seed,
         "role": job.role,
         "outer": job.outer,
@@ -44,7 +44,7 @@ def by_epoch(state: RunState) -> list[Row]:
     """Every epoch of every job, finished or not."""
     rows = []
     for job in state.jobs.values():
-        names = _own(state, job, job.history.metrics)
+        names = job.history.metrics
         curves = [job.history.curve(name).tolist() for name in names]
         rows += [
             {"job": job.id, "epoch": epoch, "metrics": dict(zip(names, values, strict=True))}
@@ -85,7 +85,7 @@ def standings(state: RunState, jobs: list[Job]) -> list[Row]:
             "selected": config == best,
             **tally(state, own),
             "dropped": len(trials[config]) - len(survivors[config]),
-            "metrics": statistics(state, own),
+            "metrics": statistics(own),
             "seconds": sum(job.history.seconds for job in trials[config]),
         }
         if not survivors[config] and row["status"] == "done":
@@ -101,16 +101,8 @@ def grouped(jobs: Iterable[Job], attribute: str) -> dict[Any, list[Job]]:
     return dict(groups)
 
 
-def own_scores(state: RunState, job: Job) -> dict[str, float]:
-    result = job.result
-    return {name: result.metrics[name] for name in _own(state, job, result.metrics)} if result else {}
-
-
-def _own(state: RunState, job: Job, metrics: Iterable[str]) -> list[str]:
-    """A stack logs each metric for all of its members, also of splits that only some of them have."""
-    splits = state.experiments[state.configs[job.config].experiment].folds[job.fold]["sizes"]
-    prefixes = tuple(f"{split}/" for split in splits)
-    return [name for name in metrics if name.startswith(prefixes)]
+def own_scores(job: Job) -> dict[str, float]:
+    return job.result.metrics if job.result else {}
 
 
 def score(job: Job, metric: str) -> float:
@@ -125,11 +117,11 @@ def tally(state: RunState, jobs: list[Job]) -> Row:
     return {"status": status, "done": counts["done"], "failed": counts["failed"], "expected": len(jobs)}
 
 
-def statistics(state: RunState, jobs: Iterable[Job]) -> dict[str, Row]:
+def statistics(jobs: Iterable[Job]) -> dict[str, Row]:
     """Each metric's mean, sample deviation (None for one job) and count. One NaN makes the mean NaN."""
     values = defaultdict(list)
     for job in jobs:
-        for name, value in own_scores(state, job).items():
+        for name, value in own_scores(job).items():
             values[name].append(value)
     return {name: _spread(own) for name, own in values.items()}
 

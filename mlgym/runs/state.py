@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from mlgym.errors import InputError
 from mlgym.runs.events import FORMAT, Event, has_writer, read_events
-from mlgym.runs.history import Block, History
+from mlgym.runs.history import Block, History, column_of
 
 Status = Literal["done", "failed", "running", "interrupted", "queued"]
 
@@ -203,7 +203,7 @@ class RunState:
                 epoch=event["epoch"][column],
                 trained=event["trained"][column],
                 stopped_early=event["stopped_early"][column],
-                metrics={name: float(values[column]) for name, values in event["metrics"].items()},
+                metrics=column_of(event["metrics"], column),
                 weights=event["weights"],
                 predictions=event["predictions"],
             )

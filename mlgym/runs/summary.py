@@ -66,8 +66,8 @@ def _row(state: RunState, jobs: list[Job]) -> Row:
         "config": best["config"] if best else None,
         "params": best["params"] if best else {},
         "selection": {name: own for name, own in best["metrics"].items() if name.startswith("val/")} if best else {},
-        "test": _scored(state, tested_jobs(state, jobs)) if complete else {},
-        "refit": _scored(state, refits),
+        "test": _scored(tested_jobs(state, jobs)) if complete else {},
+        "refit": _scored(refits),
         "outer_folds": outer_folds,
         "seeds": len(state.plan["seeds"]),
         "positive": data.get("positive"),
@@ -99,14 +99,14 @@ def _outer_fold(state: RunState, jobs: list[Job], outer: int) -> Row:
         progress |= {"status": "queued" if waiting else "no winner", "expected": len(state.plan["seeds"])}
     config = own[0].config if own else None
     params = state.configs[config].params if config else {}
-    return {"outer": outer, "config": config, "params": params, **progress, "test": _scored(state, own)}
+    return {"outer": outer, "config": config, "params": params, **progress, "test": _scored(own)}
 
 
-def _scored(state: RunState, jobs: list[Job]) -> dict[str, Row]:
+def _scored(jobs: list[Job]) -> dict[str, Row]:
     """A mean over the jobs that happened to finish would pass for the whole, so it is all of them or nothing."""
     if not all(job.result for job in jobs):
         return {}
-    return {name: own for name, own in statistics(state, jobs).items() if is_scored(name)}
+    return {name: own for name, own in statistics(jobs).items() if is_scored(name)}
 
 
 def _averages(config: Config, data: dict[str, Any]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mlgym.config.blueprint import Builder
 from mlgym.config.schema import metric_name
+from mlgym.data.source import DataSpec
 from mlgym.training.batch import Predictions
 from mlgym.training.engines import Engine
 from mlgym.training.member import Member, evaluation_size
@@ -20,6 +21,7 @@ from mlgym.training.randomness import EVALUATION, seed_globally, step_keys
 from mlgym.training.steps import RowTable, neighbours
 
 WIDEST_KEPT = 32  # values per row; built-in metrics read nothing wider, unless there are more classes
+SHOWN = ("label", "value", "score", "reject", "probabilities")
 
 Predicted = tuple[Predictions, Tensor, Tensor]  # of one batch, with its targets and losses
 
@@ -33,20 +35,16 @@ class Scored:
     targets: Tensor
     row: int
 
-    def arrays(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def arrays(self, rows: np.ndarray, data: DataSpec) -> dict[str, np.ndarray]:
         """What the run folder keeps of each row."""
-        kept = {name: self.predictions[name][self.row] for name in _STORED if name in self.predictions}
-        if (probabilities := kept.pop("probabilities", None)) is not None and 2 < probabilities.shape[
-            -1
-        ] <= WIDEST_KEPT:
-            kept["probabilities"] = probabilities.half()
-        arrays = {"row": rows} | {
-            name: value.cpu().numpy() for name, value in (kept | {"target": self.targets[self.row]}).items()
-        }
-        return {name: np.ascontiguousarray(a, np.int32 if a.dtype == np.int64 else None) for name, a in arrays.items()}
-
-
-_STORED = ("label", "value", "score", "reject", "probabilities")
+        kept = {name: self.predictions[name][self.row] for name in SHOWN if name in self.predictions}
+        if "probabilities" in kept:
+            probabilities = kept.pop("probabilities")
+            if data.positive is None and data.n_classes <= WIDEST_KEPT:  # else `score` says as much, or they are many
+                kept["probabilities"] = probabilities.half()
+        kept |= {"row": torch.from_numpy(rows), "target": self.targets[self.row]}
+        narrow = {name: value.int() if value.dtype == torch.int64 else value for name, value in kept.items()}
+        return {name: value.contiguous().cpu().numpy() for name, value in narrow.items()}
 
 
 def build_metrics(nodes: list[dict[str, Any]], builder: Builder) -> dict[str, Any]:

@@ -17,6 +17,8 @@ from mlgym.training.optimizers import eager
 
 Columns = dict[str, Tensor]  # [members, 1] numbers, and [members, weights] state
 
+FUSED_ON = ("cpu",)  # a CUDA graph would freeze the fused kernel's numbers, and there would be a launch for each set
+
 
 def _adam(weights: Tensor, grads: Tensor, c: Columns) -> None:
     weights.mul_(1 - c["lr"] * c["decoupled_decay"])
@@ -151,6 +153,7 @@ class FlatOptimizer:
         steps = torch.tensor(counts, dtype=torch.float32, device=self.weights.device)
         self.columns["step"] = steps[:, None]
         for optimizer, step in zip(self.optimizers, steps, strict=True):
+            vars(optimizer)["_opt_called"] = True  # else a scheduler warns that it steps before its optimizer
             for state in optimizer.state.values():
                 state["step"] = step
 
@@ -171,7 +174,7 @@ class FlatOptimizer:
                 optimizer.step()
             return
         self.columns["step"][members] += 1
-        if self.rule is _ADAM and self.weights.device.type == "cpu":
+        if self.rule is _ADAM and self.weights.device.type in FUSED_ON:
             for kernel, tensors, numbers in self._fused_calls(members):
                 kernel(*tensors, **numbers, amsgrad=False, maximize=False)
         else:

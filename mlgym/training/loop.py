@@ -1,8 +1,6 @@
 """The one training loop. A lone job is a stack of one."""
 
-import math
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +8,7 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
-from mlgym.runs.events import Event, numbers
+from mlgym.runs.events import Event, number
 from mlgym.training.checkpoints import Checkpoints
 from mlgym.training.engines import Engine, LoneEngine
 from mlgym.training.evaluation import Evaluator
@@ -22,9 +20,6 @@ from mlgym.training.stack import StackEngine
 from mlgym.training.steps import EpochPlan
 from mlgym.training.task import Task
 from mlgym.training.tensor_files import save_members, store
-
-# A stack updates weights without calling each optimizer's `step`, which is what this warning looks for.
-warnings.filterwarnings("ignore", r"Detected call of `lr_scheduler.step\(\)` before")
 
 
 class Paused(Exception):
@@ -48,8 +43,9 @@ class Loop:
             member.prepare()
         while self.epoch < self.task.until and (active := [m for m in self.members if not m.progress.stopped]):
             self._train(active)
+            going_on = sum(not member.progress.stopped for member in active)
             for member in active:
-                if member.progress.stopped:
+                if member.progress.stopped or going_on == 1:
                     member.leave_stack()
         self.checkpoints.save((self.epoch, self.batch))
         self._finish()
@@ -150,7 +146,7 @@ class Loop:
             for split in dict.fromkeys(name for m in engine.members for name in ("val", *m.job.fold.scored)):
                 for member, scored in zip(engine.members, evaluator.score(split), strict=True):
                     if scored:
-                        own = scored.arrays(member.job.fold.splits[split])
+                        own = scored.arrays(member.job.fold.splits[split], member.job.data)
                         arrays |= {f"{member.job.id}/{split}/{name}": array for name, array in own.items()}
                         # Unless the model has changed, the scores that chose the epoch stand to the last digit.
                         metrics[member] = (
@@ -176,6 +172,7 @@ class Loop:
             raise Paused
 
 
-def _columns(metrics: list[dict[str, float]]) -> dict[str, list[float | str]]:
+def _columns(metrics: list[dict[str, float]]) -> dict[str, list[float | str | None]]:
+    """None stands where a member's fold has no such split."""
     names = dict.fromkeys(name for own in metrics for name in own)
-    return {name: numbers(own.get(name, math.nan) for own in metrics) for name in names}
+    return {name: [number(own[name]) if name in own else None for own in metrics] for name in names}

@@ -12,7 +12,7 @@ from torch import nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from datastack import default_storage
-from mlgym.config.blueprint import Blueprint, Builder, component_of, unshared
+from mlgym.config.blueprint import Blueprint, Builder, BuildError, component_of, unshared
 from mlgym.config.schema import directions, monitored
 from mlgym.errors import InputError
 from mlgym.training.batch import Batch
@@ -62,7 +62,12 @@ class Member:
 
     def build_optimizers(self, blueprint: Blueprint, builder: Builder) -> None:
         nodes = blueprint["optimizer"]
-        shares = share_out(self.network.trainable(), [unshared(node).get("parameters") for node in nodes])
+        if not (parameters := self.network.trainable()):
+            raise InputError("The model has no parameters to train.")
+        try:
+            shares = share_out(parameters, [unshared(node).get("parameters") for node in nodes])
+        except InputError as error:
+            raise BuildError(unshared(nodes[0])) from error
         self.optimizers = [builder.build(unshared(node), params=own) for node, own in zip(nodes, shares, strict=True)]
         self.schedulers, self.schedule_every = [], None
         if node := blueprint["scheduler"]:
@@ -160,7 +165,7 @@ class Member:
                 owner.load_state_dict(own)
 
     def leave_stack(self) -> None:
-        """Own its tensors again, so that the stack's buffers can be freed."""
+        """Own its tensors again, so that its optimizers can step on their own, and the stack's buffers be freed."""
         for tensor in [*self.network.parameters(), *self.network.buffers()]:
             tensor.data, tensor.grad = tensor.data.clone(), None
         self.best = copied(self.best)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mlgym.config.blueprint import Blueprint, Builder, PerMemberNumber
+from mlgym.config.blueprint import Blueprint, Builder, PerMemberNumber, unshared
 from mlgym.data.source import DataSpec
 from mlgym.errors import InputError
 from mlgym.training.batch import Batch, Predictions
@@ -28,7 +28,11 @@ class Fitted:
 
     def spec(self, data: DataSpec, step: int = -1) -> DataSpec:
         shape = tuple(self.shapes[step])
-        return replace(data, shape=shape, columns=data.columns if shape == tuple(self.shapes[0]) else ())
+        earlier = self.nodes[: step % len(self.shapes)]
+        recoded = shape != tuple(self.shapes[0]) or any(
+            unshared(node)["use"] == "preprocess/one_hot" for node in earlier
+        )
+        return replace(data, shape=shape, columns=() if recoded else data.columns)
 
 
 class Predictor(nn.Module):

@@ -114,8 +114,6 @@ def warmup(
 
 def share_out(parameters: dict[str, nn.Parameter], patterns: list[list[str] | None]) -> list[list[nn.Parameter]]:
     """Each optimizer's parameters. A pattern matches a name or a submodule; one optimizer may take the rest."""
-    if not parameters:
-        raise InputError("The model has no parameters to train.")
     if patterns.count(None) > 1:
         raise InputError("Only one optimizer may go without `parameters`, and take those that are left.")
     owners: dict[str, int] = {}

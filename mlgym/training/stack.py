@@ -1,12 +1,13 @@
 """Trains members together: the first one's modules under `vmap`, on the weights of all."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.func import functional_call, vmap
+from torch.func import vmap
 
 from mlgym.training.batch import Predictions
 from mlgym.training.flat_optimizers import FlatOptimizer, split
@@ -38,17 +39,20 @@ class StackEngine:
         check_alike(members)
         self.members, self.network = members, members[0].network
         self.optimizers = [FlatOptimizer(list(own)) for own in zip(*(m.optimizers for m in members), strict=True)]
-        names: dict[Tensor, str] = {parameter: name for name, parameter in self.network.named_parameters()}
+        names = {tensor: name for name, tensor in [*self.network.named_parameters(), *self.network.named_buffers()]}
+        tables: list[Any] = [own for module in self.network.modules() for own in (module._parameters, module._buffers)]
+        self._places = [(table, key, names[t], t) for table in tables for key, t in table.items() if t is not None]
         self.trained = [names[parameter] for optimizer in self.optimizers for parameter in optimizer.parameters[0]]
         weights = [view for optimizer in self.optimizers for view in split(optimizer.weights, optimizer.shapes)]
         self.grads = [view for optimizer in self.optimizers for view in split(optimizer.grads, optimizer.shapes)]
         self.tensors = dict(zip(self.trained, weights, strict=True)) | self._stack_the_rest()
         # With one fold, the preprocessing is the same for all, and a shared batch goes through it only once.
         one_fit = len({id(member.job.fitted) for member in members}) == 1
+        fitted = (members[0].job.fitted.state or {}).get("weights", ())
         self.common = {
             name: self.tensors[name][0]
             for name, _ in self.network.named_buffers()
-            if one_fit and name.startswith("predictor.preprocess.") and name in members[0].network.state_dict()
+            if one_fit and name.removeprefix("predictor.preprocess.") in fitted
         }
         limits = [member.blueprint["clip_norm"] or math.inf for member in members]
         self.limits = weights[0].new_tensor(limits) if min(limits) < math.inf else None
@@ -96,9 +100,21 @@ class StackEngine:
             self._views[members.start, members.stop] = tensors, [grad[members] for grad in self.grads]
         return self._views[members.start, members.stop]
 
+    @contextmanager
+    def _holding(self, tensors: dict[str, Tensor]) -> Iterator[None]:
+        """As `functional_call` does, which however leaves its tensors behind in a module that is used twice."""
+        for table, key, name, _ in self._places:
+            table[key] = tensors[name]
+        try:
+            yield
+        finally:
+            for table, key, _, own in self._places:
+                table[key] = own
+
     def _call(self, members: slice, inputs: Inputs, *, predictions: bool = False, after_step: bool = False) -> Any:
         def one_member(tensors: dict[str, Tensor], x: Tensor, y: Tensor, key: Tensor) -> Any:
-            outputs = functional_call(self.network, tensors | self.common, (x, y, key, after_step))
+            with self._holding(tensors | self.common):
+                outputs = self.network(x, y, key, after_step)
             return outputs if predictions else outputs[1]
 
         axis = None if inputs.shared else 0

@@ -138,4 +138,4 @@ def emnist_letters(storage: StorageConnector, part: Literal["test", "train", "al
 
 
 def _as_images(parts: Mapping[str, Dataset]) -> mlgym.Data:
-    return as_data(parts, np.divide(all_samples(parts), 255, dtype=np.float32))
+    return as_data(parts, np.divide(all_samples(parts), 255, dtype=np.float32), reader={"kind": "images"})

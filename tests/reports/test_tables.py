@@ -127,16 +127,6 @@ def test_each_algorithm_is_tuned_on_its_own():
     assert [(row["algorithm"], row["config"]) for row in summary(log.state())] == [("a", "c0"), ("b", "c1")]
 
 
-def test_a_job_has_no_scores_for_the_splits_of_its_stack_mates():
-    log = nested_run()
-    log.train(log.queue(["c1"], [8, 9]), lambda job, epoch: scores(job, epoch) | {"test/f1": math.nan})
-    assert summary(log.state())[0]["refit"] == {}
-    assert [list(row["metrics"]) for row in by_job(log.state())[-2:]] == [
-        ["val/auroc", "test/auroc", "test/f1"],
-        ["val/auroc"],
-    ]
-
-
 def test_dropped_configs_are_listed_by_how_far_they_came():
     log = Log([{"width": index} for index in range(4)], epochs=4)
     for configs, epochs in [(["c0", "c1", "c2", "c3"], 1), (["c2", "c3"], 2), (["c3"], 4)]:

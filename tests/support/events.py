@@ -2,7 +2,13 @@
 
 import orjson
 
-from mlgym.runs.events import FORMAT, LOG_NAME, numbers
+from mlgym.runs.events import FORMAT, LOG_NAME, number
+
+
+def numbers(values):
+    return [number(value) for value in values]
+
+
 from mlgym.runs.state import RunState
 
 BINARY = {

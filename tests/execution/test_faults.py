@@ -1,0 +1,203 @@
+"""Real processes, real signals."""
+
+import os
+import random
+import resource
+import signal
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+import pytest
+import torch
+
+import mlgym
+from mlgym.runs.state import RunState
+from support.runs import assert_same_run, cli, command, events, invoke, small, sweep, train, write_config
+
+ROUNDS = int(os.environ.get("MLGYM_KILL_ROUNDS", "3"))
+
+PLUGIN = """
+import os, signal, subprocess, sys
+import torch
+import mlgym
+
+def measure(fault):
+    if fault == 1:
+        raise ZeroDivisionError("no good")
+    if fault == 2:
+        torch.empty(2**50)
+    if fault == 3:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+@mlgym.register("early_stopping", "faulty")
+def faulty(values, higher_is_better, fault: int):
+    print("chatter")
+    if len(values) == 2:
+        measure(fault)
+    return False
+
+@mlgym.register("early_stopping", "with_child")
+def with_child(values, higher_is_better):
+    if len(values) == 1:
+        subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+    return False
+"""
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def logged(folder):
+    log = folder / "events.jsonl"
+    return log.read_bytes().count(b"\n") if log.exists() else 0
+
+
+@contextmanager
+def started(*arguments):
+    with subprocess.Popen(command(*arguments), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_f12_a_fault_in_one_job_fails_that_job_alone(tmp_path):
+    (tmp_path / "faults.py").write_text(PLUGIN)
+    config = small(tmp_path, plugins=["faults.py"], early_stopping={"use": "faulty", "fault": sweep(0, 1, 2, -1, 3)})
+    outcome = cli("run", "--config", write_config(tmp_path, config), "--out", tmp_path / "run", "--workers", 1)
+    assert outcome.returncode == 1
+    assert "chatter" not in outcome.stdout
+    results = mlgym.load(tmp_path / "run")
+    assert results.jobs()["status"].tolist() == ["done", "failed", "failed", "done", "failed"]
+    raised, memory, killed = results.failed.values()
+    assert raised in outcome.stderr
+    assert [line.split(", in ")[1] for line in raised.splitlines() if "File" in line] == ["faulty", "measure"]
+    assert raised.endswith("ZeroDivisionError: no good")
+    assert memory.startswith("Out of memory")
+    assert "SIGKILL" in killed
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+)
+def test_a_stack_that_runs_out_of_memory_splits(tmp_path, monkeypatch, device):
+    from mlgym.training.loop import Loop
+
+    config = small(tmp_path, seed=sweep(*range(7)), precision="float64", checkpoint_seconds=0)
+    expected, train_epoch = train(config, tmp_path / "roomy"), Loop._train_epoch
+
+    def cramped(self, engine):
+        if len(engine.members) > 2 and self.epoch == 2:
+            torch.empty(2**50, device=device)
+        return train_epoch(self, engine)
+
+    monkeypatch.setattr(Loop, "_train_epoch", cramped)
+    assert_same_run(expected, train(config, tmp_path / "run", device=device), 1e-8)
+    assert sorted(len(event["jobs"]) for event in events(tmp_path / "run", "done")) == [1, 2, 2, 2]
+    assert {event["epoch"] for event in events(tmp_path / "run", "start")[1:]} == {2}
+
+
+def test_a_component_that_cannot_be_built_fails_only_its_jobs(tmp_path):
+    @mlgym.register("model", "picky")
+    def picky(data, width: int):
+        return torch.nn.Sequential(torch.nn.Linear(6, 12 // width), torch.nn.Linear(12 // width, 2))
+
+    config = write_config(tmp_path, small(tmp_path, model={"use": "picky", "width": sweep(0, 2)}))
+    outcome = invoke("run", "--config", config, "--out", tmp_path / "run", "--workers", 0)
+    assert outcome.exit_code == 1
+    assert "in picky" in outcome.stderr
+    assert "mlgym/" not in outcome.stderr
+    assert mlgym.load(tmp_path / "run").jobs()["status"].tolist() == ["failed", "done"]
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_f11_f13_no_process_outlives_a_signal_and_the_run_goes_on(tmp_path, sent):
+    (tmp_path / "faults.py").write_text(PLUGIN)
+    config = write_config(tmp_path, small(tmp_path, plugins=["faults.py"], early_stopping="with_child", epochs=10**6))
+    folder = tmp_path / "run"
+    with started("run", "--config", config, "--out", folder) as process:
+        wait_for(lambda: logged(folder) > 10)
+        assert mlgym.load(folder).jobs()["status"].tolist() == ["running"]
+        descendants = psutil.Process(process.pid).children(recursive=True)
+        assert len(descendants) == 2
+        process.send_signal(sent)
+        message = process.communicate(timeout=60)[1]
+        wait_for(lambda: all(map(is_gone, descendants)), 30)
+    state = RunState.read(folder)
+    (job,) = state.jobs.values()
+    assert state.status(job) == "interrupted"
+    if sent != signal.SIGKILL:
+        assert process.returncode == 130
+        assert f"mlgym resume {folder}" in message
+        assert job.checkpoints[-1]["epoch"] == len(job.history) > 0
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_f6_a_full_disk_names_the_path_and_leaves_the_run_resumable(tmp_path, workers):
+    config = write_config(tmp_path, small(tmp_path, model={"use": "mlp", "hidden": [100, 100]}))
+    outcome = subprocess.run(
+        command("run", "--config", config, "--out", tmp_path / "run", "--workers", workers),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+        capture_output=True,
+        text=True,
+    )
+    assert outcome.returncode == 1
+    assert str(tmp_path / "run" / "checkpoints") in outcome.stderr
+    assert "mlgym resume" in outcome.stderr
+    assert "Traceback" not in outcome.stderr
+    assert_same_run(train(config, tmp_path / "straight"), mlgym.resume(tmp_path / "run", workers=0, quiet=True))
+
+
+def test_f6_a_folder_that_cannot_be_written_is_named(tmp_path):
+    (tmp_path / "file").touch()  # permissions would not stop root
+    config = write_config(tmp_path, small(tmp_path))
+    outcome = invoke("run", "--config", config, "--out", tmp_path / "file" / "run", "--workers", 0)
+    assert outcome.exit_code == 2
+    assert f"Cannot write to the run folder {tmp_path / 'file' / 'run'}" in outcome.stderr
+
+
+def test_kills_at_random_moments_change_no_bit(tmp_path):
+    config = small(
+        tmp_path,
+        epochs=8,
+        checkpoint_seconds=0.01,
+        model={"use": "mlp", "hidden": sweep([8], [6, 4]), "dropout": 0.2},
+        optimizer={"use": "adam", "lr": sweep(0.1, 0.01)},
+        scheduler={"use": "step_lr", "step_size": 2, "gamma": 0.5},
+        early_stopping={"use": "patience", "epochs": 2},
+        validation={"use": "cv", "folds": 3},
+    )
+    run = ("run", "--config", write_config(tmp_path, config), "--workers", 2, "--device", "cpu", "--out")
+    assert cli(*run, tmp_path / "straight").returncode == 0
+    straight = mlgym.load(tmp_path / "straight")
+    for number in range(ROUNDS):
+        generator, folder = random.Random(number), tmp_path / f"round{number}"
+        epoch = generator.randrange(len(events(straight.folder, "epoch")) - 2)
+        with started(*run, folder) as process:
+            wait_for(lambda f=folder, epoch=epoch: logged(f) > 3 and len(events(f, "epoch")) >= epoch)
+            time.sleep(generator.uniform(0, 0.01))
+            with suppress(psutil.NoSuchProcess, IndexError):
+                parent = psutil.Process(process.pid)
+                (generator.choice(parent.children()) if number % 2 else parent).kill()
+            process.communicate(timeout=120)
+        if number % 2:
+            assert process.returncode == 0
+        else:
+            assert cli("resume", folder).returncode == 0
+        assert_same_run(straight, mlgym.load(folder))
+        notes = [event["text"] for event in events(folder, "note")]
+        print(
+            f"round {number}: {len(events(folder, 'start')) - len(events(straight.folder, 'start'))} restarts {notes}"
+        )

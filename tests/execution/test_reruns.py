@@ -1,0 +1,111 @@
+"""Running again trains only what is new, and never shows what is stale."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+import mlgym
+from mlgym.runs.events import EventLog
+from support.runs import assert_same_run, events, invoke, small, sweep, train, write_config
+
+PLUGIN = """
+import torch
+import mlgym
+
+@mlgym.register("model", "own")
+def own(data):
+    from sizes import WIDTH
+    return torch.nn.Sequential(torch.nn.Linear(data.n_features, WIDTH), torch.nn.Linear(WIDTH, 2))
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "own_model.py").write_text(PLUGIN)
+    (tmp_path / "sizes.py").write_text("WIDTH = 4\n")
+    return write_config(tmp_path, small(tmp_path, plugins=["own_model.py"], model="own", epochs=2))
+
+
+def trained_last(folder):
+    began = events(folder, "launch")[-1]["seq"]
+    return {job for event in events(folder, "start") if event["seq"] > began for job in event["jobs"]}
+
+
+def test_f14_a_new_value_adds_jobs_and_a_changed_one_replaces_them(tmp_path):
+    def run(*rates, **changes):
+        return train(small(tmp_path, optimizer={"use": "adam", "lr": sweep(*rates)}, **changes), tmp_path / "run")
+
+    first = run(0.1, 0.01)
+    wider = run(0.3, 0.1, 0.01)
+    assert trained_last(wider.folder) == wider.state.jobs.keys() - first.state.jobs.keys()
+    assert len(trained_last(wider.folder)) == 1
+    changed = run(0.1, 0.01, batch_size=8)
+    assert len(changed.jobs()) == 2
+    assert not changed.state.jobs.keys() & wider.state.jobs.keys()
+    assert_same_run(first, run(0.1, 0.01))
+    assert not trained_last(first.folder)
+
+
+def test_more_epochs_extend_and_fewer_do_not_borrow_from_later_ones(tmp_path):
+    config = small(tmp_path, optimizer={"use": "adam", "lr": 0.001})
+    four = train(config, tmp_path / "run")
+    assert train(config | {"epochs": 6}, tmp_path / "run").state.jobs.keys() == four.state.jobs.keys()
+    assert events(tmp_path / "run", "start")[-1]["epoch"] == 4
+    again = train(config, tmp_path / "run")
+    assert again.jobs()[["epoch", "val/loss"]].equals(four.jobs()[["epoch", "val/loss"]])
+
+
+def test_swept_epochs_are_separate_jobs(tmp_path):
+    assert len(train(small(tmp_path, epochs=sweep(1, 3)), tmp_path / "run").epochs()) == 4
+
+
+@pytest.mark.parametrize(("edit", "named"), [("code", "sizes.py has changed"), ("data", "the data has changed")])
+def test_f27_a_change_of_code_or_data_makes_new_jobs_and_stops_a_resume(tmp_path, project, edit, named):
+    first = train(project, tmp_path / "run")
+    if edit == "code":
+        (tmp_path / "sizes.py").write_text("WIDTH = 2 * 2\n")
+    else:
+        arrays = dict(np.load(tmp_path / "blobs.npz"))
+        arrays["x"][0, 0] += 1
+        np.savez(tmp_path / "blobs.npz", **arrays)
+    refused = invoke("resume", tmp_path / "run", "--epochs", 3)
+    assert refused.exit_code == 2
+    assert named in refused.stderr
+    assert named in str(mlgym.verify(tmp_path / "run", workers=0, quiet=True))
+    forced = mlgym.resume(tmp_path / "run", epochs=3, force=True, quiet=True)
+    assert forced.state.jobs.keys() == first.state.jobs.keys()
+    assert len(forced.epochs()) == 3
+    assert not train(project, tmp_path / "run").state.jobs.keys() & first.state.jobs.keys()
+
+
+def test_an_edit_reaches_the_next_run_in_the_same_process(tmp_path, project):
+    assert train(project, tmp_path / "run").model().model[0].out_features == 4
+    (tmp_path / "sizes.py").write_text("WIDTH = 5\n")
+    assert train(project, tmp_path / "run").model().model[0].out_features == 5
+
+
+def test_a_folder_has_one_writer(tmp_path):
+    with EventLog(tmp_path / "run"), pytest.raises(mlgym.InputError, match="Another process"):
+        train(small(tmp_path), tmp_path / "run")
+
+
+def test_provenance_has_the_commit_and_the_diff_of_imported_files_alone(tmp_path, project):
+    def git(*arguments):
+        command = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org", *arguments]
+        return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout.strip()
+
+    (tmp_path / "private.py").write_text("KEY = 1\n")
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "Start")
+    (tmp_path / "private.py").write_text("KEY = 'hunter2'\n")
+    (tmp_path / "sizes.py").write_text("WIDTH = 7\n")
+    results = train(project, tmp_path / "run")
+    provenance = results.state.launches[0]["provenance"]
+    assert provenance["git"]["commit"] == git("rev-parse", "HEAD")
+    assert "+WIDTH = 7" in provenance["git"]["diff"]
+    assert not any(b"hunter2" in path.read_bytes() for path in results.folder.rglob("*") if path.is_file())
+    assert provenance["packages"]["numpy"] == np.__version__
+    assert provenance["hardware"]["cores"] >= 1
+    assert sorted(path.name for path in results.folder.glob("code/*/*")) == ["own_model.py", "sizes.py"]
