@@ -176,9 +176,17 @@ def test_the_shipped_configs_read():
 
 def test_the_conv_net_learns_real_mnist(tmp_path):
     shared_data("mnist")
-    # One learning rate, and no scoring of the training rows, which would take as long again.
-    overrides = {"optimizer.config.params.lr": 0.001, "track": []}
-    assert scores(train(CONFIGS / "run_config.yml", tmp_path, overrides=overrides))["test/macro_f1"] > 0.975
+    # One learning rate and a narrow net: the shipped one takes minutes.
+    layers = [{"type": "conv", "params": {"out_channels": 8, "kernel_size": 5, "stride": 2}}]
+    layers += [{"type": "fc", "params": {"out_features": width}} for width in (64, 10)]
+    overrides = {"optimizer.config.params.lr": 0.01, "model.config.model_definition.layer_config": layers}
+    results = train(CONFIGS / "run_config.yml", tmp_path, overrides=overrides)
+    assert next(iter(results.state.experiments.values())).folds[0]["sizes"] == {
+        "train": 42_000,
+        "val": 18_000,
+        "test": 10_000,
+    }
+    assert scores(results)["test/macro_f1"] > 0.95
 
 
 def test_other_configs_do_not_load_the_translator():
