@@ -73,8 +73,10 @@ class Roster:
     def wait_for_slots(self) -> list[Slot]:
         patience = time.monotonic() + BUSY_SECONDS
         while not (slots := self.slots(needed=True)) or (self._asked and time.monotonic() < patience):
-            if self.notes and not slots and not self.quiet:
-                print(self.notes.pop(), file=sys.stderr)
+            if self._asked and time.monotonic() > patience:
+                self._note(f"Waiting for a worker of {self.address} to finish its other work.")
+            while self.notes and not slots and not self.quiet:
+                print(self.notes.pop(0), file=sys.stderr)
             time.sleep(0.05)
         return slots
 

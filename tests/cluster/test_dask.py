@@ -4,6 +4,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import distributed
 import numpy as np
 import psutil
 import pytest
@@ -11,12 +12,12 @@ import pytest
 import mlgym
 from datastack import open_storage
 from mlgym.api import prepare
+from mlgym.execution.cluster_roster import Roster
+from mlgym.execution.cluster_station import Survey
 from mlgym.execution.options import Options
 from support.cluster import Cluster, wait_until
 from support.minio import bucket, free_address, minio_server  # noqa: F401
 from support.runs import assert_same_run, blobs, command, events, invoke, small, sweep, train, write_config
-
-pytest.importorskip("distributed")
 
 PLUGIN = """
 import os, time
@@ -181,6 +182,18 @@ def test_a_worker_that_was_presumed_dead_changes_nothing(servers, project, backg
     project.release(5)
     assert_same_run(local, running.result())
     assert [event["epoch"] for event in events(project.out, "epoch")] == [1, 2, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize(("gpus", "devices"), [("A", ["cuda:0"]), ("ABC", ["cuda:0", "cuda:1"])])
+def test_workers_that_see_the_same_gpus_use_each_once(servers, monkeypatch, gpus, devices):
+    def survey(*_):
+        return Survey(distributed.get_worker().id, threads=1, gpus=list(gpus), packages={}, folder=Path())
+
+    servers.scale(2)
+    monkeypatch.setattr("mlgym.execution.cluster_roster.survey", survey)
+    slots = Roster(servers.client, None, quiet=True).wait_for_slots()
+    assert [slot.device for slot in slots] == devices
+    assert len({slot.address for slot in slots}) == len(devices)
 
 
 def test_the_command_stops_resumes_and_verifies(servers, project):
