@@ -68,7 +68,7 @@ class SharedDraws(KeyedDraws):
         self.share = share
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is functional.batch_norm and kwargs["training"]:
+        if func is functional.batch_norm and kwargs["training"] and not _is_recomputed():
             return _batch_norm(*args, **kwargs)
         return super().__torch_function__(func, types, args, kwargs)
 
@@ -76,6 +76,11 @@ class SharedDraws(KeyedDraws):
         if shape[:1] != (self.share.rows,):
             return super().positions(shape)
         return super().positions((self.share.total, *shape[1:])).narrow(0, self.share.first, self.share.rows)
+
+
+def _is_recomputed() -> bool:
+    """Gradient checkpointing, of either kind, runs this part again during the backward pass, with own rows alone."""
+    return bool(torch._C._autograd._top_saved_tensors_default_hooks(True)) or not torch._C._is_fwd_grad_enabled()
 
 
 class _Sum(torch.autograd.Function):

@@ -16,6 +16,7 @@ import os, time
 from pathlib import Path
 import torch, mlgym
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 def rank():
     return torch.distributed.get_rank() if torch.distributed.is_initialized() else None
@@ -49,6 +50,19 @@ class Hooked(nn.Module):
 
     def finalize(self, train, val):
         self.centre += 0.01 * sum(batch.y.sum() for batch in train)
+
+@mlgym.register("model", "recomputed")
+class Recomputed(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Linear(6, 4), nn.BatchNorm1d(4), nn.Linear(4, 2))
+
+    def forward(self, x):
+        outputs = []
+        def normalize(hidden):
+            outputs.append(self[1](hidden))
+            assert torch.equal(outputs[0], outputs[-1]), "the backward pass saw other statistics"
+            return outputs[-1].tanh()
+        return self[2](checkpoint(normalize, self[0](x), use_reentrant=False))
 
 @mlgym.register("trainer", "own")
 def own(model, loss, batch, optimizers):
@@ -100,6 +114,7 @@ def trained(tmp_path_factory):
         "images": {"data": images, "model": "convolving", "preprocess": ["standardize", "noise", "flip"]},
         "collated": {"model": "hooked", "collator": {"use": "named", "log": str(folder / "rows")}, "preprocess": []},
         "trainer": {"trainer": "own"},
+        "recomputed": {"model": "recomputed", "epochs": 1},
         "extended": {"epochs": 2},
     }
     configs = {name: config_in(folder, **changes) for name, changes in configs.items()}
@@ -113,7 +128,7 @@ def trained(tmp_path_factory):
 def test_processes_equal_one(trained, tmp_path, monkeypatch):
     folder, configs = trained
     monkeypatch.chdir(folder)
-    for name in configs.keys() - {"failing"}:
+    for name in configs.keys() - {"failing", "recomputed"}:
         shared, alone = mlgym.load(folder / name), train(configs[name] | {"epochs": 4}, tmp_path / name)
         assert_same_run(alone, shared, ROUNDING)
         expected, found = alone.predictions(split="test"), shared.predictions(split="test")
@@ -125,6 +140,8 @@ def test_processes_equal_one(trained, tmp_path, monkeypatch):
     # A full batch of 16 and the last one of 10, as each process collated them.
     rows = [(folder / f"rows-{rank}").read_text().split() for rank in range(3)]
     assert [(own[0], own[10]) for own in rows] == [("5", "3"), ("5", "3"), ("6", "4")]
+
+    assert not mlgym.load(folder / "recomputed").failed
 
     failing = mlgym.load(folder / "failing")
     assert [error.splitlines()[-1] for error in failing.failed.values()] == [
