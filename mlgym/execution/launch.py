@@ -23,6 +23,7 @@ from mlgym.execution.gym import Gym
 from mlgym.execution.journal import Journal
 from mlgym.execution.options import Options
 from mlgym.execution.progress import Display
+from mlgym.execution.runner import cpu_settings
 from mlgym.planning import overview
 from mlgym.planning.packing import Packer
 from mlgym.planning.plan import Plan
@@ -32,7 +33,6 @@ from mlgym.remote.push import pushing
 from mlgym.runs import provenance
 from mlgym.runs.events import FORMAT, LOG_NAME, Event, EventLog
 from mlgym.runs.state import RunState
-from mlgym.training.randomness import own_random_state
 
 
 class Launch:
@@ -49,7 +49,7 @@ class Launch:
                 "A run on a cluster needs `storage` in its config, from its start: a place that all workers reach, "
                 "such as s3://bucket/prefix, minio://host:9000/bucket or a shared folder."
             )
-        with own_random_state():
+        with cpu_settings(threads=1):  # what is fitted must not depend on the number of cores
             self.plan = Plan(study, storage, past)
             if resumed:
                 self.plan.keep_identities(past)
@@ -85,7 +85,7 @@ class Launch:
             if self.options.log_to:
                 stack.enter_context(pushing(self.folder, self.options.log_to, display.say))
             stop = stack.enter_context(_stop_on_signals())
-            stack.enter_context(own_random_state())
+            stack.enter_context(cpu_settings(threads=1))
             coordinator = Coordinator(self.plan, self.packer, self.gym, journal, stop.is_set)
             resume = f"To go on: mlgym resume {shlex.quote(str(self.folder))}"
             resume += f" --cluster {shlex.quote(self.options.cluster)}" if isinstance(self.options.cluster, str) else ""

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from mlgym.execution.capacity import Capacity, local_capacity
 from mlgym.execution.gym import ENDINGS, Order
+from mlgym.execution.shelf import Shelf
 from mlgym.execution.worker import STOP
 from mlgym.runs.events import Event
 
@@ -29,17 +30,19 @@ WORKER_DEFAULTS = {
     "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 29),
     "MALLOC_TOP_PAD_": str(1 << 26),
+    "GOMP_SPINCOUNT": "20000",  # on a busy machine, threads that spin for longer starve the one that they wait for
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONUNBUFFERED": "1",
 }
 
 
 class Worker:
-    def __init__(self, variables: Mapping[str, str] = os.environ) -> None:
+    def __init__(self, variables: Mapping[str, str] = os.environ, shelf: Shelf | None = None) -> None:
+        self.shelf = shelf
         self.connection, theirs = Pipe()
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "mlgym.execution.worker", str(theirs.fileno())],
-            pass_fds=[theirs.fileno()],
+            pass_fds=[theirs.fileno(), *([shelf.file.fileno()] if shelf else [])],
             stdin=subprocess.DEVNULL,
             stdout=2,  # stdout is for results
             env=WORKER_DEFAULTS | dict(variables),
@@ -57,8 +60,10 @@ class Worker:
     def give(self, order: Order, environment: "Environment", device: str) -> None:
         if not self.greeted:
             self.send(pickle.dumps((environment, device)))
-        if self.holds == order.data.fingerprint:
-            order = replace(order, data=replace(order.data, data=None))
+        data = None if self.holds == order.data.fingerprint else order.data.data
+        if data and self.shelf:
+            data = self.shelf.put(order.data.fingerprint, data)
+        order = replace(order, data=replace(order.data, data=data))
         self.greeted, self.holds, self.stack = True, order.data.fingerprint, order.task.stack
         self.send(pickle.dumps(order, protocol=5))
 
@@ -85,7 +90,8 @@ class Worker:
 class LocalGym:
     def __init__(self, device: str | None, workers: int | None, warm: bool) -> None:
         self.device, self.count = device, workers
-        self.workers = {0: Worker()} if warm else {}  # it imports torch while the run is being planned
+        self.shelf = Shelf()
+        self.workers = {0: Worker(shelf=self.shelf)} if warm else {}  # it imports torch while the run is being planned
 
     def capacity(self) -> Capacity:
         return local_capacity(self.device, self.count)
@@ -123,10 +129,11 @@ class LocalGym:
         free = [slot for slot in range(len(devices)) if slot not in self.workers or self.workers[slot].stack is None]
         free = sorted(free, key=lambda slot: slot not in self.workers)[: len(orders)]
         for slot in free:  # all start before the first is waited for
-            self.workers[slot] = self.workers.get(slot) or Worker()
+            self.workers[slot] = self.workers.get(slot) or Worker(shelf=self.shelf)
         for slot in free:
             self.workers[slot].give(orders.popleft(), environment, devices[slot])
 
     def close(self) -> None:
         for worker in self.workers.values():
             worker.end()
+        self.shelf.file.close()

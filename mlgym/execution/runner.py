@@ -39,7 +39,7 @@ class Runner:
     def run(self, order: Order, emit: Callable[[Event], None], stop_asked: Callable[[], bool]) -> None:
         ending = None
         try:
-            with _cpu_settings(order.task.threads):
+            with cpu_settings(order.task.threads):
                 self.loop(order.task, self._feed(order), emit, stop_asked).run()
         except Paused:
             ending = {"type": "paused"}
@@ -68,7 +68,7 @@ def _diagnosis(error: BaseException) -> dict[str, str]:
 
 
 @contextmanager
-def _cpu_settings(threads: int) -> Iterator[None]:
+def cpu_settings(threads: int) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # numbers below 1e-38 are many times slower, and weight decay breeds them

@@ -12,7 +12,7 @@ from mlgym.planning.probe import Cost, small_member, try_alone, why_alone
 from mlgym.runs.events import Event
 from mlgym.runs.state import Job, RunState, position
 
-CPU_STACK_BYTES = 24 << 20  # past this a stack falls out of the cache, and is slower than its members one by one
+CPU_STACK_BYTES = 32 << 20  # past this a stack falls out of the cache, and is slower than its members one by one
 GPU_STACK_BYTES = 4 << 30
 LARGEST_STACK = {"cpu": 128, "cuda": 1024}
 SMALLEST_CPU_STACK = 4

@@ -111,7 +111,7 @@ def _figure(inches: tuple[float, float], down: int = 1, across: int = 1) -> tupl
     try:
         from matplotlib import pyplot
     except ImportError:
-        raise MLgymError("Plots need matplotlib. Install it with: pip install 'mlgym[plot]'") from None
+        raise MLgymError("Plots need matplotlib: pip install matplotlib") from None
     figure, panels = pyplot.subplots(down, across, figsize=inches, squeeze=False, layout="constrained")
     return figure, list(panels.flat)
 

@@ -35,8 +35,12 @@ def packages() -> dict[str, str]:
     return versions
 
 
-def hardware(cores: int, gpus: list[str]) -> dict[str, Any]:
+def processor() -> str:
     description = Path("/proc/cpuinfo").read_text().splitlines() if sys.platform == "linux" else []
-    cpu = next((line.partition(": ")[2] for line in description if line.startswith("model name")), platform.machine())
+    return next((line.partition(": ")[2] for line in description if line.startswith("model name")), platform.machine())
+
+
+def hardware(cores: int, gpus: list[str]) -> dict[str, Any]:
+    cpu = processor()
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return {"system": platform.platform(), "cpu": cpu, "cores": cores, "memory_gb": round(memory / 2**30), "gpus": gpus}

@@ -63,9 +63,9 @@ class Shift(nn.Module):
         if not self.training:
             return x
         rows, height, width = x.shape[0], *x.shape[-2:]
-        offset = (torch.rand((2, rows, 1), device=x.device) * (2 * self.pixels + 1)).long() - self.pixels
-        down = (torch.arange(height, device=x.device) + offset[0]).clamp(0, height - 1)
-        across = (torch.arange(width, device=x.device) + offset[1]).clamp(0, width - 1)
+        offset = (torch.rand((rows, 2, 1), device=x.device) * (2 * self.pixels + 1)).long() - self.pixels
+        down = (torch.arange(height, device=x.device) + offset[:, 0]).clamp(0, height - 1)
+        across = (torch.arange(width, device=x.device) + offset[:, 1]).clamp(0, width - 1)
         source = (down[:, :, None] * width + across[:, None, :]).reshape(rows, 1, -1)
         planes = x.reshape(rows, -1, height * width)
         return planes.gather(2, source.expand_as(planes)).reshape(x.shape)

@@ -1,7 +1,7 @@
 """The one training loop. A lone job is a stack of one."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import safetensors.numpy
@@ -11,11 +11,11 @@ from torch import Tensor
 from mlgym.runs.events import Event, number
 from mlgym.training.checkpoints import Checkpoints
 from mlgym.training.engines import Engine, LoneEngine
-from mlgym.training.evaluation import Evaluator
+from mlgym.training.evaluation import Evaluator, Scored
 from mlgym.training.feed import Feed
 from mlgym.training.member import Member
-from mlgym.training.module_state import restore, snapshot
-from mlgym.training.randomness import TRAINING, seed_globally, step_keys
+from mlgym.training.module_state import snapshot
+from mlgym.training.randomness import TRAINING, step_keys
 from mlgym.training.stack import StackEngine
 from mlgym.training.steps import EpochPlan
 from mlgym.training.task import Task
@@ -34,6 +34,7 @@ class Loop:
         self.checkpoints = Checkpoints(task, self.members, self.emit)
         self.epoch, self.batch = self.checkpoints.restore()  # how many are complete
         self.loss_sums = torch.zeros(0)
+        self.last_val: dict[Member, Scored] = {}  # of the last epoch, which may well be the best
 
     def run(self) -> None:
         trained = [member.progress.trained for member in self.members]
@@ -70,8 +71,10 @@ class Loop:
             began = time.perf_counter()
             metrics = self._train_epoch(engine)
             for split in dict.fromkeys(["val", *members[0].blueprint["track"]]):
-                for own, scored in zip(metrics, evaluator.score(split), strict=True):
+                for member, own, scored in zip(members, metrics, evaluator.score(split), strict=True):
                     own |= scored.metrics if scored else {}
+                    if scored and split == "val" and self.epoch + 1 == self.task.until:
+                        self.last_val[member] = scored
             engine.keep_best([member.end_epoch(own) for member, own in zip(members, metrics, strict=True)])
             if members[0].schedulers:
                 engine.refresh()
@@ -126,32 +129,33 @@ class Loop:
         if pause:
             raise Paused
 
-    def _finish(self) -> None:
+    def _final_scores(self) -> Iterator[tuple[Member, str, Scored]]:
         """Go back to each member's best epoch. Only now are the scored splits looked at."""
         members = self.members
         finalizes = hasattr(members[0].network.model, "finalize")
+        splits = list(dict.fromkeys(name for member in members for name in ("val", *member.job.fold.scored)))
+        if not finalizes and all(m in self.last_val and m.progress.best_epoch == self.epoch for m in members):
+            yield from ((member, "val", self.last_val[member]) for member in members)
+            splits.remove("val")
         for member in members:
-            assert member.best
-            restore(member.network, member.best, self.feed.device)
-            member.network.eval()
-            if finalizes:
-                seed_globally(member.job.seed)
-                with torch.no_grad():
-                    member.network.model.finalize(member.batches("train"), member.batches("val"))  # type: ignore[operator]
+            member.return_to_best()
+        # `finalize` may leave the members with different attributes, which a stack cannot hold.
+        for engine in map(LoneEngine, members) if finalizes else [self.engine(members)] if splits else []:
+            evaluator = self.evaluator(engine, self._pause_if_asked)
+            for split in splits:
+                pairs = zip(engine.members, evaluator.score(split), strict=True)
+                yield from ((member, split, scored) for member, scored in pairs if scored)
+
+    def _finish(self) -> None:
+        members = self.members
         metrics = {member: dict(member.progress.best_metrics) for member in members}
         arrays: dict[str, Any] = {}
-        # `finalize` may leave the members with different attributes, which a stack cannot hold.
-        for engine in map(LoneEngine, members) if finalizes else [self.engine(members)]:
-            evaluator = self.evaluator(engine, self._pause_if_asked)
-            for split in dict.fromkeys(name for m in engine.members for name in ("val", *m.job.fold.scored)):
-                for member, scored in zip(engine.members, evaluator.score(split), strict=True):
-                    if scored:
-                        own = scored.arrays(member.job.fold.splits[split], member.job.data)
-                        arrays |= {f"{member.job.id}/{split}/{name}": array for name, array in own.items()}
-                        # Unless the model has changed, the scores that chose the epoch stand to the last digit.
-                        metrics[member] = (
-                            metrics[member] | scored.metrics if finalizes else scored.metrics | metrics[member]
-                        )
+        for member, split, scored in self._final_scores():
+            own = scored.arrays(member.job.fold.splits[split], member.job.data)
+            arrays |= {f"{member.job.id}/{split}/{name}": array for name, array in own.items()}
+            # Unless the model has changed, the scores that chose the epoch stand to the last digit.
+            if split != "val" or hasattr(member.network.model, "finalize"):
+                metrics[member] |= scored.metrics
         weights = {
             m.job.id: snapshot(m.network) | {"steps": m.job.fitted.nodes, "shapes": m.job.fitted.shapes}
             for m in members
@@ -162,7 +166,7 @@ class Loop:
             epoch=[member.progress.best_epoch for member in members],
             trained=[member.progress.trained for member in members],
             stopped_early=[member.progress.stopped for member in members],
-            metrics=_columns([member.progress.best_metrics | metrics[member] for member in members]),
+            metrics=_columns(list(metrics.values())),
             weights=save_members(self.task.storage, "weights", weights),
             predictions=store(self.task.storage, "predictions", safetensors.numpy.save(arrays)),
         )

@@ -17,6 +17,7 @@ from mlgym.config.schema import directions, monitored
 from mlgym.errors import InputError
 from mlgym.training.batch import Batch
 from mlgym.training.feed import Feed
+from mlgym.training.linear import quicken
 from mlgym.training.module_state import State, copied, restore, snapshot
 from mlgym.training.network import Network, build_network
 from mlgym.training.optimizers import share_out
@@ -49,6 +50,7 @@ class Member:
         self.job, self.feed, self.blueprint = job, feed, job.blueprint
         builder = Builder(base, {"data": feed.data}, storage=default_storage())
         self.network = build_network(job.blueprint, job.seed, job.data, job.fitted, builder).to(feed.device)
+        quicken(self.network)
         self.parts: dict[str, Any] = {key: builder.root(job.blueprint, key) for key in _PARTS}
         self.higher_is_better = {f"val/{name}": higher for name, higher in directions(job.blueprint).items()}
         # BatchNorm cannot train on one row. The order is new each epoch, so no row is always left out.
@@ -138,6 +140,16 @@ class Member:
             progress.watched.append(metrics[name])
             progress.stopped = bool(should_stop(progress.watched, self.higher_is_better[name]))
         return improved
+
+    def return_to_best(self) -> None:
+        """Take up the best epoch's weights, and let the model fit whatever it fits after training."""
+        assert self.best
+        restore(self.network, self.best, self.feed.device)
+        if finalize := getattr(self.network.model, "finalize", None):
+            seed_globally(self.job.seed)
+            self.network.eval()
+            with torch.no_grad():
+                finalize(self.batches("train"), self.batches("val"))
 
     def state(self) -> State:
         parts = {key: part.state_dict() for key, part in self.parts.items() if hasattr(part, "state_dict")}

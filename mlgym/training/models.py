@@ -94,7 +94,8 @@ class ConvNet(nn.Module):
             width = params.out_channels
             self.features.extend([nn.BatchNorm2d(width)] if batch_norm else [])
             self.features.append(_ACTIVATIONS[activation]())
-        self.features.extend([nn.MaxPool2d(pool)] if convolutions else [])
+        if convolutions:  # pooling before a rising activation gives the same, and leaves it a quarter of the values
+            self.features.insert(len(self.features) - (activation not in ("gelu", "silu")), nn.MaxPool2d(pool))
         sizes = [self._feature_count(), *(params.out_features for params in dense)]
         for index, layer in enumerate(dense):
             check_width(len(convolutions) + index, "in_features", layer.in_features, sizes[index])
@@ -113,4 +114,8 @@ class ConvNet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         images = x.reshape(len(x), *self.shape).to(self.head[0].weight.dtype)  # type: ignore[arg-type]
+        # With channels last in memory, convolutions and pooling are up to twice as quick. `vmap` allows only this way.
+        images = (
+            images.permute(0, 2, 3, 1).flatten(1).contiguous().view(len(x), *self.shape[1:], -1).permute(0, 3, 1, 2)
+        )
         return self.head(self.features(images).flatten(1))

@@ -66,11 +66,15 @@ class KeyedDraws(TorchFunctionMode):
     def __init__(self, key: Tensor) -> None:
         self.key = key
         self.calls = 0
+        self._learning = torch.is_grad_enabled()
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         replacement = _REPLACEMENTS.get(func)
         if replacement is None or kwargs.get("generator") is not None or kwargs.get("out") is not None:
+            return func(*args, **kwargs)
+        # Gradient checkpointing runs this part again during the backward pass, where only torch's draws repeat.
+        if torch._C._autograd._top_saved_tensors_default_hooks(True) or self._learning > torch.is_grad_enabled():
             return func(*args, **kwargs)
         return replacement(self, *args, **kwargs)
 

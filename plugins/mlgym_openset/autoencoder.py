@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 from mlgym_openset.layers import Linear, perceptron, sigmoid_layers
@@ -23,4 +24,9 @@ class Autoencoder(nn.Module):
     def error(self, x: Tensor) -> Tensor:
         """Each row's mean squared reconstruction error: `[rows]`, or `[copies, rows]` with parallel layers."""
         x = x.flatten(1)
-        return (self(x) - x).square().mean(-1)
+        difference = self(x).sub_(x)
+        if not self.training:
+            return torch.linalg.vector_norm(difference, dim=-1).square() / x.shape[1]
+        # The value and gradient of `difference.square().mean(-1)`, in three passes over memory in place of seven.
+        half = (difference * difference.detach()).sum(-1) / x.shape[1]
+        return 2 * half - half.detach()

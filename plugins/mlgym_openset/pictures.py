@@ -113,7 +113,7 @@ def picture(results: mlgym.Results, kind: str, algorithms: list[str] | None = No
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        raise mlgym.MLgymError("Pictures need matplotlib: pip install 'mlgym[plot]'") from None
+        raise mlgym.MLgymError("Pictures need matplotlib: pip install matplotlib") from None
     if kind not in PICTURES:
         raise mlgym.InputError(f"There is no picture '{kind}'. Choose from {', '.join(PICTURES)}.")
     (draw, suits, needs), chosen = PICTURES[kind], selected(results)

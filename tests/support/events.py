@@ -3,12 +3,6 @@
 import orjson
 
 from mlgym.runs.events import FORMAT, LOG_NAME, number
-
-
-def numbers(values):
-    return [number(value) for value in values]
-
-
 from mlgym.runs.state import RunState
 
 BINARY = {
@@ -18,6 +12,10 @@ BINARY = {
     "positive_index": 1,
     "base_rate": 0.25,
 }
+
+
+def numbers(values):
+    return [number(value) for value in values]
 
 
 def fold(role="trial", outer=None, **sizes):
