@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint frontend
+.PHONY: demo test test-gpu benchmark lint frontend docs
 
 demo: .venv/installed
 	rm -rf runs/demo
@@ -10,6 +10,18 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+test-gpu: .venv/installed-dev
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
+	$(BIN)/pytest tests/training tests/execution -k "cuda or gpu"
+	$(MAKE) benchmark
+
+benchmark: .venv/installed-dev
+	$(INSTALL) --editable '.[benchmarks]'
+	$(BIN)/python benchmarks/sweep.py
+
+docs: .venv/installed
+	$(BIN)/mlgym components --markdown > docs/components.md
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -218,14 +218,15 @@ def push(folder: Folder, url: Annotated[str, Argument(help="The address of an ML
 def components(
     key: Annotated[str | None, Argument(help="A kind, a variant, or kind/variant.")] = None,
     plugin: Annotated[list[Path] | None, Option(exists=True, help="Import this plugin file first.")] = None,
+    markdown: Annotated[bool, Option("--markdown", help="Explain all of them, in Markdown.")] = False,
 ) -> None:
     """List the components that a config can use, or explain one."""
-    from mlgym.cli.catalogue import catalogue
+    from mlgym.cli.catalogue import catalogue, reference
     from mlgym.config.plugins import load_plugins
     from mlgym.config.problems import Location
 
     load_plugins(plugin or [], Location("--plugin"))
-    print(catalogue(key))
+    print(reference() if markdown else catalogue(key))
 
 
 @app.command()

@@ -136,7 +136,7 @@ def test_components_are_listed_and_explained():
 
     listing = invoke("components").stdout
     for key, component in components().items():
-        assert f"  {component.variant} " in listing
+        assert (f"  {component.variant} " in listing) != component.variant.startswith("classic_")
         assert component.factory.__doc__, key
         assert invoke("components", key).stdout.startswith(key)
     assert "may differ within a stack" in invoke("components", "loss/dae").stdout
@@ -184,13 +184,13 @@ def test_a_script_needs_no_main_guard_and_may_define_components(tmp_path):
 
 
 def test_a_run_folder_of_format_1_opens_whole_and_goes_on(tmp_path):
-    shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / "old")
-    results = mlgym.load(tmp_path / "old" / "run", trust_code=True)
+    shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / "format-1")
+    results = mlgym.load(tmp_path / "format-1" / "run", trust_code=True)
     assert results.jobs()["status"].tolist() == ["done"] * 5
     stored = results.predictions(split="val")
-    rows = pd.read_csv(tmp_path / "old" / "rows.csv").iloc[stored["row"]]
+    rows = pd.read_csv(tmp_path / "format-1" / "rows.csv").iloc[stored["row"]]
     assert results.predict(rows)["score"].tolist() == pytest.approx(stored["score"].tolist(), abs=1e-5)
-    extended = mlgym.resume(tmp_path / "old" / "run", epochs=4, quiet=True)
+    extended = mlgym.resume(tmp_path / "format-1" / "run", epochs=4, quiet=True)
     starts = [event for event in extended.state.stacks.values() if event["until"] == 4]
     assert starts[0]["jobs"] == next(iter(results.state.stacks.values()))["jobs"]
     assert extended.epochs().query("epoch <= 3").head(12).reset_index(drop=True).equals(results.epochs().head(12))

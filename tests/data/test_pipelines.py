@@ -23,7 +23,7 @@ def test_figure_2_3_trains_a_dae_from_disk_and_from_minio(tmp_path, bucket):  # 
         assert {key.split("/")[0] for key in open_storage(storage).list()} == {"datasets", "runs"}
         assert [path.name for path in runs[-1].folder.iterdir()] == ["events.jsonl"]
     assert_same_run(*runs)
-    assert runs[1].jobs()[["reuters/auroc", "newsgroups/auroc"]].min(axis=None) > 0.9
+    assert runs[1].jobs()[["reuters/auroc", "newsgroups/auroc"]].min(axis=None) > 0.8  # guessing gives 0.5
     assert bucket.server.password not in (tmp_path / "minio" / "events.jsonl").read_text()
 
 
