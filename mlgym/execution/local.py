@@ -46,7 +46,7 @@ class Worker:
             stdin=subprocess.DEVNULL,
             stdout=2,  # stdout is for results
             env=WORKER_DEFAULTS | dict(variables),
-            start_new_session=True,  # Ctrl-C reaches the coordinator alone, and one signal ends a worker's children
+            process_group=0,  # Ctrl-C reaches the coordinator alone, and one signal ends a worker's children
         )
         theirs.close()
         self.greeted = False

@@ -42,7 +42,8 @@ def heap():
 
 def run(name):
     config = {"epochs": 1, "batch_size": 256, "data": {"use": "arrays", "path": name}, "preprocess": ["standardize"]}
-    results = mlgym.run(config | {"model": {"use": "mlp", "hidden": [4]}, "metrics": "accuracy"}, f"{name}-run", workers=0)
+    config |= {"model": {"use": "mlp", "hidden": [4]}, "metrics": "accuracy"}
+    results = mlgym.run(config, f"{name}-run", workers=0)
     assert results.jobs()["test/accuracy"][0] > 0.9
 
 def watch():
