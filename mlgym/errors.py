@@ -12,6 +12,10 @@ class InputError(MLgymError):
     """A config, file, folder or argument that cannot be used. The command line exits with 2."""
 
 
+class Unstackable(Exception):
+    """A stack would not do what its jobs do alone. The message follows the words "trains alone because"."""
+
+
 def suggest(word: object, choices: Iterable[object]) -> str:
     """A sentence that offers the nearest choice, or lists the choices when none is near."""
     names = sorted({str(choice) for choice in choices})

@@ -12,12 +12,11 @@ from datastack import default_storage
 from mlgym.config.blueprint import Builder, BuildError, nodes_in
 from mlgym.config.plugins import describe_failure, file_hash, load_plugins
 from mlgym.config.problems import Location
-from mlgym.config.registry import components
+from mlgym.config.registry import components, file_of
 from mlgym.data.inputs import read_inputs, spec_from
 from mlgym.data.prepare import fingerprint
 from mlgym.errors import InputError, MLgymError, suggest
 from mlgym.execution.recorded import copied_plugins, find_base
-from mlgym.planning.code import file_of
 from mlgym.runs.folder import run_storage
 from mlgym.runs.state import Job, RunState
 from mlgym.training.batch import Batch
@@ -107,7 +106,7 @@ def _import_components(folder: Path, state: RunState, entries: list[Any], trust_
     def is_current(key: str) -> bool:
         if key not in components():
             return False
-        file = Path(file_of(components()[key]) or "")
+        file = Path(file_of(components()[key].factory) or "")
         return file.name not in plugins or (file.is_file() and file_hash(file) in trained_with.values())
 
     if (trust_code and plugins) or not all(is_current(node["use"]) for node in nodes_in(entries)):

@@ -56,9 +56,7 @@ def verify(
         changed = changes(launch.plan, past) + package_changes(past)
         if (before := settings.get("processes", 1)) != (now := launch.packer.capacity.processes):
             changed.append(f"the number of processes for each job was {before} and is {now}")
-        launch.rerun(
-            [past.stacks[number] for number in dict.fromkeys(job.stack for job in chosen) if number is not None]
-        )
+        launch.rerun(chosen)
         again = RunState.read(Path(scratch))
         verdicts = {job.id: _compare(folder, past, job, Path(scratch), again) for job in chosen}
         storage = run_storage(Path(scratch), again)

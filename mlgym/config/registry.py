@@ -1,10 +1,12 @@
 """The components that a config can name, keyed by kind and variant."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any, TypeVar
 
 from mlgym.config.signatures import Signature, read_signature
@@ -34,6 +36,7 @@ class Component:
     variant: str
     factory: Callable[..., Any]
     traits: dict[str, Any] = field(default_factory=dict)
+    written_at: int | None = None  # of its source file, when it was registered
 
     @property
     def key(self) -> str:
@@ -62,7 +65,7 @@ def register(kind: str, variant: str, *, replace: bool = False, **traits: Any) -
     def add(factory: Factory) -> Factory:
         if replace:
             load_installed()
-        component = Component(kind, variant, factory, traits)
+        component = Component(kind, variant, factory, traits, written_at(factory))
         taken = _components.get(component.key)
         # A reloaded file or a rerun notebook cell defines the same thing again.
         if taken and not replace and _origin(taken.factory) != _origin(factory):
@@ -101,6 +104,15 @@ def load_installed() -> None:
             entry_point.load()
         except Exception as error:
             raise InputError(f"The installed plugin '{entry_point.value}' does not load: {error!r}") from error
+
+
+def file_of(factory: Callable[..., Any]) -> str | None:
+    return getattr(sys.modules.get(factory.__module__), "__file__", None)
+
+
+def written_at(factory: Callable[..., Any]) -> int | None:
+    file = Path(file_of(factory) or "")
+    return file.stat().st_mtime_ns if file.is_file() else None
 
 
 def _origin(factory: Callable[..., Any]) -> str:

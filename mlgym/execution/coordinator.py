@@ -20,6 +20,7 @@ from mlgym.training.task import Position, Task
 
 MAX_DEATHS = 3  # of one stack's worker, with no checkpoint in between
 
+_SPLIT = "its stack failed"
 _PLANNED = ("id", "config", "seed", "fold", "role", "outer", "epochs")
 
 
@@ -31,6 +32,8 @@ class Coordinator:
         self.orders: deque[Order] = deque()
         self.stacks: dict[int, Stack] = {}
         self.deaths: dict[int, int] = {}
+        self.errors: dict[int | None, str] = {}
+        self.other_half: dict[int, int] = {}
         study, code = plan.study, plan.code
         self.environment = Environment(
             study.base, study.plugins, code.hashes, sys.path, pack_components(code.components)
@@ -121,22 +124,27 @@ class Coordinator:
             self._note(f"{error} Stack {number} goes on in a new one.")
             self.orders.appendleft(self._order(number))
         elif len(stack.jobs) > 1:
-            # Halve until the jobs at fault stand alone, or until they fit in memory.
-            self._note(f"Stack {number} is split in two after this: {error.splitlines()[-1]}")
-            middle, reason = len(stack.jobs) // 2, "its stack failed"
-            halves = [stack.jobs[:middle], stack.jobs[middle:]]
-            self._retry(
-                [replace(stack, jobs=jobs, reason=reason if len(jobs) == 1 else None) for jobs in halves], deaths
-            )
+            self.errors[number] = last_line = error.splitlines()[-1]
+            # Halve until the jobs at fault stand alone, or until they fit in memory. What both halves have, all may.
+            if cause == "raised" and self.errors.get(self.other_half.get(number)) == last_line:
+                self._note(f"The jobs of stack {number} go on alone after this: {last_line}")
+                self._retry([Stack([job], stack.threads, reason=_SPLIT) for job in stack.jobs], deaths)
+            else:
+                self._note(f"Stack {number} is split in two after this: {last_line}")
+                halves = stack.jobs[: len(stack.jobs) // 2], stack.jobs[len(stack.jobs) // 2 :]
+                parts = [replace(stack, jobs=jobs, reason=_SPLIT if len(jobs) == 1 else None) for jobs in halves]
+                first, second = self._retry(parts, deaths)
+                self.other_half |= {first: second, second: first}
         elif stack.stackable and self.packer.capacity.device == "cuda":
             self._retry([replace(stack, stackable=False, reason="it failed in a CUDA graph")], deaths)
         else:
             self._fail(number, stack.jobs, f"Out of memory.\n{error}" if cause == "memory" else error)
 
-    def _retry(self, stacks: list[Stack], deaths: int) -> None:
-        for order in reversed(self._orders(stacks)):
-            self.deaths[order.task.stack] = deaths
-            self.orders.appendleft(order)
+    def _retry(self, stacks: list[Stack], deaths: int) -> list[int]:
+        orders = self._orders(stacks)
+        self.orders.extendleft(reversed(orders))
+        self.deaths |= {order.task.stack: deaths for order in orders}
+        return [order.task.stack for order in orders]
 
     def _fail(self, stack: int | None, jobs: list[Job], error: str) -> None:
         self.journal.record({"type": "failed", "stack": stack, "jobs": [job.id for job in jobs], "error": error})

@@ -37,7 +37,8 @@ class Journal:
             if jobs:
                 self._uses.update(checkpoint_keys(jobs))
                 self._uses.subtract(before)
-                self._delete([key for key in before if not self._uses[key]])
+                if event["type"] != "start":  # its worker may by now have written those very files again
+                    self._delete([key for key in before if not self._uses[key]])
             for listener in self.listeners:
                 listener(event)
 

@@ -1,38 +1,34 @@
 """One launch of a study into a run folder, from the plan to the last event."""
 
-import os
 import shlex
-import shutil
 import signal
 import threading
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-
-import torch
+from typing import Any
 
 from datastack import StorageConnector, default_storage, open_storage
 from mlgym.config.problems import NOWHERE, refuse
-from mlgym.config.schema import directions
 from mlgym.config.study import Study
 from mlgym.errors import InputError, MLgymError
 from mlgym.execution.coordinator import Coordinator
 from mlgym.execution.gym import Gym
 from mlgym.execution.journal import Journal
+from mlgym.execution.opening import copy_code, launch_event, plan_event
 from mlgym.execution.options import Options
 from mlgym.execution.progress import Display
+from mlgym.execution.recorded import stacks_behind
 from mlgym.execution.runner import cpu_settings
 from mlgym.planning import overview
 from mlgym.planning.packing import Packer
 from mlgym.planning.plan import Plan
-from mlgym.planning.stages import rungs, total_epochs, trials
+from mlgym.planning.stages import rungs, trials
 from mlgym.remote.links import Board
 from mlgym.remote.push import pushing
-from mlgym.runs import provenance
-from mlgym.runs.events import FORMAT, LOG_NAME, Event, EventLog
-from mlgym.runs.state import RunState
+from mlgym.runs.events import LOG_NAME, EventLog
+from mlgym.runs.state import Job, RunState
 
 
 class Launch:
@@ -77,8 +73,11 @@ class Launch:
             journal = Journal(self.folder, log, state)
             display = stack.enter_context(Display(state, self.options.quiet))
             journal.listeners.append(display)
-            self._copy_code()
-            journal.record(self._launch_event(state), self._plan_event())
+            copy_code(self.plan, self.folder)
+            settings, cores = self._settings(), self.packer.capacity.cores
+            journal.record(
+                launch_event(self.plan, self.folder, state, self.storage_url, settings, cores), plan_event(self.plan)
+            )
             journal.record(*({"type": "note", "text": text} for text in self.notes))
             if not work:
                 display.say(self.overview(detailed=False))
@@ -105,84 +104,31 @@ class Launch:
         if not finished:
             raise KeyboardInterrupt(f"Stopped. {resume}")
 
-    def rerun(self, stacks: list[Event]) -> None:
-        """Train recorded stacks from the start, into this launch's own folder, and leave the past one as it is."""
-        recorded = self.past.all_jobs
-        jobs = [[recorded[job] for job in stack["jobs"] if job in self.past.jobs] for stack in stacks]
-        self.past, self.storage_url = RunState(), None if self.options.cluster is None else self.storage_url
+    def rerun(self, chosen: list[Job]) -> None:
+        """Train these jobs from the start, in the stacks that they had, into this launch's own folder."""
+        past, self.past = self.past, RunState()
+        self.storage_url = None if self.options.cluster is None else self.storage_url
 
         def work(coordinator: Coordinator) -> bool:
-            coordinator.announce([job for own in jobs for job in own])
-            fresh = coordinator.state.jobs
-            return coordinator.train(
-                [self.packer.as_recorded(s, [fresh[j.id] for j in own]) for s, own in zip(stacks, jobs, strict=True)]
-            )
+            for until, stacks in sorted(stacks_behind(past, chosen).items()):
+                planned = [replace(past.jobs[job], epochs=until) for stack in stacks for job in stack["jobs"]]
+                coordinator.announce(planned)
+                jobs = coordinator.state.jobs
+                if not coordinator.train(
+                    [self.packer.as_recorded(s, [jobs[job] for job in s["jobs"]]) for s in stacks]
+                ):
+                    return False
+            return True
 
         self.run(work)
 
-    def _code_root(self) -> Path:
-        return Path(os.path.commonpath([self.plan.study.base, *self.plan.code.sources]))
-
-    def _copy_code(self) -> None:
-        try:
-            for file in self.plan.code.sources:
-                copy = self.folder / "code" / self.plan.code.digest / file.relative_to(self._code_root())
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, copy)
-        except OSError as error:
-            raise InputError(f"Cannot write to the run folder {self.folder}: {error.strerror}.") from None
-
-    def _launch_event(self, state: RunState) -> Event:
-        study, code, capacity = self.plan.study, self.plan.code, self.packer.capacity
-        gpus = [
-            torch.cuda.get_device_name(name)
-            for name in dict.fromkeys(capacity.devices)
-            if name != "cpu" and torch.cuda.is_available() and self.options.cluster is None
-        ]
+    def _settings(self) -> dict[str, Any]:
+        """What a warm start on this machine keeps."""
         return {
-            "type": "launch",
-            "format": FORMAT,
-            "run": state.launches[0]["run"] if state.launches else uuid.uuid4().hex[:16],
-            "name": study.name,
-            "config": study.written,
-            "base": str(study.base),
-            "base_from_here": os.path.relpath(study.base, self.folder.resolve()),
-            "storage": self.storage_url,
-            "settings": {
-                "workers": self.options.workers if self.options.cluster is None else None,  # for this machine
-                "device": self.options.device,
-                "stack": self.packer.stacking,
-                "processes": capacity.processes,
-            },
-            "code": {
-                "digest": code.digest,
-                "files": code.hashes,
-                "base": str(study.base.relative_to(self._code_root())),
-            },
-            "provenance": {
-                "git": provenance.git(study.base, code.sources),
-                "packages": provenance.packages(),
-                "hardware": provenance.hardware(capacity.cores, gpus),
-            },
-        }
-
-    def _plan_event(self) -> Event:
-        plan, study = self.plan, self.plan.study
-        blueprints = {plan.digests.of(c.blueprint["evaluator"]): c.blueprint for c in plan.configs.values()}
-        return {
-            "type": "plan",
-            "select": study.points[0].blueprint["select"],
-            "higher_is_better": {name: up for own in blueprints.values() for name, up in directions(own).items()},
-            "seeds": study.seeds,
-            "total_epochs": total_epochs(plan),
-            "study": {
-                "plugins": [os.path.relpath(study.base / name, study.base) for name in study.plugins],
-                "inputs": study.inputs,
-                "search": study.search,
-                "checkpoint_seconds": study.checkpoint_seconds,
-            },
-            "experiments": [vars(experiment) for experiment in plan.experiments.values()],
-            "configs": [vars(config) for config in plan.configs.values()],
+            "workers": self.options.workers if self.options.cluster is None else None,
+            "device": self.options.device,
+            "stack": self.packer.stacking,
+            "processes": self.packer.capacity.processes,
         }
 
 

@@ -120,8 +120,8 @@ class LocalGym:
                     event = worker.receive()
                     if event["type"] in ENDINGS:
                         worker.stack = None
-                    # After an error, a GPU's context may be unusable.
-                    if event["type"] == "error" and (event["cause"] != "raised" or devices[slot] != "cpu"):
+                    # After an error of CUDA's own, its context may be unusable.
+                    if event["type"] == "error" and (event["cause"] != "raised" or "CUDA" in event["error"]):
                         self.workers.pop(slot).end()
                     report(event)
 

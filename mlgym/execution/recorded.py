@@ -1,5 +1,6 @@
 """Takes a study up again from its run folder, and says what has changed since."""
 
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,8 +10,9 @@ from mlgym.config.study import Point, Study
 from mlgym.errors import InputError
 from mlgym.planning.identity import depends_on_epochs
 from mlgym.planning.plan import Plan
+from mlgym.runs.events import Event
 from mlgym.runs.provenance import packages
-from mlgym.runs.state import RunState
+from mlgym.runs.state import Job, RunState
 
 
 def find_base(folder: Path, state: RunState) -> Path:
@@ -92,6 +94,22 @@ def changes(plan: Plan, state: RunState) -> list[str]:
         elif old and old["folds_fingerprint"] != new["folds_fingerprint"]:
             found.append("the validator now gives other folds")
     return list(dict.fromkeys(found))
+
+
+def stacks_behind(state: RunState, jobs: list[Job]) -> dict[int, list[Event]]:
+    """The stacks that brought these jobs, and so their stack-mates, to where they are, by the epoch they trained to."""
+    # Each job is needed up to some epoch. A later stack replaces an earlier one that aimed at the same epoch.
+    needed = {job.id: max(job.epochs, len(job.history)) for job in jobs}
+    covered: set[tuple[str, int]] = set()
+    found = defaultdict(list)
+    for stack in reversed(state.stacks.values()):
+        until = stack["until"]
+        members = [job for job in stack["jobs"] if job in state.jobs and (job, until) not in covered]
+        if any(needed.get(job, 0) >= until for job in members):
+            found[until].append(stack | {"jobs": members})
+            covered.update((job, until) for job in members)
+            needed |= {job: max(until, needed.get(job, 0)) for job in members}
+    return found
 
 
 def package_changes(state: RunState) -> list[str]:

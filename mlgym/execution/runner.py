@@ -47,7 +47,7 @@ class Runner:
             cause = (error.__cause__ or error) if isinstance(error, BuildError) else error
             ending = {"type": "error", **_diagnosis(cause)}
         if ending:
-            gc.collect()  # the next task may need the memory
+            gc.collect()  # a smaller stack may follow at once, and needs this one's memory
             emit(ending | {"stack": order.task.stack})
 
     def _feed(self, order: Order) -> Feed:
@@ -56,6 +56,7 @@ class Runner:
             self.held = order.data.fingerprint, order.data.open(order.task.base)
         dtype = float_type(order.task.jobs[0].blueprint["precision"])
         if not self.feed or self.feed.dtype != dtype:
+            self.feed = None  # so that the two are not held at once
             self.feed = Feed(self.held[1], self.device, dtype)
         return self.feed
 

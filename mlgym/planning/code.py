@@ -1,17 +1,23 @@
 """The user's code that a study depends on. It is part of every job's identity."""
 
 import hashlib
+import inspect
 import os
-import sys
+from argparse import Namespace
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import cloudpickle
 
 from mlgym.config.blueprint import component_of, digest, nodes_in
 from mlgym.config.plugins import file_hash, is_users, source_files
-from mlgym.config.registry import Component
+from mlgym.config.registry import Component, file_of, written_at
 from mlgym.config.study import Study
+from mlgym.errors import InputError
+from mlgym.training.module_state import is_plain
 
 
 @dataclass(frozen=True)
@@ -25,12 +31,8 @@ class Code:
         return digest(self.hashes)
 
 
-def file_of(component: Component) -> str | None:
-    return getattr(sys.modules.get(component.factory.__module__), "__file__", None)
-
-
 def is_users_component(component: Component) -> bool:
-    file = file_of(component)
+    file = file_of(component.factory)
     return file is None or is_users(file)
 
 
@@ -38,11 +40,32 @@ def find_code(study: Study) -> Code:
     entries = {id(entry): entry for point in study.points for entry in point.blueprint.values()}
     used = {node["use"]: component_of(node) for node in nodes_in([*entries.values(), study.search])}
     components = [component for component in used.values() if is_users_component(component)]
-    defining = [Path(file) for component in components if (file := file_of(component)) and Path(file).is_file()]
-    sources = source_files(path.resolve() for path in [*(study.base / name for name in study.plugins), *defining])
-    files = [*sources, *(study.base / name for name in study.inputs)]
-    hashes = {os.path.relpath(file, study.base): file_hash(file) for file in files if file.is_file()}
-    for component in components:  # those of a notebook have no file
-        if not Path(file_of(component) or "").is_file():
+    plugins = source_files((study.base / name).resolve() for name in study.plugins)
+    defining, hashes = [], {}
+    for component in components:
+        if component.written_at is None:  # a notebook has no file
             hashes[f"<{component.key}>"] = hashlib.sha256(cloudpickle.dumps(component.factory)).hexdigest()
+        elif (file := Path(file_of(component.factory) or "").resolve()) not in plugins:
+            if component.written_at != written_at(component.factory):
+                raise InputError(f"{file} has changed since it was imported. Reload it, or start Python again.")
+            defining.append(file)
+            if values := _outside_values(component.factory):
+                hashes[f"<the values that {component.key} reads>"] = digest(repr(values))
+    sources = source_files([*plugins, *defining])
+    files = [*sources, *(study.base / name for name in study.inputs)]
+    hashes |= {os.path.relpath(file, study.base): file_hash(file) for file in files if file.is_file()}
     return Code(components, sources, hashes)
+
+
+def _outside_values(factory: Any) -> list[tuple[str, Any]]:
+    """The plain globals and closure values that a script's component reads, such as its command-line arguments."""
+    own = vars(factory).values() if inspect.isclass(factory) else [factory]
+    values: dict[str, Any] = {}
+    for function in filter(inspect.isfunction, own):
+        with suppress(ValueError):  # a closure variable that is not set yet
+            found = inspect.getclosurevars(inspect.unwrap(function))
+            values |= {**found.globals, **found.nonlocals}
+    values = {
+        name: vars(value) if isinstance(value, Namespace | SimpleNamespace) else value for name, value in values.items()
+    }
+    return sorted((name, value) for name, value in values.items() if is_plain(value))

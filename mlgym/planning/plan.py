@@ -68,8 +68,8 @@ class Plan:
             if key not in experiments:
                 experiments[key] = self._add_experiment(point)
             config = self.digests.config_id(blueprint, experiments[key], self.code.digest, epochs_swept)
-            if furthest[config] > blueprint["epochs"]:  # what is stored may come from an epoch that is now too late
-                config = self.digests.config_id(blueprint, experiments[key], self.code.digest, with_epochs=True)
+            while furthest[config] > blueprint["epochs"]:  # what is stored may come from an epoch that is now too late
+                config = digest([config, blueprint["epochs"]])
             self.configs[config] = Config(config, experiments[key], point.algorithm, point.params, blueprint)
 
     def _add_experiment(self, point: Point) -> str:

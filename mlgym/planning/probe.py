@@ -1,21 +1,24 @@
 """Tries a job for a step before anything trains: does it work, what does it cost, and does it stack?"""
 
-import math
 import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from mlgym.errors import Unstackable
 from mlgym.planning.folds import Fold
 from mlgym.training.engines import LoneEngine
 from mlgym.training.evaluation import Evaluator
 from mlgym.training.feed import Feed
 from mlgym.training.member import Member
-from mlgym.training.module_state import copied, plain_attributes, same
-from mlgym.training.randomness import TRAINING, step_keys
-from mlgym.training.stack import StackEngine, Unstackable
+from mlgym.training.module_state import copied, plain_attributes, same, tensors
+from mlgym.training.network import Network
+from mlgym.training.randomness import TRAINING, random_state, step_keys
+from mlgym.training.stack import StackEngine
 from mlgym.training.steps import EpochPlan, Inputs, Step
 from mlgym.training.task import JobSpec
 
@@ -39,7 +42,7 @@ class Cost:
     @property
     def seconds(self) -> float:
         """Roughly, on one core, without Python's share."""
-        return self.weights * self.rows * 2e-11 + self.activations * (3e-9 if self.convolves else 3e-10)
+        return self.weights * (1.5e-10 + self.rows * 2e-11) + self.activations * (3e-9 if self.convolves else 3e-10)
 
 
 def small_member(job: JobSpec, feed: Feed, base: Path) -> Member:
@@ -100,35 +103,67 @@ def _compare(members: list[Member], alone: Member) -> None:
     step, inputs = _first_step(members)
     if not isinstance(inputs.x, Tensor):
         raise Unstackable("its inputs are not one tensor")
-    stack, lone = StackEngine(members), LoneEngine(alone)
+    stack, lone, last = StackEngine(members), LoneEngine(alone), members[-1].network
     x, y = (inputs.x, inputs.y) if inputs.shared else (inputs.x[-1], inputs.y[-1])
     own_inputs = Inputs(x.clone(), y, inputs.keys[-1:], shared=True)
     attributes = copied(plain_attributes(alone.network))
     tolerance = TOLERANCES[alone.blueprint["precision"]]
 
-    def check(what: str, stacked: list[Tensor], expected: list[Tensor]) -> None:
+    def check(what: str, stacked: Iterable[Tensor], expected: Iterable[Tensor]) -> None:
         found, wanted = (torch.cat([t.detach().double().flatten() for t in side]) for side in (stacked, expected))
-        if not (found - wanted).norm() <= tolerance * wanted.norm():
+        if wanted.isfinite().all() and not (found - wanted).norm() <= tolerance * wanted.norm():
             raise Unstackable(f"its {what} in a stack differ from those alone")
 
     stack.set_training(True)
     lone.set_training(True)
-    check("losses", [stack.backward(step, inputs)[0][-1]], [lone.step(replace(step, update=False), own_inputs)])
+    with _no_global_draws():
+        losses, unused = stack.backward(step, inputs)
+    check("losses", [losses[-1]], [lone.step(replace(step, update=False), own_inputs)])
     parameters = dict(alone.network.named_parameters())
     expected = [torch.zeros_like(p) if (p := parameters[name]).grad is None else p.grad for name in stack.trained]
     check("gradients", [grad[-1] for grad in stack.grads], expected)
-    stack.after_step(step.members, inputs)
-    lone.after_step(own_inputs)
+
+    with _no_global_draws(), torch.no_grad():
+        stack.update(step.members, unused)
+        for name, parameter in last.named_parameters():  # an update amplifies rounding, so both go on from one
+            parameters[name].copy_(parameter)
+        stack.after_step(step.members, inputs)
+        stack.set_training(False)
+        outputs, losses = stack.predict(step.members, inputs)
+    with torch.no_grad():
+        lone.after_step(own_inputs)
+        lone.set_training(False)
+        own_outputs, own_losses = lone.predict(step.members, own_inputs)
     if not same(attributes, plain_attributes(alone.network)):
         raise Unstackable("it changes plain attributes as it trains")
-    for name, value in alone.network.state_dict().items():
-        if math.isfinite(value.double().norm()):
-            check("buffers or weights", [members[-1].network.state_dict()[name]], [value])
-    with torch.no_grad():
-        stack.set_training(False)
-        lone.set_training(False)
-        (outputs, losses), (own_outputs, own_losses) = (
-            stack.predict(step.members, inputs),
-            lone.predict(step.members, own_inputs),
-        )
+    for found, wanted in zip(tensors(last).values(), tensors(alone.network).values(), strict=True):
+        check("buffers or weights", [found], [wanted])
     check("predictions", [losses[-1], *(value[-1] for value in outputs.values())], [own_losses, *own_outputs.values()])
+    _check_hidden_state(stack, last, own_inputs)
+
+
+def _check_hidden_state(stack: StackEngine, last: Network, inputs: Inputs) -> None:
+    """A stack runs its first member's modules. On another's tensors, they must give just what its own modules do."""
+    held: dict[str, Tensor] = dict(last.named_parameters()) | dict(last.named_buffers())
+    before = copied(dict(last.named_buffers()))
+
+    def outcome(network: Network) -> list[Tensor]:
+        losses = network.train()(inputs.x.clone(), inputs.y, inputs.keys[0])[1]
+        grads = torch.autograd.grad(losses.sum(), list(last.trainable().values()), materialize_grads=True)
+        for name, value in before.items():
+            held[name].copy_(value)
+        return [tensor.detach().nan_to_num() for tensor in (losses, *grads)]
+
+    with stack.holding(held):
+        borrowed = outcome(stack.network)
+    if not same(borrowed, outcome(last)):
+        raise Unstackable("it keeps something that differs between jobs outside its parameters and buffers")
+
+
+@contextmanager
+def _no_global_draws() -> Iterator[None]:
+    """The members of a stack would share them."""
+    before = random_state()
+    yield
+    if not same(before, random_state()):
+        raise Unstackable("it draws random numbers that are not keyed to its seed")

@@ -62,7 +62,7 @@ class Checkpoints:
             released += [[member.job.id, old] for old in member.progress.kept if old not in wanted]
             member.progress.kept = [old for old in [*member.progress.kept, epoch] if old in wanted]
             if epoch in wanted:
-                keeping[member.job.id] = snapshot(member.network)
+                keeping[member.job.id] = snapshot(member.network) | {"epoch": epoch}  # equal weights, another file
         if keeping or released:
             key = save_members(self.task.storage, "checkpoints", keeping) if keeping else None
             self.emit("keep", jobs=list(keeping), epoch=epoch, key=key, released=released)

@@ -32,7 +32,7 @@ class Engine(Protocol):
 class LoneEngine:
     def __init__(self, member: Member) -> None:
         self.members, self.member, self.network = [member], member, member.network
-        self.parameters = list(self.network.trainable().values())
+        self.parameters = list(self.network.parameters())
 
     def set_training(self, training: bool) -> None:
         self.network.train(training)
@@ -54,8 +54,7 @@ class LoneEngine:
 
     def after_step(self, inputs: Inputs) -> None:
         if self.network.after_step_arguments is not None:
-            with torch.no_grad():
-                self.network(inputs.x, inputs.y, inputs.keys[0], after_step=True)
+            self.network.after_step(inputs.x, inputs.y, inputs.keys[0])
 
     def _backward(self, step: Step, inputs: Inputs) -> Tensor:
         for parameter in self.parameters if step.fresh else ():

@@ -40,7 +40,7 @@ class Feed:
         if isinstance(data.rows, ArrayDataset) and data.rows.in_memory and data.rows.x.dtype.kind in "biuf":
             with warnings.catch_warnings(action="ignore"):  # that the array is read-only: it is only read
                 x = torch.from_numpy(np.ascontiguousarray(data.rows.x))
-            if device.type != "cuda" or x.nbytes < torch.cuda.mem_get_info(device)[0] // 2:
+            if device.type != "cuda" or x.nbytes < torch.cuda.get_device_properties(device).total_memory // 3:
                 self.x = x.to(device)
 
     def fetch(self, rows: Tensor, collator: Collator | None = None) -> tuple[Any, Tensor]:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from mlgym.errors import Unstackable
 from mlgym.training.optimizers import eager
 
 Columns = dict[str, Tensor]  # [members, 1] numbers, and [members, weights] state
@@ -122,11 +123,12 @@ class FlatOptimizer:
         rules = {rule_for(optimizer) for optimizer in optimizers}
         self.rule = rules.pop() if len(rules) == 1 else None
         self.columns: Columns = {}
+        self._numbers: dict[str, list[list[float]]] = {}
         if self.rule:
             self._adopt_state(self.rule)
             self.refresh()
         else:
-            self._hand_back(self.grads, lambda _, parameter, view: setattr(parameter, "grad", view))
+            self._own_grads = list(zip(*(views.unbind() for views in split(self.grads, self.shapes)), strict=True))
 
     def _gather(self, tensor_of: Callable[[Optimizer, Tensor], Tensor]) -> Tensor:
         pairs = zip(self.optimizers, self.parameters, strict=True)
@@ -165,13 +167,15 @@ class FlatOptimizer:
         groups = [optimizer.param_groups[0] for optimizer in self.optimizers]
         numbers = [{"lr": group["lr"], **self.rule.numbers(group)} for group in groups]
         for name in numbers[0]:
-            column = torch.tensor([[own[name]] for own in numbers], dtype=self.weights.dtype)
-            self.columns.setdefault(name, column.to(self.weights.device)).copy_(column)
+            values = [[own[name]] for own in numbers]
+            if values != self._numbers.get(name):
+                self._numbers[name], column = values, self.weights.new_tensor(values)
+                self.columns.setdefault(name, column).copy_(column)
 
     def step(self, members: slice) -> None:
         if self.rule is None:
-            for optimizer in self.optimizers[members]:
-                optimizer.step()
+            for row in range(members.start, members.stop):
+                self._step_alone(row)
             return
         self.columns["step"][members] += 1
         if self.rule is _ADAM and self.weights.device.type in FUSED_ON:
@@ -180,6 +184,15 @@ class FlatOptimizer:
         else:
             columns = {name: column[members] for name, column in self.columns.items()}
             self.rule.update(self.weights[members], self.grads[members], columns)
+
+    def _step_alone(self, row: int) -> None:
+        parameters = self.parameters[row]
+        for parameter, grad in zip(parameters, self._own_grads[row], strict=True):
+            parameter.grad = grad
+        addresses = [parameter.data_ptr() for parameter in parameters]
+        self.optimizers[row].step()
+        if addresses != [parameter.data_ptr() for parameter in parameters]:
+            raise Unstackable("its optimizer replaces the weights, rather than changing them in place")
 
     def _fused_calls(self, members: slice) -> list[Any]:
         """torch's one-pass kernel takes one set of numbers, so there is a call for each set, on whole rows."""

@@ -1,8 +1,11 @@
 """Replays a stack's step as a CUDA graph, so that its kernels are launched with one call."""
 
+import gc
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -10,36 +13,60 @@ from torch import Tensor
 from mlgym.training.steps import Inputs, Step
 
 WARM_UP_STEPS = 2  # these train as usual, and let the libraries allocate what a capture may not
+MOST_GRAPHS = 64  # a collator may give ever new shapes
+
+Eager = Callable[[Step, Inputs], Tensor]
+
+
+@cache
+def _side_stream() -> torch.cuda.Stream:
+    """One for the process, since each stream keeps its own workspaces."""
+    return torch.cuda.Stream()
 
 
 class StepGraphs:
     """One graph for each shape of step. They run one at a time, so they share their memory."""
 
-    def __init__(self, step: Callable[[Step, Inputs], Tensor]) -> None:
-        self.eager = step
+    def __init__(self) -> None:
         self.seen: Counter[tuple[object, ...]] = Counter()
         self.graphs: dict[tuple[object, ...], tuple[torch.cuda.CUDAGraph, Inputs, Tensor]] = {}
         self.pool = torch.cuda.graph_pool_handle()
-        self.stream = torch.cuda.Stream()
+        self.waits_for_host = False  # such a step cannot be captured
 
-    def __call__(self, step: Step, inputs: Inputs) -> Tensor:
+    def run(self, eager: Eager, step: Step, inputs: Inputs) -> Tensor:
         shape = (step, inputs.x.shape, inputs.shared)
-        self.seen[shape] += 1
-        if self.seen[shape] <= WARM_UP_STEPS:
-            self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
-                losses = self.eager(step, inputs)
-            torch.cuda.synchronize()
-            return losses
         if shape not in self.graphs:
-            graph = torch.cuda.CUDAGraph()
-            fixed = replace(inputs, x=inputs.x.clone(), y=inputs.y.clone(), keys=inputs.keys.clone())
-            with torch.cuda.graph(graph, pool=self.pool, stream=self.stream):  # records without running
-                losses = self.eager(step, fixed)
-            self.graphs[shape] = graph, fixed, losses
+            if self.waits_for_host or len(self.graphs) >= MOST_GRAPHS:
+                return eager(step, inputs)
+            self.seen[shape] += 1
+            if self.seen[shape] <= WARM_UP_STEPS:
+                return self._warm_up(eager, step, inputs, watch=self.seen[shape] == WARM_UP_STEPS)
+            self.graphs[shape] = self._capture(eager, step, inputs)
         graph, fixed, losses = self.graphs[shape]
         fixed.x.copy_(inputs.x)
         fixed.y.copy_(inputs.y)
         fixed.keys.copy_(inputs.keys)
         graph.replay()
         return losses
+
+    def _warm_up(self, eager: Eager, step: Step, inputs: Inputs, watch: bool) -> Tensor:
+        _side_stream().wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(_side_stream()), warnings.catch_warnings(record=True, action="always") as caught:
+            torch.cuda.set_sync_debug_mode("warn" if watch else "default")
+            try:
+                losses = eager(step, inputs)
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+        self.waits_for_host = any("called a synchronizing" in str(warning.message) for warning in caught or ())
+        torch.cuda.synchronize()
+        return losses
+
+    def _capture(self, eager: Eager, step: Step, inputs: Inputs) -> tuple[torch.cuda.CUDAGraph, Inputs, Tensor]:
+        graph = torch.cuda.CUDAGraph()
+        fixed = replace(inputs, x=inputs.x.clone(), y=inputs.y.clone(), keys=inputs.keys.clone())
+        gc.disable()  # freeing an older graph would spoil the capture
+        try:
+            with torch.cuda.graph(graph, pool=self.pool, stream=_side_stream()):  # records without running
+                return graph, fixed, eager(step, fixed)
+        finally:
+            gc.enable()

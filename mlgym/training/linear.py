@@ -6,6 +6,7 @@ transposed, which is slow to copy.
 """
 
 from functools import cache
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -57,16 +58,15 @@ def _is_plain(x: Tensor, weight: Tensor) -> bool:
     return x.dtype == weight.dtype == torch.float32 and x.layout == torch.strided and x.ndim == 2 and x.numel() > 0
 
 
-class QuickLinear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        weight, bias, transforms = self.weight, self.bias, torch._C._functorch
-        if _is_plain(input, weight) and not torch.is_autocast_enabled("cpu"):
-            level = transforms.maybe_current_level()
-            if level is None and len(input) * weight.numel() >= LARGE_PRODUCT and _mkl_is_slow():
-                return _Affine.apply(input.contiguous(), weight, bias)
-            if level == 1 and transforms.is_batchedtensor(weight):
-                return _stacked(input, weight, bias)
-        return functional.linear(input, weight, bias)
+def _forward(layer: nn.Linear, input: Tensor) -> Tensor:
+    weight, bias, transforms = layer.weight, layer.bias, torch._C._functorch
+    if _is_plain(input, weight) and not torch.is_autocast_enabled("cpu"):
+        level = transforms.maybe_current_level()
+        if level is None and len(input) * weight.numel() >= LARGE_PRODUCT and _mkl_is_slow():
+            return _Affine.apply(input.contiguous(), weight, bias)
+        if level == 1 and transforms.is_batchedtensor(weight):
+            return _stacked(input, weight, bias)
+    return functional.linear(input, weight, bias)
 
 
 def _stacked(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -86,5 +86,5 @@ def _stacked(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def quicken(network: nn.Module) -> None:
     for module in network.modules():
-        if type(module) is nn.Linear and module.weight.device.type == "cpu":
-            module.__class__ = QuickLinear
+        if type(module) is nn.Linear and module.weight.device.type == "cpu" and "forward" not in vars(module):
+            vars(module)["forward"] = MethodType(_forward, module)  # its class stays, since users' code asks for it

@@ -31,6 +31,8 @@ class Loop:
         self.task, self.feed, self.stop_asked = task, feed, stop_asked
         self.emit = lambda kind, **fields: emit({"type": kind, "stack": task.stack, **fields})
         self.members = [Member(job, feed, task.base) for job in task.jobs]
+        for member in self.members:  # also for a warm start, since not all that it sets up can be stored
+            member.prepare()
         self.checkpoints = Checkpoints(task, self.members, self.emit)
         self.epoch, self.batch = self.checkpoints.restore()  # how many are complete
         self.loss_sums = torch.zeros(0)
@@ -40,8 +42,6 @@ class Loop:
         trained = [member.progress.trained for member in self.members]
         jobs = [member.job.id for member in self.members]
         self.emit("start", jobs=jobs, device=str(self.feed.device), epoch=self.epoch, batch=self.batch, epochs=trained)
-        for member in self.members if (self.epoch, self.batch) == (0, 0) else ():
-            member.prepare()
         while self.epoch < self.task.until and (active := [m for m in self.members if not m.progress.stopped]):
             self._train(active)
             going_on = sum(not member.progress.stopped for member in active)

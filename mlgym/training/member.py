@@ -50,6 +50,8 @@ class Member:
         self.job, self.feed, self.blueprint = job, feed, job.blueprint
         builder = Builder(base, {"data": feed.data}, storage=default_storage())
         self.network = build_network(job.blueprint, job.seed, job.data, job.fitted, builder).to(feed.device)
+        if job.fitted.state and job.fitted.state["attributes"]:  # `to` moves no plain attribute
+            restore(self.network.predictor.preprocess, job.fitted.state, feed.device)
         quicken(self.network)
         self.parts: dict[str, Any] = {key: builder.root(job.blueprint, key) for key in _PARTS}
         self.higher_is_better = {f"val/{name}": higher for name, higher in directions(job.blueprint).items()}
@@ -157,6 +159,7 @@ class Member:
             parts["sampler"] = self._sampler_before_epoch
         return {
             "network": snapshot(self.network),
+            "frozen": [name for name, parameter in self.network.named_parameters() if not parameter.requires_grad],
             "best": self.best,
             "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
             "schedulers": [s.state_dict() if hasattr(s, "state_dict") else None for s in self.schedulers],
@@ -167,6 +170,8 @@ class Member:
 
     def load(self, state: State) -> None:
         restore(self.network, state["network"], self.feed.device)
+        for name, parameter in self.network.named_parameters():
+            parameter.requires_grad_(name not in state["frozen"])
         self.best = copied(state["best"], self.feed.device)
         self.progress, self.loss_sum = Progress(**state["progress"]), state["loss_sum"]
         owners = [*self.optimizers, *self.schedulers, *(self.parts[key] for key in state["parts"])]

@@ -36,9 +36,9 @@ def is_plain(value: Any) -> bool:
 
 def same(first: Any, second: Any) -> bool:
     if isinstance(first, Tensor | np.ndarray) or isinstance(second, Tensor | np.ndarray):
-        if type(first) is not type(second) or first.shape != second.shape:
+        if isinstance(first, Tensor) != isinstance(second, Tensor) or np.shape(first) != np.shape(second):
             return False
-        return torch.equal(torch.as_tensor(first).cpu(), torch.as_tensor(second).cpu())
+        return torch.equal(first.cpu(), second.cpu()) if isinstance(first, Tensor) else np.array_equal(first, second)
     if isinstance(first, dict) and isinstance(second, dict):
         return same(list(first.items()), list(second.items()))
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
@@ -64,31 +64,37 @@ def mark_as_built(module: nn.Module) -> None:
     vars(module)[_AS_BUILT] = copied(plain_attributes(module))
 
 
+def tensors(module: nn.Module) -> State:
+    """The `state_dict`, and the buffers that are left out of it, which may have been fitted all the same."""
+    return dict(module.named_buffers(remove_duplicate=False)) | module.state_dict(keep_vars=True)
+
+
 def snapshot(module: nn.Module) -> State:
     """Its tensors are the module's own. Use `copied` to keep them."""
-    built = vars(module)[_AS_BUILT]
-    changed = {
-        name: value
-        for name, value in plain_attributes(module).items()
-        if name not in built or not same(value, built[name])
+    built, now = vars(module)[_AS_BUILT], plain_attributes(module)
+    return {
+        "weights": tensors(module),
+        "attributes": {name: value for name, value in now.items() if name not in built or not same(value, built[name])},
     }
-    return {"weights": dict(module.state_dict()), "attributes": changed}
 
 
+@torch.no_grad()
 def restore(module: nn.Module, state: State, device: torch.device | None = None) -> None:
     for name, value in (vars(module)[_AS_BUILT] | state["attributes"]).items():
         owner, attribute = locate(module, name)
-        if attribute not in vars(owner) or not same(vars(owner)[attribute], value):
+        if name in state["attributes"] or attribute not in vars(owner) or not same(vars(owner)[attribute], value):
             setattr(owner, attribute, copied(value, device))
-    present = module.state_dict(keep_vars=True)
+    present = tensors(module)
     for name, value in state["weights"].items():
-        # Fitting may give a buffer another shape or type, or be the first to set it.
-        if isinstance(value, Tensor) and not isinstance(old := present.get(name), nn.Parameter):
-            differs = not isinstance(old, Tensor) or (old.shape, old.dtype) != (value.shape, value.dtype)
-            if differs and not name.endswith("_extra_state"):
+        old = present.get(name)
+        if isinstance(value, Tensor) and not isinstance(old, nn.Parameter) and not name.endswith("_extra_state"):
+            if isinstance(old, Tensor) and (old.shape, old.dtype) == (value.shape, value.dtype):
+                old.copy_(value)
+            else:  # fitting may give a buffer another shape or type, or be the first to set it
                 owner, attribute = locate(module, name)
-                owner.register_buffer(attribute, torch.empty_like(value, device=device))
-    module.load_state_dict(state["weights"])
+                owner.register_buffer(attribute, copied(value, device))
+    loose = present.keys() - module.state_dict().keys()
+    module.load_state_dict({name: value for name, value in state["weights"].items() if name not in loose})
 
 
 def locate(module: nn.Module, name: str) -> tuple[nn.Module, str]:

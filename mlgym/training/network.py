@@ -88,15 +88,18 @@ class Network(nn.Module):
     def model(self) -> nn.Module:
         return self.predictor.model
 
-    def forward(self, x: Any, y: Tensor, key: Tensor, after_step: bool = False) -> tuple[Predictions, Tensor]:
-        """The predictions and each row's loss. `vmap` can only call `forward`, so the model's hook runs here too."""
+    def forward(self, x: Any, y: Tensor, key: Tensor) -> tuple[Predictions, Tensor]:
+        """The predictions and each row's loss."""
         with self.draws(key):
             batch = self.batch(x, y)
-            if after_step:
-                self.model.after_step(*[batch][: self.after_step_arguments])  # type: ignore[operator]
-                return {}, y
             predictions = self.predictor.predict(batch.x)
             return predictions, self.row_losses(predictions, batch)
+
+    @torch.no_grad()
+    def after_step(self, x: Any, y: Tensor, key: Tensor) -> tuple[()]:
+        with self.draws(key):
+            self.model.after_step(*[self.batch(x, y)] if self.after_step_arguments else [])  # type: ignore[operator]
+        return ()  # `vmap` takes no None
 
     def batch(self, x: Any, y: Tensor) -> Batch:
         return Batch(self.predictor.preprocess(x), y, self.predictor.data)

@@ -26,6 +26,9 @@ def eager(optimizer: type[Optimizer]) -> type[Optimizer]:
     """The optimizer without its `torch.compile` guards, whose first use imports for over a second."""
     guarded = ("add_param_group", "state_dict", "load_state_dict", "zero_grad")
     methods = {name: inspect.unwrap(getattr(optimizer, name)) for name in guarded}
+    # These ask CUDA whether it is capturing, even for weights on the CPU, which claims memory on the first GPU.
+    checks = ("_accelerator_graph_capture_health_check", "_cuda_graph_capture_health_check")
+    methods |= dict.fromkeys(checks, lambda _: None)
     return type(optimizer.__name__, (optimizer,), methods | {"step": torch.no_grad()(inspect.unwrap(optimizer.step))})
 
 

@@ -42,10 +42,14 @@ def seed_globally(seed: int) -> None:
         torch.cuda.manual_seed(seed)
 
 
+def random_state() -> tuple[Any, Any, Tensor]:
+    return random.getstate(), np.random.get_state(), torch.get_rng_state()
+
+
 @contextmanager
 def own_random_state() -> Iterator[None]:
     """Leave the caller's random generators as they were."""
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    states = random_state()
     try:
         yield
     finally:

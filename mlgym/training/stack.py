@@ -9,20 +9,19 @@ import torch
 from torch import Tensor
 from torch.func import vmap
 
+from mlgym.errors import Unstackable
 from mlgym.training.batch import Predictions
 from mlgym.training.flat_optimizers import FlatOptimizer, split
 from mlgym.training.graphs import StepGraphs
 from mlgym.training.member import Member
-from mlgym.training.module_state import plain_attributes, same, snapshot
+from mlgym.training.module_state import plain_attributes, same, snapshot, tensors
 from mlgym.training.steps import Inputs, Step
-
-
-class Unstackable(Exception):
-    """Its message says why, to follow "trains alone because"."""
 
 
 def check_alike(members: list[Member]) -> None:
     """`vmap` would silently use the first member's plain attributes for all."""
+    if any(p._backward_hooks or p._post_accumulate_grad_hooks for p in members[0].network.parameters()):
+        raise Unstackable("a parameter has a hook on its gradient")
     first = plain_attributes(members[0].network)
     for member in members[1:]:
         other = plain_attributes(member.network)
@@ -56,10 +55,10 @@ class StackEngine:
         }
         limits = [member.blueprint["clip_norm"] or math.inf for member in members]
         self.limits = weights[0].new_tensor(limits) if min(limits) < math.inf else None
-        self.best = self._stack_best()
+        self.best = self._stack_best(names)
         self._views: dict[tuple[int, int], tuple[dict[str, Tensor], list[Tensor]]] = {}
         capturable = weights[0].is_cuda and all(optimizer.rule for optimizer in self.optimizers)
-        self.step: Callable[[Step, Inputs], Tensor] = StepGraphs(self._step) if capturable else self._step
+        self.graphs = StepGraphs() if capturable else None
 
     def _stack_the_rest(self) -> dict[str, Tensor]:
         """Buffers, and parameters that are frozen."""
@@ -71,16 +70,15 @@ class StackEngine:
                 own[name].data = row
         return stacked
 
-    def _stack_best(self) -> list[tuple[Tensor, Tensor]]:
+    def _stack_best(self, names: dict[Tensor, str]) -> list[tuple[Tensor, Tensor]]:
         """Pairs of current and best tensors, for all members at once."""
         bests = [member.best or snapshot(member.network) for member in self.members]
-        by_address = {(tensor.data_ptr(), tensor[0].shape): tensor for tensor in self.tensors.values()}
         pairs, rows = [], {}
-        for name, value in self.network.state_dict().items():
-            if not isinstance(value, Tensor) or (value.data_ptr(), value.shape) not in by_address:
+        for name, value in tensors(self.network).items():
+            if not isinstance(value, Tensor) or value not in names:
                 raise Unstackable(f"the state {name.removeprefix('predictor.')} is no parameter or buffer")
-            best = torch.stack([own["weights"][name] for own in bests])
-            pairs.append((by_address[value.data_ptr(), value.shape], best))
+            best = torch.stack([own["weights"][name].detach() for own in bests])
+            pairs.append((self.tensors[names[value]], best))
             rows[name] = best.unbind()
         for index, (member, own) in enumerate(zip(self.members, bests, strict=True)):
             member.best = {"weights": {name: row[index] for name, row in rows.items()}, "attributes": own["attributes"]}
@@ -92,30 +90,31 @@ class StackEngine:
     def _views_of(self, members: slice) -> tuple[dict[str, Tensor], list[Tensor]]:
         """Some members' tensors, and the places for their gradients."""
         if (members.start, members.stop) not in self._views:
-            tensors = {
+            views = {
                 name: tensor[members].detach().requires_grad_(name in self.trained)
                 for name, tensor in self.tensors.items()
                 if name not in self.common
             }
-            self._views[members.start, members.stop] = tensors, [grad[members] for grad in self.grads]
+            self._views[members.start, members.stop] = views, [grad[members] for grad in self.grads]
         return self._views[members.start, members.stop]
 
     @contextmanager
-    def _holding(self, tensors: dict[str, Tensor]) -> Iterator[None]:
+    def holding(self, held: dict[str, Tensor]) -> Iterator[None]:
         """As `functional_call` does, which however leaves its tensors behind in a module that is used twice."""
         for table, key, name, _ in self._places:
-            table[key] = tensors[name]
+            table[key] = held[name]
         try:
             yield
+            if assigned := [name for table, key, name, _ in self._places if table[key] is not held[name]]:
+                raise Unstackable(f"it assigns {assigned[0].removeprefix('predictor.')} anew, rather than in place")
         finally:
             for table, key, _, own in self._places:
                 table[key] = own
 
-    def _call(self, members: slice, inputs: Inputs, *, predictions: bool = False, after_step: bool = False) -> Any:
-        def one_member(tensors: dict[str, Tensor], x: Tensor, y: Tensor, key: Tensor) -> Any:
-            with self._holding(tensors | self.common):
-                outputs = self.network(x, y, key, after_step)
-            return outputs if predictions else outputs[1]
+    def _for_all(self, function: Callable[[Tensor, Tensor, Tensor], Any], members: slice, inputs: Inputs) -> Any:
+        def one_member(own: dict[str, Tensor], x: Tensor, y: Tensor, key: Tensor) -> Any:
+            with self.holding(own | self.common):
+                return function(x, y, key)
 
         axis = None if inputs.shared else 0
         all_members = vmap(one_member, in_dims=(0, axis, axis, 0), randomness="error")
@@ -123,9 +122,9 @@ class StackEngine:
 
     def backward(self, step: Step, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:
         """Each member's mean loss, and the weights that it does not depend on."""
-        tensors, places = self._views_of(step.members)
-        weights = [tensors[name] for name in self.trained]
-        losses = self._call(step.members, inputs).mean(1)
+        views, places = self._views_of(step.members)
+        weights = [views[name] for name in self.trained]
+        losses = self._for_all(lambda *batch: self.network(*batch)[1], step.members, inputs).mean(1)
         grads = torch.autograd.grad(losses.sum() * step.share, weights, allow_unused=True)
         for place, grad in zip(places, grads, strict=True):
             if grad is None:
@@ -134,23 +133,28 @@ class StackEngine:
                 (place.copy_ if step.fresh else place.add_)(grad)
         return losses.detach(), [weight for weight, grad in zip(weights, grads, strict=True) if grad is None]
 
+    def step(self, step: Step, inputs: Inputs) -> Tensor:
+        return self.graphs.run(self._step, step, inputs) if self.graphs else self._step(step, inputs)
+
     def _step(self, step: Step, inputs: Inputs) -> Tensor:
         losses, unused = self.backward(step, inputs)
         if step.update:
-            with torch.no_grad():
-                self._clip(step.members)
-                before = [weight.clone() for weight in unused]  # torch does not decay a weight without a gradient
-                for optimizer in self.optimizers:
-                    optimizer.step(step.members)
-                for weight, value in zip(unused, before, strict=True):
-                    weight.copy_(value)
+            self.update(step.members, unused)
             self.after_step(step.members, inputs)
         return losses
 
     @torch.no_grad()
+    def update(self, members: slice, unused: list[Tensor]) -> None:
+        self._clip(members)
+        before = [weight.clone() for weight in unused]  # torch does not decay a weight without a gradient
+        for optimizer in self.optimizers:
+            optimizer.step(members)
+        for weight, value in zip(unused, before, strict=True):
+            weight.copy_(value)
+
     def after_step(self, members: slice, inputs: Inputs) -> None:
         if self.network.after_step_arguments is not None:
-            self._call(members, inputs, after_step=True)
+            self._for_all(self.network.after_step, members, inputs)
 
     def _clip(self, members: slice) -> None:
         if self.limits is not None:
@@ -161,7 +165,7 @@ class StackEngine:
                 grad.mul_(factors[:, None])
 
     def predict(self, members: slice, inputs: Inputs) -> tuple[Predictions, Tensor]:
-        return self._call(members, inputs, predictions=True)
+        return self._for_all(self.network, members, inputs)
 
     def keep_best(self, improved: list[bool]) -> None:
         rows = torch.tensor(improved).nonzero().flatten().to(self.grads[0].device)

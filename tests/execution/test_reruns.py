@@ -1,9 +1,12 @@
 """Running again trains only what is new, and never shows what is stale."""
 
+import importlib
 import subprocess
+import sys
 
 import numpy as np
 import pytest
+from torch import nn
 
 import mlgym
 from mlgym.runs.events import EventLog
@@ -54,6 +57,42 @@ def test_more_epochs_extend_and_fewer_do_not_borrow_from_later_ones(tmp_path):
     assert events(tmp_path / "run", "start")[-1]["epoch"] == 4
     again = train(config, tmp_path / "run")
     assert again.jobs()[["epoch", "val/loss"]].equals(four.jobs()[["epoch", "val/loss"]])
+
+
+def test_a_job_that_stood_in_for_fewer_epochs_and_was_extended_is_not_reused(tmp_path):
+    for epochs in (6, 2):
+        train(small(tmp_path, epochs=epochs), tmp_path / "run")
+    mlgym.resume(tmp_path / "run", epochs=5, quiet=True)
+    assert len(train(small(tmp_path, epochs=2), tmp_path / "run").epochs()) == 2
+
+
+def test_a_value_that_a_component_reads_from_its_script_is_part_of_the_job(tmp_path):
+    def run(width):
+        mlgym.register("model", "wide")(lambda: nn.Sequential(nn.Linear(6, width), nn.Linear(width, 2)))
+        return train(small(tmp_path, model="wide"), tmp_path / "run")
+
+    assert [run(width).model().model[0].out_features for width in (2, 5)] == [2, 5]
+
+
+def test_a_module_that_was_edited_after_its_import_is_refused(tmp_path, project, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "own_model", importlib.import_module("own_model"))
+    (tmp_path / "own_model.py").write_text(PLUGIN + "# edited")
+    with pytest.raises(mlgym.InputError, match="since it was imported"):
+        train(small(tmp_path, model="own"), tmp_path / "run")
+    monkeypatch.undo()
+    del sys.modules["own_model"]
+
+
+def test_verify_replays_halving_and_extending_rung_by_rung(tmp_path):
+    config = small(
+        tmp_path, search={"use": "halving", "factor": 2}, optimizer={"use": "sgd", "lr": sweep(1, 0.3, 0.1, 0.03)}
+    )
+    train(config, tmp_path / "run")
+    mlgym.resume(tmp_path / "run", epochs=6, quiet=True)
+    for everything in (False, True):
+        verdicts = mlgym.verify(tmp_path / "run", everything=everything, workers=0, quiet=True).verdicts
+        assert list(verdicts.values()) == ["matches bit for bit"] * (4 if everything else 1)
 
 
 def test_swept_epochs_are_separate_jobs(tmp_path):

@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from collections import deque
 
 import numpy as np
 import pytest
@@ -74,7 +75,7 @@ def test_f1_three_epochs_and_three_more_equal_six(tmp_path, config, stack):
 
 @pytest.mark.parametrize(("epoch", "batch"), [(1, 3), (1, 6), (2, 0)])
 def test_f2_the_rows_go_on_exactly_where_they_stopped(tmp_path, monkeypatch, epoch, batch):
-    seen = []
+    seen = deque()
 
     @mlgym.register("model", "watching")
     class Watching(nn.Linear):
@@ -101,7 +102,7 @@ def test_f2_the_rows_go_on_exactly_where_they_stopped(tmp_path, monkeypatch, epo
 
     config = small(tmp_path, model="watching", sampler="stateful", checkpoint_seconds=0)
     straight = train(config, tmp_path / "straight")
-    expected, seen[:] = seen[-24:], []
+    expected = list(seen)[-24:]
     crash(
         config,
         tmp_path / "run",
@@ -110,7 +111,7 @@ def test_f2_the_rows_go_on_exactly_where_they_stopped(tmp_path, monkeypatch, epo
     )
     seen.clear()
     assert_same_run(straight, resume(tmp_path / "run"))
-    assert seen == expected[6 * epoch + batch :]
+    assert list(seen) == expected[6 * epoch + batch :]
 
 
 def test_f3_patience_is_remembered(tmp_path, config, monkeypatch):
@@ -210,6 +211,34 @@ def test_state_outside_buffers_and_torchs_own_random_draws_resume_too(tmp_path, 
     config = small(tmp_path, model="unruly", checkpoint_seconds=0, scheduler="one_cycle_lr", optimizer="nadam")
     crash(config, tmp_path / "run", at("checkpoint", epoch=2, batch=4), monkeypatch)
     assert_same_run(train(config, tmp_path / "straight"), resume(tmp_path / "run"))
+
+
+def test_what_prepare_and_fit_set_outside_the_state_dict_is_kept(tmp_path, monkeypatch):
+    @mlgym.register("preprocess", "loose")
+    class Loose(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("shift", torch.zeros(()), persistent=False)
+
+        def fit(self, batches):
+            self.shift += 3
+
+        def forward(self, x):
+            return x + self.shift
+
+    @mlgym.register("model", "prepared")
+    class Prepared(nn.Sequential):
+        def __init__(self):
+            super().__init__(nn.Linear(6, 4), nn.Linear(4, 2))
+
+        def prepare(self, train):
+            self[0].requires_grad_(False)
+
+    config = small(tmp_path, preprocess="loose", model="prepared", checkpoint_seconds=0)
+    crash(config, tmp_path / "run", at("epoch", epoch=3), monkeypatch)
+    straight = train(config, tmp_path / "straight")
+    assert_same_run(straight, resume(tmp_path / "run"))
+    assert straight.model().preprocess(torch.zeros(1)) == 3
 
 
 def test_other_workers_give_the_same_within_rounding(tmp_path, config, monkeypatch):

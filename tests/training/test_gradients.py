@@ -24,6 +24,7 @@ def test_a_large_layer_to_the_second_derivative(backend, bias):
     plain = nn.Sequential(nn.Linear(300, 200, bias), nn.Tanh(), nn.Linear(200, 300, bias), nn.ReLU(inplace=True))
     quick, x = copy.deepcopy(plain), torch.randn(300, 64).T.requires_grad_()
     quicken(quick)
+    assert type(quick[0]) is nn.Linear
 
     def derivatives(network):
         output = network(x)

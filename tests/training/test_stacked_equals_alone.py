@@ -1,5 +1,7 @@
 """A stacked job does the arithmetic of a lone one. Whole runs are compared in float64, where rounding stays small."""
 
+import random
+
 import pytest
 import torch
 from torch import nn
@@ -190,6 +192,48 @@ class Rebinding(nn.Module):
         return self.head(x - self.mean)
 
 
+class Hooked(nn.Linear):
+    def __init__(self, data):
+        super().__init__(6, 2)
+        self.weight.register_hook(lambda grad: grad.clamp(-5, 5))
+
+
+class Skipping(nn.Linear):
+    def __init__(self, data):
+        super().__init__(6, 2)
+
+    def forward(self, x):
+        return super().forward(x * (not self.training or random.random() > 0.05))
+
+
+def test_a_tiny_number_that_is_kept_out_of_sight_trains_alone(tmp_path):
+    @mlgym.register("loss", "hiding")
+    def hiding(extra: mlgym.PerMember):
+        return lambda predictions, batch: (predictions["logits"][:, 0] - batch.y - 2 * extra).square()
+
+    config = small(tmp_path, loss={"use": "hiding", "extra": sweep(0, 1e-6)}, select="val/auroc")
+    (reason,) = reasons(train(config, tmp_path / "run"))
+    assert "outside its parameters and buffers" in reason
+
+
+def test_an_optimizer_that_replaces_the_weights_trains_alone(tmp_path):
+    @mlgym.register("optimizer", "replacing")
+    class Replacing(torch.optim.Optimizer):
+        def __init__(self, params):
+            super().__init__(params, {})
+
+        def step(self):
+            for parameter in self.param_groups[0]["params"]:
+                parameter.data = parameter.data - 0.1 * parameter.grad
+
+    (reason,) = reasons(both_ways(tmp_path, optimizer="replacing"))
+    assert "replaces the weights" in reason
+
+
+def test_a_step_with_empty_buffers_stacks(tmp_path):
+    assert stack_sizes(both_ways(tmp_path, preprocess=["one_hot"])) == [8]
+
+
 @pytest.mark.parametrize(
     ("model", "why"),
     [
@@ -198,7 +242,9 @@ class Rebinding(nn.Module):
         (Closure, "differ from those alone"),
         (Padded, "padding_idx"),
         (Counting, "changes plain attributes"),
-        (Rebinding, "buffers"),
+        (Rebinding, "assigns model.mean anew"),
+        (Hooked, "hook on its gradient"),
+        (Skipping, "draws random numbers"),
     ],
 )
 def test_what_vmap_gets_wrong_trains_alone(tmp_path, model, why):
