@@ -4,6 +4,7 @@ components:
   hidden: [32, 16]
   classifier_hidden: [32, 16]
   mimo_hidden: [64, 32]
+  ata_lower: {sweep: [1, 10]}
 epochs: 40
 data:
   use: open_set

@@ -1,5 +1,5 @@
 """The models and losses of Lübbering's thesis on reconstructive representation learning, as MLgym components."""
 
-from mlgym_openset import ata, c2ae, classifiers, dae, duq, informer, metrics, openmax, roles, sae
+from mlgym_openset import ata, c2ae, classifiers, dae, duq, informer, metrics, openmax, roles, sae, scaling
 
-__all__ = ["ata", "c2ae", "classifiers", "dae", "duq", "informer", "metrics", "openmax", "roles", "sae"]
+__all__ = ["ata", "c2ae", "classifiers", "dae", "duq", "informer", "metrics", "openmax", "roles", "sae", "scaling"]

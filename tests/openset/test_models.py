@@ -18,6 +18,7 @@ from mlgym_openset.dae import DAE
 from mlgym_openset.duq import DUQ
 from mlgym_openset.informer import Informer, uncertainties
 from mlgym_openset.openmax import OpenMax
+from mlgym_openset.scaling import StandardizeNumbers
 from mlgym_openset.thresholds import acceptance_threshold, best_f1_threshold
 
 SEVERAL = mlgym.DataSpec((4,), classes=(0, 1, 2), open_set=True)
@@ -156,3 +157,9 @@ def test_c2ae_reconstruction_never_trains_the_encoder(x):
     c2ae(outputs, mlgym.Batch(x, torch.arange(12) % 3, SEVERAL)).sum().backward()
     assert model.autoencoder.encoder[0].weight.grad is None
     assert model.modulation.weight.grad.any()
+
+
+def test_standardize_numbers_leaves_flags_and_only_centres_constants():
+    step, rows = StandardizeNumbers(SEVERAL), torch.tensor([[0, 1, 0.1, 0], [1, 5, 0.1, 0]])
+    step.fit(rows.split(1))
+    torch.testing.assert_close(step(rows + torch.tensor([0, 0, 1, 0])), torch.tensor([[0.0, -1, 1, 0], [1, 1, 1, 0]]))

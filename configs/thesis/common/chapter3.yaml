@@ -3,7 +3,8 @@ components:
   embedding: {use: glove}
   adversarial: {use: asae, class_weight: {sweep: [0.5, 0.9]}, limit: {sweep: [1, 10]}}
   plain: {use: sae, class_weight: {sweep: [0.5, 0.9]}}
-preprocess: [{use: standardize}]
+  sampling: {sweep: [balanced, shuffled]}
+preprocess: [{use: standardize_numbers}]
 model:
   link: algorithm
   sweep:
@@ -24,7 +25,9 @@ loss:
     - {ref: adversarial}
     - {ref: plain}
     - {ref: adversarial}
-sampler: {link: algorithm, sweep: [balanced, inliers, balanced, balanced, balanced, balanced, balanced]}
+sampler:
+  link: algorithm
+  sweep: [{ref: sampling}, inliers, {ref: sampling}, {ref: sampling}, {ref: sampling}, {ref: sampling}, {ref: sampling}]
 optimizer: {use: adadelta, lr: 1, weight_decay: 1e-4}
 metrics: [auroc, aupr, {use: f1, average: macro}]
 select: val/aupr

@@ -6,7 +6,7 @@ components:
   ovr_mlp: {use: ovr_mlp, hidden: {ref: classifier_hidden}}
   mimo: {use: mimo, hidden: {ref: mimo_hidden}}
   dae_loss: {use: dae, margin: {sweep: [0.3, 1]}}
-  ata_loss: {use: ata, rest_weight: {sweep: [0.1, 1]}}
+  ata_loss: {use: ata, rest_weight: {sweep: [0.1, 1]}, lower: {ref: ata_lower}}
 model: {link: algorithm, sweep: [{ref: dae}, {ref: ata}, {ref: oca}, {ref: ovr_mlp}, {ref: mimo}]}
 loss: {link: algorithm, sweep: [{ref: dae_loss}, {ref: ata_loss}, oca, cross_entropy, ensemble]}
 sampler: {link: algorithm, sweep: [shuffled, shuffled, inliers, shuffled, shuffled]}

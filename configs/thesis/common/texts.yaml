@@ -22,7 +22,9 @@ components:
   hidden: [50, 25, 12]
   classifier_hidden: [50, 25, 12]
   mimo_hidden: [50, 25, 12]
-epochs: 100
+  ata_lower: {sweep: [1, 10]}
+  informer_class_weight: {sweep: [0.1, 1]}
+epochs: 200
 batch_size: 128
 preprocess: [{use: standardize}]
 optimizer: {use: adam, lr: {sweep: [1e-2, 3e-3]}}
