@@ -1,10 +1,12 @@
 """A finished job's model, built again from its run folder."""
 
+import warnings
 from collections import OrderedDict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import nn
 
@@ -16,8 +18,9 @@ from mlgym.config.registry import components, file_of
 from mlgym.data.inputs import read_inputs, spec_from
 from mlgym.data.prepare import fingerprint
 from mlgym.errors import InputError, MLgymError, suggest
-from mlgym.execution.recorded import copied_plugins, find_base
+from mlgym.execution.recorded import copied_base, find_base
 from mlgym.runs.folder import run_storage
+from mlgym.runs.frames import prediction_frame
 from mlgym.runs.state import Job, RunState
 from mlgym.training.batch import Batch
 from mlgym.training.evaluation import SHOWN
@@ -28,9 +31,6 @@ from mlgym.training.network import Fitted, build_network
 from mlgym.training.outputs import complete
 from mlgym.training.randomness import EVALUATION, KeyedDraws, own_random_state, step_keys
 from mlgym.training.tensor_files import load_members
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 _NEEDED = ("model", "loss", "preprocess", "post_processors", "collator")
 
@@ -71,14 +71,18 @@ class Trained:
         return {name: Batch(*feed.fetch(torch.tensor(rows).long(), collator), spec) for name, rows in splits.items()}
 
     @torch.no_grad()
-    def predict(self, inputs: Any) -> "DataFrame":
-        from mlgym.runs.frames import prediction_frame
-
+    def predict(self, inputs: Any) -> pd.DataFrame:
         try:
             samples = read_inputs(inputs, self.data, self.builder.build)
             collator = self.builder.root(self.blueprint, "collator")
         except BuildError as error:
             raise InputError(str(error.__cause__)) from None
+        for index, column in enumerate(self.data["columns"]):
+            if column["categories"] is not None and (unknown := int(np.isnan(samples[:, index]).sum())):
+                share = f"{unknown:,} of {len(samples):,} rows"
+                warnings.warn(
+                    f"In {share}, '{column['name']}' is empty or new, and counts as no category.", stacklevel=3
+                )
         predictor, size, parts = self.network.predictor, evaluation_size(self.blueprint), []
         starts = range(0, len(samples), size)
         for start, key in zip(starts, step_keys([self.job.seed], EVALUATION, 0, len(starts))[:, 0], strict=True):
@@ -87,6 +91,11 @@ class Trained:
             with KeyedDraws(key):
                 predictions = predictor(to_device(x, torch.device("cpu"), float_type(self.blueprint["precision"])))
             predictions = complete(predictions, predictor.data)
+            if not predictions.keys() & set(SHOWN):
+                raise InputError(
+                    f"The model gives {', '.join(predictions)}, and no class, value or score follows from that. "
+                    "In Python, mlgym.load(DIR).model() gives the model with all of its outputs."
+                )
             parts.append({name: predictions[name] for name in SHOWN if name in predictions})
         frame = prediction_frame(
             {name: torch.cat([part[name] for part in parts]).numpy() for name in parts[0]}, self.data
@@ -95,7 +104,7 @@ class Trained:
             from datastack.images import image_files
 
             frame.insert(0, "file", [str(file.relative_to(inputs)) for file in image_files(Path(inputs))])
-        return frame
+        return frame.set_axis(inputs.index) if isinstance(inputs, pd.DataFrame | pd.Series) else frame
 
 
 def _import_components(folder: Path, state: RunState, entries: list[Any], trust_code: bool) -> None:
@@ -110,4 +119,4 @@ def _import_components(folder: Path, state: RunState, entries: list[Any], trust_
         return file.name not in plugins or (file.is_file() and file_hash(file) in trained_with.values())
 
     if (trust_code and plugins) or not all(is_current(node["use"]) for node in nodes_in(entries)):
-        load_plugins(copied_plugins(folder, state, trust_code), Location(folder))
+        load_plugins(copied_base(folder, state, trust_code), state.plan["study"]["plugins"], Location(folder))

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -69,18 +69,28 @@ def _read(
         ragged.append(row)
         return "error"
 
-    markers = [*MISSING_NUMBERS, *written.missing]
-    try:
+    def read(handler: Callable[[pyarrow.csv.InvalidRow], str] | None) -> pa.Table:
+        markers = [*MISSING_NUMBERS, *written.missing]
+        # One of Arrow's threads may be the last to let go of a Python handler, which aborts a process that is ending.
+        layout.use_threads = handler is None
         return pyarrow.csv.read_csv(
             str(path),
             layout,
-            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=handler),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
                 null_values=markers + [f" {marker}" for marker in markers],
                 decimal_point=written.decimal,
             ),
         )
+
+    try:
+        try:
+            return read(None)
+        except pa.ArrowInvalid as error:
+            if "CSV parse error" not in str(error):
+                raise
+            return read(on_ragged)
     except (pa.ArrowInvalid, UnicodeError) as error:
         if ragged:
             row = ragged[0]

@@ -47,7 +47,7 @@ def _load_plugins(root: Map, base: Path) -> None:
     names = checker.setting([files] if isinstance(files, str) else files, at, Setting("plugins", list[Path]), "")
     if checker.problems:
         raise ConfigError(checker.problems)
-    load_plugins([base / name for name in names], at)
+    load_plugins(base, names, at)
 
 
 def _injectable_id(value: Map) -> str | None:

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -182,7 +183,9 @@ def predict(
 
     if output and output.exists() and input.exists() and output.samefile(input):
         raise InputError("--output would overwrite the input. Choose another file.")
-    write_predictions(load(folder, trust_code=trust_code).predict(input, job), output)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
+        write_predictions(load(folder, trust_code=trust_code).predict(input, job), output)
 
 
 @app.command()
@@ -225,7 +228,7 @@ def components(
     from mlgym.config.plugins import load_plugins
     from mlgym.config.problems import Location
 
-    load_plugins(plugin or [], Location("--plugin"))
+    load_plugins(Path(), plugin or [], Location("--plugin"))
     print(reference() if markdown else catalogue(key))
 
 
@@ -240,7 +243,7 @@ def schema(
     from mlgym.config.plugins import load_plugins
     from mlgym.config.problems import Location
 
-    load_plugins(plugin or [], Location("--plugin"))
+    load_plugins(Path(), plugin or [], Location("--plugin"))
     print(json.dumps(config_schema()))
 
 

@@ -21,10 +21,10 @@ class Range:
     log: bool
     whole: bool
 
-    def at(self, share: float) -> float:
+    def at(self, share: float, digits: int = 12) -> float:
         start, stop = self.start, self.stop
         value = start * (stop / start) ** share if self.log else start + (stop - start) * share
-        return round(value) if self.whole else float(f"{value:.12g}")
+        return round(value) if self.whole else float(f"{value:.{digits}g}")
 
 
 @dataclass(eq=False)
@@ -105,6 +105,7 @@ def _label(value: Any, settings: bool) -> Any:
         return str(value.get("ref", "…"))
     if "use" not in value:
         return {str(key): _label(item, settings=True) for key, item in value.items()}
-    shown = [f"{key}={_label(item, True)}" for key, item in value.items() if key != "use" and settings]
+    labelled = {key: _label(item, True) for key, item in value.items() if key != "use" and settings}
+    shown = [f"{key}={label}".replace("'…'", "…") for key, label in labelled.items()]
     variant = str(_label(value["use"], settings=False))
     return f"{variant}({', '.join(shown)})" if shown else variant

@@ -64,7 +64,10 @@ def unshared(node: dict[str, Any]) -> dict[str, Any]:
 def component_of(node: dict[str, Any]) -> Component:
     key = unshared(node)["use"]
     if key not in components():
-        raise InputError(f"The component {key} is not registered here. Install or import the plugin that has it.")
+        raise InputError(
+            f"The component {key} is not registered here. Install the package that has it or, if a script defines it, "
+            "call mlgym.resume, mlgym.verify or mlgym.load from Python after that definition."
+        )
     return components()[key]
 
 

@@ -1,5 +1,6 @@
 """Checks nodes against their components' signatures, and writes them out with every default filled in."""
 
+import inspect
 import json
 import os
 from pathlib import Path
@@ -11,9 +12,12 @@ from mlgym.config.blueprint import Node, encode
 from mlgym.config.graph import BROKEN, Ref
 from mlgym.config.problems import Location, Problem
 from mlgym.config.registry import Component, components
-from mlgym.config.signatures import Setting
+from mlgym.config.signatures import CALLED_WITH, Setting
 from mlgym.config.tree import Map, Seq, as_json
 from mlgym.errors import suggest
+
+_NO_INPUTS = ("", "data", "embedding")  # the data has its own fingerprint
+_WEIGHT_FILES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".npy", ".npz", ".pkl")
 
 
 class Checker:
@@ -55,6 +59,7 @@ class Checker:
             self.note(at, f"'{use}' is ambiguous here. Write {' or '.join(other.key for other in others)}.")
         elif use is not BROKEN:
             variants = [component.variant for component in known.values() if nested or component.kind == kind]
+            variants = [variant for variant in variants if not variant.startswith("classic_")]
             hint = f"It is a {others[0].kind}." if others else suggest(use, variants)
             self.note(at, f"There is no {'component' if nested else kind} named '{use}'. {hint}")
         return None
@@ -72,7 +77,7 @@ class Checker:
             elif not setting.required:
                 node.fill_default(name, setting.default)
             elif not unknown:  # else it is probably there, misspelt
-                self.note(node.at, f"{owner} needs '{name}'.")
+                self.note(node.at, f"{owner} needs '{name}'.{_naming_hint(component)}")
         if signature.takes_any_key:
             for key, value, at in written.entries():
                 if key not in node:
@@ -81,20 +86,34 @@ class Checker:
 
     def setting(self, value: Any, at: Location, setting: Setting, kind: str) -> Any:
         value = self.inline(value)
+        if value is BROKEN:
+            return None
         if _has_nodes(value):
-            if setting.annotation in (int, float, str, bool) and isinstance(value, Map):
-                self.note(at, f"'{setting.name}' takes a plain {setting.annotation.__name__}, not a component.")
+            # A top-level value is needed before anything is built. A component's may be a part of another.
+            if not kind or (setting.annotation in (int, float, str, bool) and isinstance(value, Map)):
+                self.note(at, f"'{setting.name}' takes a plain value, not a component.")
+                return None
             return self.nested(value, at, kind)
         try:
             # As JSON, a list passes for a tuple and a string for a path, but "3" does not pass for 3.
             checked = setting.adapter.validate_json(json.dumps(value), strict=True)
         except ValidationError as error:
-            self.note(at, f"'{setting.name}' cannot be {json.dumps(as_json(value))[:80]}: {_expectation(error)}.")
+            shown = json.dumps(as_json(value))[:80]
+            is_scalar = setting.json_schema.get("type") in ("number", "integer", "string", "boolean")
+            hint = f" To try each, write {{sweep: {shown}}}." if isinstance(value, list) and is_scalar else ""
+            self.note(at, f"'{setting.name}' cannot be {shown}: {_expectation(error)}.{hint}")
             return None
         if isinstance(checked, Path):
             return self.path(checked, at, kind)
         if isinstance(checked, list | tuple) and any(isinstance(item, Path) for item in checked):
             return [self.path(item, at, kind) if isinstance(item, Path) else encode(item) for item in checked]
+        if (
+            isinstance(checked, str)
+            and checked.endswith(_WEIGHT_FILES)
+            and kind not in _NO_INPUTS
+            and Path(checked).is_file()
+        ):
+            self.inputs.add(os.path.relpath(checked, self.base))  # the component will open it from the working folder
         return encode(checked if isinstance(checked, float) else value)
 
     def nested(self, value: Any, at: Location, kind: str) -> Any:
@@ -115,7 +134,7 @@ class Checker:
             hint = suggest(full.name, siblings) if siblings else "Paths are relative to the config file."
             self.note(at, f"There is no file or folder {full}. {hint}")
         name = str(path) if path.is_absolute() else os.path.relpath(full, self.base)
-        if kind not in ("", "data", "embedding") and full.is_file():  # the data has its own fingerprint
+        if kind not in _NO_INPUTS and full.is_file():
             self.inputs.add(name)
         return name
 
@@ -138,6 +157,16 @@ class Checker:
                 self.note(value.at, f"'{name}' has no part '{part[0]}'. {suggest(part[0], entries)}")
             target, name, part = entries.get(part[0], BROKEN), f"{name}.{part[0]}", part[1:]
         return BROKEN
+
+
+def _naming_hint(component: Component) -> str:
+    if (
+        component.kind in CALLED_WITH
+        and inspect.isfunction(component.factory)
+        and not component.signature.called_directly
+    ):
+        return f" To have MLgym call the function itself, name its first parameter '{CALLED_WITH[component.kind][0]}'."
+    return ""
 
 
 def _spelling(name: Any) -> str:

@@ -20,8 +20,13 @@ _OWN_PACKAGES = ("datastack", "mlgym", "mlgym_datasets", "mlgym_openset")
 _loaded: dict[Path, str] = {}  # the plugins and the files that they import, with the hashes of what was run
 
 
-def load_plugins(paths: list[Path], at: Location) -> None:
-    paths = [path.resolve() for path in paths]
+def load_plugins(base: Path, names: Iterable[str | Path], at: Location) -> None:
+    paths = [(base / name).resolve() for name in names]
+    if other := next((path for path in paths if path.suffix != ".py" or not path.is_file()), None):
+        raise refuse(at, f"The plugin {other} is not a Python file. Name the file that registers the components.")
+    # A plugin may import what is beside it, beside its package, or beside the config.
+    for folder in [str(base.resolve()), *(str(_import_root(path)) for path in paths)] if paths else ():
+        sys.path[:] = [folder, *(entry for entry in sys.path if entry != folder)]
     files = {file: file_hash(file) for file in source_files(paths)}
     # In a notebook, an edit to any of the files must reach the next run, and so must another project's files.
     if files and files != _loaded:
@@ -51,22 +56,26 @@ def unload_plugins() -> None:
     importlib.invalidate_caches()
 
 
+def _import_root(path: Path) -> Path:
+    return next(folder for folder in path.parents if not (folder / "__init__.py").is_file())
+
+
 def _import(path: Path) -> None:
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    if spec is None or spec.loader is None:
-        raise InputError(f"The plugin {path} is not a Python file.")
-    if present := sys.modules.get(path.stem):
+    *packages, stem = path.relative_to(_import_root(path)).with_suffix("").parts
+    name = ".".join(packages if stem == "__init__" else [*packages, stem])
+    if packages:
+        importlib.import_module(name)
+    if present := sys.modules.get(name):
         if Path(getattr(present, "__file__", None) or "").resolve() == path:
             return
         raise InputError(f"The plugin {path.name} has the name of a module that is already imported. Rename the file.")
-    if str(path.parent) in sys.path:
-        sys.path.remove(str(path.parent))
-    sys.path.insert(0, str(path.parent))  # for the modules beside it
-    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
     except BaseException:
-        del sys.modules[path.stem]
+        del sys.modules[name]
         raise
 
 
@@ -94,10 +103,11 @@ def is_users(file: str) -> bool:
 def source_files(roots: Iterable[Path]) -> list[Path]:
     """These files, and the user's own that they import, directly or not, also inside functions."""
     found = list(dict.fromkeys(roots))
-    folders = [file.parent for file in found] + [Path(entry or ".") for entry in sys.path]
+    folders = [_import_root(file) for file in found] + [Path(entry or ".") for entry in sys.path]
     folders = [folder for folder in dict.fromkeys(folders) if is_users(str(folder))]
     for file in found:  # grows on the way
-        for imported in _imports(file, folders):
+        packages = [folder / "__init__.py" for folder in file.parents[: file.parents.index(_import_root(file))]]
+        for imported in [*packages, *_imports(file, folders)]:
             if imported not in found and is_users(str(imported)):
                 found.append(imported)
     return found

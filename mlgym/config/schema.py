@@ -82,6 +82,8 @@ def check_entry(key: str, value: Any, at: Location, checker: Checker) -> Any:
         return checker.setting(value, at, setting, "")
     kind, default = NODES.get(key) or NODE_LISTS[key]
     value = checker.inline(default if value is None else value)
+    if default and isinstance(value, Map) and "use" not in value:  # as `--set optimizer.lr=0.1` leaves it
+        value = Map(value.at, [("use", default, at), *value.entries()])
     if key in NODES:
         return None if value is None else checker.node(value, at, kind)
     entries = value.entries() if isinstance(value, Seq) else [(0, value, at)]

@@ -103,12 +103,12 @@ def _expand(written: Map, name: str, checker: Checker) -> Study:
     plugins = checker.setting(
         [files] if isinstance(files, str) else files or [], at, Setting("plugins", list[Path]), ""
     )
-    if len(checker.problems) > known:
+    if plugins is None or len(checker.problems) > known:
         raise ConfigError([])
-    load_plugins([checker.base / plugin for plugin in plugins], at)
+    load_plugins(checker.base, plugins, at)
 
     search = checker.node(root.get("search") or "grid", entry("search")[1], "search")
-    if len(checker.problems) > known:
+    if search is None or len(checker.problems) > known:
         raise ConfigError([])
     points = _points(graph, swept, _choices(graph, swept, axes, search, len(seeds), checker), checker)
     run = {key: schema.check_entry(key, *entry(key), checker) for key in schema.RUN_VALUES}

@@ -29,7 +29,7 @@ class Reading:
         if isinstance(value, Axis):
             choice = self.choices[value.key]
             if value.continuous:
-                drawn = self.params[value.name] = value.continuous.at(choice)
+                drawn = self.params[value.name] = value.continuous.at(choice, digits=5)
                 return drawn, at
             self.params[value.name] = value.labels[int(choice)]
             return self.value(value.values[int(choice)], value.places[int(choice)])

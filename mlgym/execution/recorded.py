@@ -24,26 +24,25 @@ def find_base(folder: Path, state: RunState) -> Path:
     return moved if moved.is_dir() and moved.name == Path(launch["base"]).name else Path.cwd()
 
 
-def copied_plugins(folder: Path, state: RunState, trust_code: bool) -> list[Path]:
-    """The run folder's own copies. A folder may come from anyone, so running them takes consent."""
+def copied_base(folder: Path, state: RunState, trust_code: bool) -> Path:
+    """The config's folder within the run's copy of the code. A folder may come from anyone, so this takes consent."""
     code, names = state.launches[-1]["code"], state.plan["study"]["plugins"]
     if names and not trust_code:
         raise InputError(
             f"This run needs code of its own ({', '.join(names)}). The run folder has a copy, under code/. "
             "If you trust it, add --trust-code (in Python, trust_code=True)."
         )
-    return [(folder / "code" / code["digest"] / code["base"] / name).resolve() for name in names]
+    return (folder / "code" / code["digest"] / code["base"]).resolve()
 
 
 def recorded_study(folder: Path, state: RunState, trust_code: bool) -> Study:
     if not state.plan:
         raise InputError(f"{folder} has no plan yet. Start it with `mlgym run`.")
     launch, recorded, base = state.launches[-1], state.plan["study"], find_base(folder, state)
-    plugins = [(base / name).resolve() for name in recorded["plugins"]]
-    copied = not all(file.is_file() and not file.is_relative_to(folder.resolve()) for file in plugins)
-    if copied:
-        plugins = copied_plugins(folder, state, trust_code)
-    load_plugins(plugins, Location(folder))
+    originals = [(base / name).resolve() for name in recorded["plugins"]]
+    at_hand = all(file.is_file() and not file.is_relative_to(folder.resolve()) for file in originals)
+    code_base = base if at_hand else copied_base(folder, state, trust_code)
+    load_plugins(code_base, recorded["plugins"], Location(folder))
     points = [
         Point(config.params, state.experiments[config.experiment].params, config.algorithm, config.blueprint)
         for config in state.configs.values()
@@ -52,7 +51,7 @@ def recorded_study(folder: Path, state: RunState, trust_code: bool) -> Study:
         name=launch["name"],
         base=base,
         written=launch["config"],
-        plugins=[str(file) for file in plugins],
+        plugins=[str((code_base / name).resolve()) for name in recorded["plugins"]],
         inputs=recorded["inputs"],
         seeds=state.plan["seeds"],
         search=recorded["search"],

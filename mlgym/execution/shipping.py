@@ -34,7 +34,7 @@ class Environment:
             if not name.startswith("<") and (not file.is_file() or file_hash(file) != expected):
                 raise MLgymError(f"{name} has changed since the run began, so a new worker would train other code.")
         sys.path[:] = dict.fromkeys([*self.search_path, *sys.path])
-        load_plugins([self.base / name for name in self.plugins], NOWHERE)
+        load_plugins(self.base, self.plugins, NOWHERE)
         components().update({component.key: component for component in cloudpickle.loads(self.components)})
 
 

@@ -18,12 +18,16 @@ def headline(plan: Plan, jobs: list[Job], stacks: list[Stack], device: str, slot
     reused = sum(job.result is not None for job in jobs)
     alone = sum(len(stack.jobs) == 1 for stack in stacks)
     parts = [f"{_count(len(jobs), 'job')} of {_count(len(plan.configs), 'config')}"]
-    parts += [f"{reused:,} already done"] if reused else []
+    stopped = sum(job.result.stopped_early for job in jobs if job.result)
+    parts += [f"{reused:,} already done{f' ({stopped:,} stopped early)' if stopped else ''}"] if reused else []
     if len(stacks) > alone:
         parts.append(f"{sum(len(s.jobs) for s in stacks) - alone:,} in {_count(len(stacks) - alone, 'stack')}")
     parts += [f"{alone:,} alone"] if alone else []
     parts += [f"on {_count(min(slots, len(stacks)), f'{device} worker')}"] if stacks else []
-    return ", ".join(parts) + "."
+    later = ["the best train on"] if len(rungs(plan)) > 1 else []
+    if any(fold["role"] != "trial" for experiment in plan.experiments.values() for fold in experiment.folds):
+        later.append("the winners train anew on more rows")
+    return ", ".join(parts) + "." + (f" Then {', and '.join(later)}." if later else "")
 
 
 def reasons(stacks: list[Stack]) -> list[str]:
@@ -50,6 +54,7 @@ def details(plan: Plan, stacks: list[Stack], failed: dict[str, list[Job]]) -> li
     room = LISTED
     for number, stack in enumerate(stacks[:LISTED]):
         why = f", alone because {stack.reason}" if stack.reason else ""
+        why = ", likewise alone" if why and number and stack.reason == stacks[number - 1].reason else why
         lines += ["", f"Stack {number}: {_count(len(stack.jobs), 'job')} to epoch {stack.jobs[0].epochs}{why}"]
         shown = stack.jobs[: max(2, room)]
         room -= len(shown)

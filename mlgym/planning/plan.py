@@ -14,7 +14,7 @@ from mlgym.config.plugins import describe_failure
 from mlgym.config.problems import NOWHERE, ConfigError, Problem
 from mlgym.config.study import Point, Study
 from mlgym.config.sweeps import check_size
-from mlgym.errors import InputError, suggest
+from mlgym.errors import InputError, Misfit, suggest
 from mlgym.planning.code import Code, find_code, is_users_component
 from mlgym.planning.experiments import Source, folds_fingerprint, load_source, make_folds
 from mlgym.planning.fitting import fit
@@ -170,7 +170,7 @@ class Plan:
                 cause, nodes = error.__cause__ or error, [error.node]
             else:
                 cause, nodes = error, list(nodes_in([blueprint[key] for key in suspects]))
-            if any(is_users_component(component_of(node)) for node in nodes):
+            if not isinstance(cause, Misfit) and any(is_users_component(component_of(node)) for node in nodes):
                 raise UserFailure(describe_failure(cause)) from None
             expected = isinstance(cause, InputError | DatastackError | ValueError | OSError)
             message = f"{component_of(nodes[0]).variant}: {cause if expected else describe_failure(cause)}"

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
-from mlgym.errors import Unstackable
+from mlgym.errors import Misfit, Unstackable
 from mlgym.planning.folds import Fold
 from mlgym.training.engines import LoneEngine
 from mlgym.training.evaluation import Evaluator
@@ -62,6 +64,23 @@ def _first_step(members: list[Member]) -> tuple[Step, Inputs]:
     return step, plan.rows.fetch(step.members, 0, step.rows, keys)
 
 
+class _NoCrossedRows(TorchFunctionMode):
+    """Outputs of shape (rows, 1) against targets of shape (rows,) silently pair every row with every other."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, rows = func(*args, **kwargs or {}), self.rows
+        given = {(tuple(arg.shape), arg.requires_grad) for arg in args if isinstance(arg, Tensor)}
+        if rows > 1 and given >= {((rows, 1), True), ((rows,), False)} and getattr(result, "shape", ()) == (rows, rows):
+            raise Misfit(
+                "Its output has shape (rows, 1) and the targets have shape (rows,), so the loss would pair every row "
+                "with every other. In the loss, squeeze the output, or use batch.y[:, None]."
+            )
+        return result
+
+
 def try_alone(member: Member) -> Cost:
     """Raises whatever a step and an evaluation would."""
     engine, (step, inputs) = LoneEngine(member), _first_step([member])
@@ -75,6 +94,10 @@ def try_alone(member: Member) -> Cost:
 
     with warnings.catch_warnings(action="ignore"):
         engine.set_training(True)
+        batch = member.network.batch(inputs.x, inputs.y)
+        predictions = member.network.predictor.predict(batch.x)
+        with _NoCrossedRows(step.rows):
+            member.network.row_losses(predictions, batch)
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
             engine.step(step, inputs)
         Evaluator(engine).score("val")
@@ -92,6 +115,8 @@ def why_alone(jobs: list[JobSpec], feed: Feed, base: Path) -> str | None:
     except Unstackable as reason:
         return str(reason)
     except Exception as error:
+        if "randomness error mode" in str(error):
+            return "it has random draws that cannot be stacked, such as the dropout in attention or recurrent layers"
         return f"it fails in a stack ({type(error).__name__}: {str(error).split('. ')[0].splitlines()[0][:150]})"
     return None
 

@@ -47,6 +47,8 @@ def _warnings(row: Row) -> Iterator[str]:
         yield "The choice is provisional until all trials finish." if row["config"] else "No config is chosen yet."
     elif row["config"] is None:
         yield f"There is no winner: no config has a finite {row['select']} in all of its jobs."
+        if not row["failed"]:
+            yield "If training diverged, lower the learning rate, or scale the inputs and targets."
     if row["config"] and row["ruled_out"]:
         lost = f"{row['ruled_out']:,} of {counted(row['configs'], 'config')}"
         yield f"{lost} could not be chosen: a job failed or has no finite {row['select']}."

@@ -22,7 +22,7 @@ def float_type(precision: str) -> torch.dtype:
 
 def to_device(value: Any, device: torch.device, dtype: torch.dtype) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        value = torch.from_numpy(value)
+        value = torch.from_numpy(value if value.flags.writeable else value.copy())
     if isinstance(value, Tensor):
         return value.to(device, dtype if value.is_floating_point() else None)
     if isinstance(value, Mapping):

@@ -197,6 +197,11 @@ class Batches:
     member: Member
     rows: np.ndarray
 
+    @property
+    def targets(self) -> torch.Tensor:
+        """Of all rows, without loading their inputs."""
+        return self.member.feed.y[self.rows]
+
     def __iter__(self) -> Iterator[Batch]:
         member = self.member
         network: Network = member.network

@@ -36,8 +36,31 @@ def _dense(sizes: list[int], activation: Activation, dropout: float, batch_norm:
     return layers.append(nn.Linear(sizes[-2], sizes[-1]))
 
 
+class _InTargetUnits(nn.Module):
+    """A fresh network's outputs are near zero, and would take for ever to reach targets such as house prices."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, data: DataSpec) -> None:
+        super().__init__()
+        self.regresses = data.task == "regression"
+        if self.regresses:
+            self.register_buffer("mean", torch.zeros(data.n_outputs))
+            self.register_buffer("deviation", torch.ones(data.n_outputs))
+
+    def prepare(self, train: Any) -> None:
+        if self.regresses:
+            deviation, mean = torch.std_mean(train.targets.reshape(-1, len(self.mean)).double(), 0, correction=0)
+            self.mean.copy_(mean)
+            self.deviation.copy_(torch.where(deviation > 0, deviation, 1))
+
+    def outputs(self, raw: Tensor) -> Tensor:
+        return raw * self.deviation + self.mean if self.regresses else raw
+
+
 @register("model", "mlp")
-class MLP(nn.Module):
+class MLP(_InTargetUnits):
     """A multi-layer perceptron on the flattened inputs. With `hidden: []` it is a linear model."""
 
     def __init__(
@@ -48,15 +71,15 @@ class MLP(nn.Module):
         dropout: Probability = 0.0,
         batch_norm: bool = False,
     ) -> None:
-        super().__init__()
+        super().__init__(data)
         self.layers = _dense([data.n_features, *hidden, data.n_outputs], activation, dropout, batch_norm)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.layers(x.reshape(len(x), -1).to(self.layers[0].weight.dtype))  # type: ignore[arg-type]
+        return self.outputs(self.layers(x.reshape(len(x), -1).to(self.layers[0].weight.dtype)))  # type: ignore[arg-type]
 
 
 @register("model", "conv_net")
-class ConvNet(nn.Module):
+class ConvNet(_InTargetUnits):
     """Unpadded convolutions, one max pooling, then a perceptron. Images are (channels, height, width), or grey.
 
     `layer_config` replaces `channels`, `kernel_size` and `hidden`. It lists `{type: conv, params: …}` and then
@@ -75,7 +98,7 @@ class ConvNet(nn.Module):
         batch_norm: bool = False,
         layer_config: list[dict[str, Any]] | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(data)
         if len(data.shape) not in (2, 3):
             raise ValueError(
                 f"conv_net needs images, but a sample has shape {data.shape}. For `digits`, set images: true."
@@ -118,4 +141,4 @@ class ConvNet(nn.Module):
         images = (
             images.permute(0, 2, 3, 1).flatten(1).contiguous().view(len(x), *self.shape[1:], -1).permute(0, 3, 1, 2)
         )
-        return self.head(self.features(images).flatten(1))
+        return self.outputs(self.head(self.features(images).flatten(1)))

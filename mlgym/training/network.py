@@ -148,6 +148,8 @@ def build_network(blueprint: Blueprint, seed: int, data: DataSpec, fitted: Fitte
     model = builder.root(blueprint, "model")
     if not isinstance(model, nn.Module):
         raise InputError(f"A model is a torch.nn.Module, not a {type(model).__name__}.")
+    if any(map(nn.parameter.is_lazy, model.parameters())):
+        raise InputError("A lazy layer has no weights to seed or store yet. Give it its size, from `data.shape`.")
     loss = builder.root(blueprint, "loss")
     post_processors = [builder.build(node) for node in blueprint["post_processors"]]
     steps = build_steps(fitted, data, builder, dtype)

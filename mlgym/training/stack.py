@@ -1,6 +1,7 @@
 """Trains members together: the first one's modules under `vmap`, on the weights of all."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,6 +17,9 @@ from mlgym.training.graphs import StepGraphs
 from mlgym.training.member import Member
 from mlgym.training.module_state import plain_attributes, same, snapshot, tensors
 from mlgym.training.steps import Inputs, Step
+
+# The result is right all the same, and the advice in it is for torch's developers.
+warnings.filterwarnings("ignore", "There is a performance drop because we have not yet implemented the batching rule")
 
 
 def check_alike(members: list[Member]) -> None:

@@ -1,6 +1,7 @@
 """Running again trains only what is new, and never shows what is stale."""
 
 import importlib
+import shutil
 import subprocess
 import sys
 
@@ -122,6 +123,24 @@ def test_an_edit_reaches_the_next_run_in_the_same_process(tmp_path, project):
     assert train(project, tmp_path / "run").model().model[0].out_features == 4
     (tmp_path / "sizes.py").write_text("WIDTH = 5\n")
     assert train(project, tmp_path / "run").model().model[0].out_features == 5
+
+
+def test_a_plugin_in_a_package_and_the_weights_that_it_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "nets").mkdir()
+    (tmp_path / "nets" / "__init__.py").touch()
+    (tmp_path / "nets" / "sizes.py").write_text("WIDTH = 4\n")
+    (tmp_path / "nets" / "own.py").write_text(
+        PLUGIN.replace("from sizes", "from .sizes").replace("(data)", "(data, start: str)")
+    )
+    config = small(tmp_path, plugins="nets/own.py", model={"use": "own", "start": "start.pt"}, epochs=1)
+    jobs = set()
+    for content in "ab":
+        (tmp_path / "start.pt").write_text(content)
+        jobs |= train(config, tmp_path / "run", workers=int(content == "a")).state.jobs.keys()
+    assert len(jobs) == 2
+    shutil.rmtree(tmp_path / "nets")
+    assert mlgym.load(tmp_path / "run", trust_code=True).model().model[0].out_features == 4
 
 
 def test_a_folder_has_one_writer(tmp_path):

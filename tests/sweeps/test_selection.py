@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.datasets import load_digits
@@ -196,3 +197,8 @@ def test_folds_whose_categories_differ_have_other_widths_and_other_stacks(tmp_pa
     results = train(config, tmp_path / "run")
     assert stack_sizes(results) == [2, 4]
     assert results.jobs()["val/accuracy"].min() > 0.9
+    with pytest.warns(UserWarning, match="In 1 of 2 rows, 'kind' is empty or new"):
+        predicted = results.predict(
+            pd.DataFrame({"size": [1, 2], "kind": ["b", "z"]}, [7, 3]), next(iter(results.state.jobs))
+        )
+    assert (predicted.index.tolist(), predicted["prediction"][7]) == ([7, 3], "y")

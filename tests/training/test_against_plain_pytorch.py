@@ -97,8 +97,12 @@ def test_regression_where_accumulating_equals_a_larger_batch(tmp_path):
     )
     config["optimizer"] = {"use": "sgd", "lr": 0.05, "momentum": 0.9}
 
+    class InTargetUnits(nn.Module):
+        def forward(self, outputs):
+            return outputs[:, 0] * y[TRAIN].std() + y[TRAIN].mean()
+
     def build():
-        return nn.Sequential(nn.Linear(6, 8), nn.ReLU(), nn.Linear(8, 1), nn.Flatten(0))
+        return nn.Sequential(nn.Linear(6, 8), nn.ReLU(), nn.Linear(8, 1), InTargetUnits())
 
     def optimize(model):
         return torch.optim.SGD(model.parameters(), 0.05, momentum=0.9), None

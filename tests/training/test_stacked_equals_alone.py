@@ -237,7 +237,7 @@ def test_a_step_with_empty_buffers_stacks(tmp_path):
 @pytest.mark.parametrize(
     ("model", "why"),
     [
-        (Recurrent, "fails in a stack"),
+        (Recurrent, "stack"),
         (PlainTensor, "model.projection differs"),
         (Closure, "differ from those alone"),
         (Padded, "padding_idx"),

@@ -76,6 +76,22 @@ def test_f17_scores_are_over_the_whole_split(tmp_path, batch_size):
         assert {key: job.result.metrics[key] for key in expected} == pytest.approx(expected, rel=1e-5)
 
 
+def prices(tmp_path):
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    np.savez(tmp_path / "prices.npz", x=x, y=500_000.5 + x @ [80_000, 30_000, -10_000])
+    return small(tmp_path, data={"use": "arrays", "path": str(tmp_path / "prices.npz")}, metrics=["r2"], epochs=15)
+
+
+def test_large_targets_are_learned(tmp_path):
+    assert train(prices(tmp_path) | {"seed": sweep(0, 1)}, tmp_path / "run").jobs()["test/r2"].min() > 0.95
+
+
+def test_a_loss_that_would_pair_every_row_with_every_other_is_refused(tmp_path):
+    mlgym.register("loss", "crossed")(lambda predictions, batch: ((predictions["logits"] - batch.y) ** 2).mean(1))
+    with pytest.raises(mlgym.InputError, match="every row with every other"):
+        train(prices(tmp_path) | {"loss": "crossed"}, tmp_path / "run")
+
+
 def test_a_last_batch_of_one_row_does_not_break_batch_norm(tmp_path):
     train(small(tmp_path, batch_size=89, model={"use": "mlp", "batch_norm": True}), tmp_path / "run")
 
