@@ -6,9 +6,8 @@ import shlex
 
 import pytest
 
-from mlgym.cli.catalogue import reference
 from support.outside import ROOT
-from support.runs import invoke
+from support.runs import cli, invoke
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -52,4 +51,4 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_component_reference_is_current():
-    assert (ROOT / "docs" / "components.md").read_text() == reference() + "\n", "run `make docs`"
+    assert (ROOT / "docs" / "components.md").read_text() == cli("components", "--markdown").stdout, "run `make docs`"

@@ -16,7 +16,7 @@ import mlgym
 from mlgym.runs.state import RunState
 from support.runs import assert_same_run, cli, command, events, invoke, small, sweep, train, write_config
 
-ROUNDS = int(os.environ.get("MLGYM_KILL_ROUNDS", "3"))
+ROUNDS = int(os.environ.get("MLGYM_KILL_ROUNDS", "4"))
 
 PLUGIN = """
 import os, signal, subprocess, sys
@@ -168,9 +168,11 @@ def test_f6_a_folder_that_cannot_be_written_is_named(tmp_path):
     assert f"Cannot write to the run folder {tmp_path / 'file' / 'run'}" in outcome.stderr
 
 
-def test_kills_at_random_moments_change_no_bit(tmp_path):
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
     config = small(
-        tmp_path,
+        folder,
         epochs=8,
         checkpoint_seconds=0.01,
         model={"use": "mlp", "hidden": sweep([8], [6, 4]), "dropout": 0.2},
@@ -179,25 +181,26 @@ def test_kills_at_random_moments_change_no_bit(tmp_path):
         early_stopping={"use": "patience", "epochs": 2},
         validation={"use": "cv", "folds": 3},
     )
-    run = ("run", "--config", write_config(tmp_path, config), "--workers", 2, "--device", "cpu", "--out")
-    assert cli(*run, tmp_path / "straight").returncode == 0
-    straight = mlgym.load(tmp_path / "straight")
-    for number in range(ROUNDS):
-        generator, folder = random.Random(number), tmp_path / f"round{number}"
-        epoch = generator.randrange(len(events(straight.folder, "epoch")) - 2)
-        with started(*run, folder) as process:
-            wait_for(lambda f=folder, epoch=epoch: logged(f) > 3 and len(events(f, "epoch")) >= epoch)
-            time.sleep(generator.uniform(0, 0.01))
-            with suppress(psutil.NoSuchProcess, IndexError):
-                parent = psutil.Process(process.pid)
-                (generator.choice(parent.children()) if number % 2 else parent).kill()
-            process.communicate(timeout=120)
-        if number % 2:
-            assert process.returncode == 0
-        else:
-            assert cli("resume", folder).returncode == 0
-        assert_same_run(straight, mlgym.load(folder))
-        notes = [event["text"] for event in events(folder, "note")]
-        print(
-            f"round {number}: {len(events(folder, 'start')) - len(events(straight.folder, 'start'))} restarts {notes}"
-        )
+    run = ("run", "--config", write_config(folder, config), "--workers", 2, "--device", "cpu", "--out")
+    assert cli(*run, folder / "run").returncode == 0
+    return run, mlgym.load(folder / "run")
+
+
+@pytest.mark.parametrize("number", range(ROUNDS))
+def test_kills_at_random_moments_change_no_bit(tmp_path, unbroken, number):
+    """Even rounds kill the command, and odd ones its workers."""
+    (run, straight), generator, folder = unbroken, random.Random(number), tmp_path / "run"
+    epoch = generator.randrange(len(events(straight.folder, "epoch")) - 2)
+    with started(*run, folder) as process:
+        wait_for(lambda: logged(folder) > 3 and len(events(folder, "epoch")) >= epoch)
+        time.sleep(generator.uniform(0, 0.01))
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(process.pid)
+            for victim in parent.children() if number % 2 else [parent]:
+                victim.kill()
+        process.communicate(timeout=120)
+    assert (process if number % 2 else cli("resume", folder)).returncode == 0
+    assert_same_run(straight, mlgym.load(folder))
+    print(
+        f"round {number}: {len(events(folder, 'start')) - len(events(straight.folder, 'start'))} stacks started again"
+    )

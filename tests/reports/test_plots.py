@@ -45,5 +45,5 @@ def test_errors_name_the_cause(monkeypatch):
     with pytest.raises(InputError, match="no curve to draw"):
         plot_roc(ROWS | {"score": np.full(4, np.nan)}, DATA)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(MLgymError, match=r"mlgym\[plot\]"):
+    with pytest.raises(MLgymError, match=r"pip install matplotlib"):
         plot_roc(ROWS, DATA)
