@@ -1,10 +1,13 @@
 """What a run costs besides training: start-up, planning, reading a large table, resuming and predicting.
 
 python benchmarks/overheads.py [--repeats 3] [NAME …]
+
+With GLOVE set to a file of word vectors, `other_inputs` also times text.
 """
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -92,6 +95,25 @@ def large_table(folder: Path) -> dict[str, float]:
     return {"pandas reads 1,000,000 × 50": reading, "From that file to training, with a worker's start": start - began}
 
 
+def other_inputs(folder: Path) -> dict[str, float]:
+    write(folder / "wide.csv", 2_000, 5_000, 0)
+    wide = TINY | rates(8) | {"data": {"use": "table", "path": "wide.csv", "target": "label"}}
+    classic = Path(__file__).parents[1] / "configs" / "classic" / "run_config.yml"
+    times = {
+        "8 jobs on a table of 2,000 × 5,000": run(folder, wide),
+        "A dry run of a classic config on MNIST": command("run", "--config", classic, "--dry-run"),
+    }
+    if vectors := os.environ.get("GLOVE"):
+        shutil.rmtree(folder / "store", ignore_errors=True)
+        text = TINY | {
+            "storage": "store",
+            "data": {"use": "newsgroups", "embedding": {"use": "glove", "path": vectors}},
+        }
+        times["Preparing and embedding 20 Newsgroups, and one job"] = run(folder, text)
+        times["The same once it is stored"] = run(folder, text)
+    return times
+
+
 def stacking(folder: Path) -> dict[str, float]:
     """Shapes that the stack sizes were not tuned on. Each is timed stacked and with --no-stack."""
     base = TINY | {"epochs": 5, "batch_size": 32}
@@ -99,6 +121,8 @@ def stacking(folder: Path) -> dict[str, float]:
         "data": {"use": "digits", "images": True},
         "model": {"use": "conv_net", "channels": [8, 8], "hidden": [32]},
     }
+    open_set = {"use": "open_set", "source": {"use": "digits"}, "inliers": [0, 1, 2, 3], "rest": [4, 5, 6]}
+    known = {"data": open_set | {"multi_class": True}}
     shapes = {
         "Nested CV, 24 configs": base | rates(24) | {"validation": "nested_cv", "epochs": 2},
         "Dropout and BatchNorm": base | rates(64) | {"model": {"use": "mlp", "dropout": 0.2, "batch_norm": True}},
@@ -106,6 +130,7 @@ def stacking(folder: Path) -> dict[str, float]:
         "Width 512, 16 jobs": base | rates(16) | {"model": {"use": "mlp", "hidden": [512, 256]}},
         "NAdam, one-cycle": base
         | {"seed": {"sweep": list(range(32))}, "optimizer": "nadam", "scheduler": "one_cycle_lr"},
+        "Informer, 32 jobs": base | rates(32) | known | {"model": {"use": "informer", "hidden": [32, 16]}},
         "Two jobs": base | rates(2) | {"epochs": 100},
     }
     return {
@@ -116,7 +141,7 @@ def stacking(folder: Path) -> dict[str, float]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (start_up, planning, large_table, many_jobs, stacking)}
+    parts = {part.__name__: part for part in (start_up, planning, large_table, many_jobs, other_inputs, stacking)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--repeats", type=int, default=3)

@@ -14,7 +14,7 @@ from mlgym.config.study import read_study
 from support.board import Server, until
 from support.classic import component, entry, experiment, model, save, scores, stopping, swept, write_rows
 from support.outside import ROOT, shared_data
-from support.runs import assert_same_run, events, invoke, stack_sizes, train, weights
+from support.runs import assert_same_run, events, invoke, stack_sizes, train
 
 CONFIGS = ROOT / "configs" / "classic"
 
@@ -59,7 +59,7 @@ def test_both_spellings_give_the_same_results_and_both_stack(tmp_path):
         assert (job.seed, ours.state.params(job)) == (twin.seed, theirs.state.params(twin))
         assert job.result.metrics.items() <= twin.result.metrics.items()
         assert twin.result.metrics["test/ce"] == pytest.approx(job.result.metrics["test/loss"])
-        torch.testing.assert_close(weights(ours, job.id), weights(theirs, twin.id), rtol=0, atol=0)
+        torch.testing.assert_close(ours.model(job.id).state_dict(), theirs.model(twin.id).state_dict(), rtol=0, atol=0)
 
 
 def test_a_classic_run_resumes_verifies_predicts_and_shows_on_the_board(tmp_path):
