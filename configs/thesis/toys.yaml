@@ -18,3 +18,5 @@ data:
   outliers: [2]
 preprocess: [{use: standardize}]
 optimizer: {use: adam, lr: 1e-2}
+metrics: [auroc, inlier_f1, brier]
+select: val/brier  # a ranking is perfect long before the probabilities have settled

@@ -124,7 +124,9 @@ def picture(results: mlgym.Results, kind: str, algorithms: list[str] | None = No
     ]
     if not chosen:
         raise mlgym.InputError(f"The picture '{kind}' needs {needs}, and this run has no such finished model.")
-    down = len({own.summary["experiment"] for own in chosen})
+    experiments = list(dict.fromkeys(own.summary["experiment"] for own in chosen))
+    chosen.sort(key=lambda own: experiments.index(own.summary["experiment"]))
+    down = len(experiments)
     across = math.ceil(len(chosen) / down)
     figure = Figure((3.4 * across + 1, 3 * down), layout="constrained")
     for index, own in enumerate(chosen, 1):
