@@ -16,6 +16,7 @@ from mlgym.config.signatures import CALLED_WITH, Setting
 from mlgym.config.tree import Map, Seq, as_json
 from mlgym.errors import suggest
 
+_NEEDS_NODE = ("value_error", "needs_python_object", "is_instance_of", "dataclass_type")
 _NO_INPUTS = ("", "data", "embedding")  # the data has its own fingerprint
 _WEIGHT_FILES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".npy", ".npz", ".pkl")
 
@@ -101,7 +102,9 @@ class Checker:
             shown = json.dumps(as_json(value))[:80]
             is_scalar = setting.json_schema.get("type") in ("number", "integer", "string", "boolean")
             hint = f" To try each, write {{sweep: {shown}}}." if isinstance(value, list) and is_scalar else ""
-            self.note(at, f"'{setting.name}' cannot be {shown}: {_expectation(error)}.{hint}")
+            needs_node = all(detail["type"] in _NEEDS_NODE for detail in error.errors()) and not setting.json_schema
+            expected = "expected a component, written as {use: NAME}" if needs_node else _expectation(error)
+            self.note(at, f"'{setting.name}' cannot be {shown}: {expected}.{hint}")
             return None
         if isinstance(checked, Path):
             return self.path(checked, at, kind)

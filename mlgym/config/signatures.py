@@ -3,9 +3,10 @@
 import inspect
 import typing
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -39,6 +40,10 @@ CALLED_WITH = {
 }
 
 
+def _only_a_node(value: Any) -> NoReturn:
+    raise ValueError("only a component can give it")
+
+
 @dataclass(frozen=True)
 class Setting:
     name: str
@@ -55,12 +60,13 @@ class Setting:
 
     @cached_property
     def adapter(self) -> "TypeAdapter[Any]":
-        from pydantic import ConfigDict, PydanticUserError, TypeAdapter
+        from pydantic import BeforeValidator, ConfigDict, PydanticUserError, TypeAdapter
 
-        try:
+        with suppress(PydanticUserError):
             return TypeAdapter(self.annotation, config=ConfigDict(arbitrary_types_allowed=True))
-        except PydanticUserError:  # dataclasses and models bring their own config
+        with suppress(PydanticUserError):  # dataclasses and models bring their own config
             return TypeAdapter(self.annotation)
+        return TypeAdapter(Annotated[Any, BeforeValidator(_only_a_node)])
 
     @property
     def json_schema(self) -> dict[str, Any]:

@@ -49,6 +49,8 @@ def refusal(tmp_path, text, *arguments):
         ("optimizer: {use: adam, parameters: [layer.0]}", "No parameter matches 'layer.0'"),
         ("optimizer: {lr: [0.1, 0.01]}", "write {sweep: [0.1, 0.01]}"),
         ("optimizer: {learning_rate: 0.1}", "Did you mean 'lr'?"),
+        ("data: {use: shuffle, source: digits}", "written as {use: NAME}"),
+        ("data: {use: join, sources: [digits]}", "written as {use: NAME}"),
         ("plugins: [.]", "not a Python file"),
         ("scheduler: {use: step_lr}", "needs 'step_size'"),
         ("data: {use: table, path: c.yml, target: y}", "Did you mean 'c.yaml'?"),
