@@ -86,13 +86,19 @@ def many_jobs(folder: Path) -> dict[str, float]:
 def large_table(folder: Path) -> dict[str, float]:
     if not (path := folder / "table.csv").exists():
         write(path, 1_000_000, 50, 0)
-    shutil.rmtree(folder / "run", ignore_errors=True)
-    reading = seconds(lambda: pd.read_csv(path))
     config = TINY | {"data": {"use": "table", "path": path, "target": "label"}, "batches_per_epoch": 1}
-    began = time.time()
-    mlgym.run(config, folder / "run", quiet=True)
-    start = next(event["time"] for event in read_events(folder / "run")[0] if event["type"] == "start")
-    return {"pandas reads 1,000,000 × 50": reading, "From that file to training, with a worker's start": start - began}
+
+    def until_training(workers: int | None) -> float:
+        shutil.rmtree(folder / "run", ignore_errors=True)
+        began = time.time()
+        mlgym.run(config, folder / "run", workers=workers, quiet=True)
+        return next(event["time"] for event in read_events(folder / "run")[0] if event["type"] == "start") - began
+
+    return {
+        "pandas reads 1,000,000 × 50": seconds(lambda: pd.read_csv(path)),
+        "From that file to training, beyond imports (--workers 0)": until_training(0),
+        "The same while a worker imports torch (the default)": until_training(None),
+    }
 
 
 def other_inputs(folder: Path) -> dict[str, float]:
