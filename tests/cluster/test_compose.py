@@ -13,10 +13,10 @@ from pathlib import Path
 import httpx
 import pytest
 
-from support.cluster import wait_until
 from support.minio import free_address
 from support.outside import ROOT, require
 from support.runs import small, train
+from support.waiting import wait_until
 
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 SECRETS = {"MINIO_PASSWORD": secrets.token_hex(8), "MLBOARD_TOKEN": secrets.token_hex(8)}

@@ -15,9 +15,10 @@ from mlgym.api import prepare
 from mlgym.execution.cluster_roster import Roster
 from mlgym.execution.cluster_station import Survey
 from mlgym.execution.options import Options
-from support.cluster import Cluster, wait_until
+from support.cluster import Cluster
 from support.minio import bucket, free_address, minio_server  # noqa: F401
 from support.runs import assert_same_run, blobs, command, events, invoke, small, sweep, train, write_config
+from support.waiting import wait_until
 
 PLUGIN = """
 import os, time

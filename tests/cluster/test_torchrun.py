@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import mlgym
-from support.cluster import torchrun, wait_until
+from support.cluster import torchrun
 from support.runs import assert_same_run, blobs, events, small, sweep, train, write_config
+from support.waiting import wait_until
 
 PLUGIN = """
 import os, time

@@ -15,6 +15,7 @@ import torch
 import mlgym
 from mlgym.runs.state import RunState
 from support.runs import assert_same_run, cli, command, events, invoke, small, sweep, train, write_config
+from support.waiting import wait_until
 
 ROUNDS = int(os.environ.get("MLGYM_KILL_ROUNDS", "4"))
 
@@ -44,13 +45,6 @@ def with_child(values, higher_is_better):
         subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
     return False
 """
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def logged(folder):
@@ -128,13 +122,13 @@ def test_f11_f13_no_process_outlives_a_signal_and_the_run_goes_on(tmp_path, sent
     config = write_config(tmp_path, small(tmp_path, plugins=["faults.py"], early_stopping="with_child", epochs=10**6))
     folder = tmp_path / "run"
     with started("run", "--config", config, "--out", folder) as process:
-        wait_for(lambda: logged(folder) > 10)
+        wait_until(lambda: logged(folder) > 10)
         assert mlgym.load(folder).jobs()["status"].tolist() == ["running"]
         descendants = psutil.Process(process.pid).children(recursive=True)
         assert len(descendants) == 2
         process.send_signal(sent)
         message = process.communicate(timeout=60)[1]
-        wait_for(lambda: all(map(is_gone, descendants)), 30)
+        wait_until(lambda: all(map(is_gone, descendants)), 30)
     state = RunState.read(folder)
     (job,) = state.jobs.values()
     assert state.status(job) == "interrupted"
@@ -192,7 +186,7 @@ def test_kills_at_random_moments_change_no_bit(tmp_path, unbroken, number):
     (run, straight), generator, folder = unbroken, random.Random(number), tmp_path / "run"
     epoch = generator.randrange(len(events(straight.folder, "epoch")) - 2)
     with started(*run, folder) as process:
-        wait_for(lambda: logged(folder) > 3 and len(events(folder, "epoch")) >= epoch)
+        wait_until(lambda: logged(folder) > 3 and len(events(folder, "epoch")) >= epoch)
         time.sleep(generator.uniform(0, 0.01))
         with suppress(psutil.NoSuchProcess):
             parent = psutil.Process(process.pid)

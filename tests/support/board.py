@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import sys
-import time
+from functools import partial
 
 import httpx
 import numpy as np
@@ -13,6 +13,7 @@ from safetensors.numpy import save
 
 from mlgym.remote.links import TOKEN_VARIABLE, Board
 from support.events import Log
+from support.waiting import wait_until
 
 
 class Server:
@@ -50,12 +51,7 @@ class Server:
         self.kill()
 
 
-def until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return result
+until = partial(wait_until, seconds=30)
 
 
 def lines(events):

@@ -3,20 +3,12 @@
 import os
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 
 from support.minio import free_address
+from support.waiting import wait_until
 
 ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
-    return found
 
 
 class Cluster:
