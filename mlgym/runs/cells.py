@@ -9,26 +9,34 @@ from mlgym.runs.events import number
 from mlgym.runs.scores import Row
 
 
-def figure(value: float | None) -> str:
+def figures(values: list[float | None]) -> list[str]:
+    """A column of numbers in one notation: four decimals or, where those would not suit them all, four digits."""
+    ordinary = all(map(is_ordinary, values))
+    return [figure(value, ordinary) for value in values]
+
+
+def spreads(scores: list[Row | None]) -> list[str]:
+    """A column of means, each with its deviation if it has one."""
+    ordinary = all(is_ordinary(own["mean"]) for own in scores if own)
+    return [_spread(own["mean"], own["deviation"], ordinary) if own else "" for own in scores]
+
+
+def is_ordinary(value: float | None) -> bool:
+    return not value or 1e-3 <= abs(value) < 1e6 or not math.isfinite(value)
+
+
+def figure(value: float | None, ordinary: bool) -> str:
     if value is None:
         return ""
     if not math.isfinite(value):
         return str(number(value))
-    return f"{value:.4f}" if _is_ordinary(value) else f"{value:.3e}"
+    return f"{value:.4f}" if ordinary else f"{value:.3e}"
 
 
-def spread(scores: Row | None) -> str:
-    """A mean, with its deviation if it has one."""
-    if not scores:
-        return ""
-    mean, deviation = scores["mean"], scores["deviation"]
+def _spread(mean: float, deviation: float | None, ordinary: bool) -> str:
     if deviation is None or not math.isfinite(mean):
-        return figure(mean)
-    return f"{figure(mean)} ± {deviation:{'.4f' if _is_ordinary(mean) else '.1e'}}"
-
-
-def _is_ordinary(value: float) -> bool:
-    return value == 0 or 1e-3 <= abs(value) < 1e6
+        return figure(mean, ordinary)
+    return f"{figure(mean, ordinary)} ± {deviation:{'.4f' if ordinary else '.1e'}}"
 
 
 def setting(value: Any) -> str:

@@ -8,7 +8,8 @@ import math
 from itertools import combinations
 from statistics import fmean, variance
 
-from mlgym.runs.scores import Row, grouped, score
+from mlgym.errors import InputError, suggest
+from mlgym.runs.scores import Row, grouped, own_scores, score
 from mlgym.runs.selection import contests
 from mlgym.runs.state import Experiment, Job, RunState
 from mlgym.runs.summary import is_scored, tested_jobs, unfinished
@@ -22,6 +23,8 @@ def comparison(state: RunState, metric: str | None = None) -> list[Row]:
     `metric` is a name such as `f1`, by default that of `select`. Where no test can be made, `reason` says why.
     """
     name = (metric or state.select).rpartition("/")[2]
+    if metric and name not in (known := _metric_names(state)):
+        raise InputError(f"This run has no metric '{name}'. {suggest(name, known)}")
     by_experiment: dict[str, dict[str, list[Job]]] = {}
     for (experiment, algorithm), jobs in contests(state).items():
         if algorithm is not None:
@@ -66,6 +69,11 @@ def corrected_t_test(differences: list[float], held_out_ratio: float) -> Row:
     margin, t = float(stdtrit(count - 1, 0.975)) * error, mean / error
     p = 2 * float(stdtr(count - 1, -abs(t)))
     return blank | {"difference": mean, "low": mean - margin, "high": mean + margin, "t": t, "p": p}
+
+
+def _metric_names(state: RunState) -> list[str]:
+    scored = {metric.rpartition("/")[2] for job in state.jobs.values() for metric in own_scores(job)}
+    return sorted({*scored, *state.plan.get("higher_is_better", ())})
 
 
 def _by_fold(jobs: list[Job], folds: list[int], metric: str) -> list[float]:

@@ -8,6 +8,12 @@ from mlgym.runs.scores import Row
 from mlgym.runs.state import RunState
 
 ROLES = {"trial": "a trial", "outer": "an outer job", "refit": "the refit"}
+RULES = {
+    "stratified": "at random within each class",
+    "random": "at random",
+    "group": "by group",
+    "time": "in time order",
+}
 
 
 def summary_notes(state: RunState, rows: list[Row]) -> list[str]:
@@ -18,7 +24,7 @@ def summary_notes(state: RunState, rows: list[Row]) -> list[str]:
         for note in (*_warnings(row), *described):
             about.setdefault(note, []).append(row)
     notes = [note if len(own) == len(rows) else f"{_names(own, rows)}: {note}" for note, own in about.items()]
-    device_seconds = sum(row["device_seconds"] for row in rows)
+    device_seconds = sum(job.history.seconds for job in state.jobs.values())
     time = f"{counted(len(state.jobs), 'job')} took {duration(state.seconds)} and {device_seconds:,.1f} device-seconds."
     return [*notes, time]
 
@@ -89,6 +95,8 @@ def _data(state: RunState, row: Row) -> Iterator[str]:
         facts.append(f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} {how}.")
     if facts:
         yield " ".join(facts)
+    if rule := RULES.get(row["divided_by"]):
+        yield f"The validator divided rows {rule}" + (f" ({row['divided_on']})." if row["divided_on"] else ".")
     for role, sizes in row["sizes"].items():
         parts = (f"{split} {low:,}{'' if low == high else f'–{high:,}'}" for split, (low, high) in sizes.items())
         yield f"Rows{f' of {ROLES[role]}' if len(row['sizes']) > 1 else ''}: {', '.join(parts)}."

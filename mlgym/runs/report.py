@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from mlgym.runs.cells import counted, figure, progress, setting, settings, spread
+from mlgym.runs.cells import counted, figure, figures, is_ordinary, progress, setting, settings, spreads
 from mlgym.runs.comparison import comparison
 from mlgym.runs.notes import repeats, summary_notes
 from mlgym.runs.scores import Row
 from mlgym.runs.state import RunState
+from mlgym.runs.summary import SCHEMES
 from mlgym.runs.typeset import Column, Table
 
-SCHEMES = {"holdout": "holdout", "cv": "cross-validation", "nested_cv": "nested cross-validation"}
 SHOWN_FAILURES = 5
 
 
@@ -20,18 +20,18 @@ def job_table(state: RunState, rows: list[Row]) -> Table:
     roles = len({row["role"] for row in rows}) > 1
     columns = [_column(rows, "job", key=True), _column(rows, "status"), *_params(rows)]
     columns += [_column(rows, name, numeric=name != "role") for name in ["role"] * roles + ["outer", "fold", "epoch"]]
-    return Table("", columns + _scores(state, rows, figure))
+    return Table("", columns + _scores(state, rows, figures))
 
 
 def epoch_table(state: RunState, rows: list[Row]) -> Table:
     keys = [_column(rows, "job", key=True), _column(rows, "epoch", key=True, numeric=True)]
-    return Table("", keys + _scores(state, rows, figure))
+    return Table("", keys + _scores(state, rows, figures))
 
 
 def config_table(state: RunState, rows: list[Row]) -> Table:
     keys = [_column(rows, "config", key=True), _column(rows, "rank", key=True, numeric=True)]
     jobs = Column("jobs", [str(row["done"]) for row in rows], numeric=True)
-    return Table("", [*keys, *_params(rows), jobs, _status(rows), *_scores(state, rows, spread)])
+    return Table("", [*keys, *_params(rows), jobs, _status(rows), *_scores(state, rows, spreads)])
 
 
 def best_configs(state: RunState, rows: list[Row], summary: list[Row]) -> Table:
@@ -41,7 +41,7 @@ def best_configs(state: RunState, rows: list[Row], summary: list[Row]) -> Table:
     over = {repeats(state, row, "trial") for row in summary}
     which = "Configs" if len(rows) == len(state.configs) else f"The best {len(rows)} of {len(state.configs):,} configs"
     title = f"{which} by {state.select}" + (f", over {min(over)}" if len(over) == 1 and min(over) else "")
-    return Table(title, [ranks, *_params(rows), _status(rows), *_scores(state, rows, spread, optional=True)])
+    return Table(title, [ranks, *_params(rows), _status(rows), *_scores(state, rows, spreads, optional=True)])
 
 
 def summary_tables(state: RunState, summary: list[Row]) -> list[Table]:
@@ -80,11 +80,17 @@ def _estimates(state: RunState, summary: list[Row]) -> Table:
             lines.append(row | {"split": "test" if row["outer_folds"] else "val", "metrics": {}})
         status = "provisional" if row["provisional"] else None
         lines += [row | {"split": split, "metrics": own, "status": status} for split, own in by_split.items()]
-    title = f"Results of {' and '.join(dict.fromkeys(SCHEMES[row['validation']] for row in summary))}"
+    title = f"Results of {' and '.join(dict.fromkeys(map(_validation, summary)))}"
     if _has_one_choice(summary) and (params := _tuned(summary[0])):
         title += f", for {settings(params)}"
     columns = [*_contest(lines), _column(lines, "split", key=True), _column(lines, "status")]
-    return Table(title, columns + _scores(state, lines, spread), summary_notes(state, summary))
+    return Table(title, columns + _scores(state, lines, spreads), summary_notes(state, summary))
+
+
+def _validation(row: Row) -> str:
+    if row["validator"] == "given":
+        return "the data's own splits"
+    return SCHEMES[row["validation"]] + ("" if row["validator"] in SCHEMES else f" ({row['validator']})")
 
 
 def _has_one_choice(summary: list[Row]) -> bool:
@@ -100,7 +106,7 @@ def _choices(state: RunState, summary: list[Row]) -> Table:
             status = "provisional" if row["provisional"] else ""
             lines.append(row | {"for": "final model" if row["outer_folds"] else "", "test": {}, "status": status})
     lines = [line | {"params": _tuned(line)} for line in lines]
-    scores = Column(tested, [spread(line["test"].get(tested)) for line in lines], numeric=True)
+    scores = Column(tested, spreads([line["test"].get(tested) for line in lines]), numeric=True)
     columns = [*_contest(lines), _column(lines, "for", key=True), *_params(lines), scores, _column(lines, "status")]
     return Table("Selected configs", columns)
 
@@ -114,13 +120,17 @@ def _tuned(row: Row) -> dict[str, Any]:
 def _comparison(rows: list[Row]) -> Table:
     tested = [row for row in rows if row["p"] is not None]
     adjusted = any(row["p"] != row["p_adjusted"] for row in tested)
-    intervals = ["" if row["p"] is None else f"{figure(row['low'])} to {figure(row['high'])}" for row in rows]
-    ps = ["no test" if (p := row["p_adjusted"]) is None else f"{p:.4f}" if p >= 1e-4 else f"{p:.1e}" for row in rows]
+    # A difference near zero needs no more digits than its interval has.
+    ordinary = all(is_ordinary(max(abs(row[key] or 0) for key in ("difference", "low", "high"))) for row in rows)
+    intervals = [
+        " to ".join(figure(row[end], ordinary) for end in ("low", "high") if row[end] is not None) for row in rows
+    ]
+    ps = ["no test" if (p := row["p_adjusted"]) is None else f"{p:.4f}" if p >= 1e-4 else "< 0.0001" for row in rows]
     columns = [
         *_params(rows, "experiment_params", key=True),
         Column("algorithms", [f"{row['first']} − {row['second']}" for row in rows], key=True),
         _column(rows, "metric", key=True),
-        Column("difference", [figure(row["difference"]) for row in rows], numeric=True),
+        Column("difference", [figure(row["difference"], ordinary) for row in rows], numeric=True),
         Column("95% interval", intervals, numeric=True),
         Column("p (Holm)" if adjusted else "p", ps, numeric=True),
     ]
@@ -151,13 +161,13 @@ def _params(rows: list[Row], entry: str = "params", key: bool = False) -> list[C
     ]
 
 
-def _scores(state: RunState, rows: list[Row], show: Callable[[Any], str], optional: bool = False) -> list[Column]:
+def _scores(state: RunState, rows: list[Row], show: Callable[[Any], list[str]], optional: bool = False) -> list[Column]:
     """A column for each metric, with the one that selects first."""
     leading = (state.select, state.select.rpartition("/")[2])
     return [
         Column(
             name,
-            [show(row["metrics"].get(name)) for row in rows],
+            show([row["metrics"].get(name) for row in rows]),
             numeric=True,
             optional=optional and name not in leading,
         )

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -53,18 +53,18 @@ def by_epoch(state: RunState) -> list[Row]:
     return rows
 
 
-def by_config(state: RunState) -> list[Row]:
+def by_config(state: RunState, metrics: Collection[str] | None = None) -> list[Row]:
     """Each config over the folds and seeds of its trials, best first within each experiment and algorithm.
 
     Only a config whose trials all have a finite score has a `rank`. Dropped ones follow, the last to go first.
+    `metrics` keeps the scores to those names, which is quicker.
     """
-    return [row for jobs in contests(state).values() for row in standings(state, jobs)]
+    return [row for jobs in contests(state).values() for row in standings(state, jobs, metrics)]
 
 
-def standings(state: RunState, jobs: list[Job]) -> list[Row]:
+def standings(state: RunState, jobs: list[Job], metrics: Collection[str] | None = None) -> list[Row]:
     """The rows of `by_config` for the jobs of one contest."""
     trials = grouped((job for job in jobs if job.role == "trial"), "config")
-    # A dropped trial stopped short, so it shares no mean with those that went on.
     survivors = {config: [job for job in own if not job.dropped] for config, own in trials.items()}
     selected_on = partial(score, metric=state.select)
     ranked = rank(state, chain(*survivors.values()), selected_on)
@@ -75,7 +75,7 @@ def standings(state: RunState, jobs: list[Job]) -> list[Row]:
     best = winner(state, jobs)
     rows = []
     for config in dict.fromkeys([*places, *dict(dropped), *trials]):
-        own, about = survivors[config] or trials[config], state.configs[config]
+        own, about = counted_trials(trials[config]), state.configs[config]
         row = {
             "config": config,
             "experiment": about.experiment,
@@ -85,13 +85,18 @@ def standings(state: RunState, jobs: list[Job]) -> list[Row]:
             "selected": config == best,
             **tally(state, own),
             "dropped": len(trials[config]) - len(survivors[config]),
-            "metrics": statistics(own),
+            "metrics": statistics(own, metrics),
             "seconds": sum(job.history.seconds for job in trials[config]),
         }
         if not survivors[config] and row["status"] == "done":
             row["status"] = "dropped"
         rows.append(row)
     return rows
+
+
+def counted_trials(trials: list[Job]) -> list[Job]:
+    """Those behind a config's scores. A dropped trial stopped short, so it shares no mean with those that went on."""
+    return [job for job in trials if not job.dropped] or trials
 
 
 def grouped(jobs: Iterable[Job], attribute: str) -> dict[Any, list[Job]]:
@@ -117,12 +122,13 @@ def tally(state: RunState, jobs: list[Job]) -> Row:
     return {"status": status, "done": counts["done"], "failed": counts["failed"], "expected": len(jobs)}
 
 
-def statistics(jobs: Iterable[Job]) -> dict[str, Row]:
+def statistics(jobs: Iterable[Job], metrics: Collection[str] | None = None) -> dict[str, Row]:
     """Each metric's mean, sample deviation (None for one job) and count. One NaN makes the mean NaN."""
     values = defaultdict(list)
     for job in jobs:
-        for name, value in own_scores(job).items():
-            values[name].append(value)
+        scores = own_scores(job)
+        for name in scores if metrics is None else filter(scores.__contains__, metrics):
+            values[name].append(scores[name])
     return {name: _spread(own) for name, own in values.items()}
 
 

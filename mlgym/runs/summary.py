@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from mlgym.config.blueprint import unshared
-from mlgym.runs.scores import Row, grouped, standings, statistics, tally
+from mlgym.config.blueprint import nodes_in, unshared
+from mlgym.runs.scores import Row, counted_trials, grouped, standings, statistics, tally
 from mlgym.runs.selection import contests, winner
 from mlgym.runs.state import Config, Experiment, Job, RunState
+
+SCHEMES = {"holdout": "holdout", "cv": "cross-validation", "nested_cv": "nested cross-validation"}
 
 
 def summary(state: RunState) -> list[Row]:
@@ -40,10 +42,11 @@ def tested_jobs(state: RunState, jobs: list[Job]) -> list[Job]:
 def _row(state: RunState, jobs: list[Job]) -> Row:
     first = state.configs[jobs[0].config]
     experiment = state.experiments[first.experiment]
-    configs = standings(state, jobs)
+    configs = standings(state, jobs, metrics=())
     best = next((config for config in configs if config["selected"]), None)
     provisional = any(unfinished(state, job) for job in jobs if job.role == "trial")
     outer_folds = [_outer_fold(state, jobs, fold["outer"]) for fold in experiment.folds if fold["role"] == "outer"]
+    trials = counted_trials([job for job in jobs if job.role == "trial" and best and job.config == best["config"]])
     complete = all(fold["status"] == "done" for fold in outer_folds)
     refits = [job for job in jobs if job.role == "refit" and best and job.config == best["config"]]
     awaits_refit = not refits and any(fold["role"] == "refit" for fold in experiment.folds)
@@ -58,6 +61,8 @@ def _row(state: RunState, jobs: list[Job]) -> Row:
         "experiment_params": experiment.params,
         "algorithm": first.algorithm,
         "validation": scheme(experiment),
+        "validator": experiment.validator,
+        **_division(experiment, first),
         **progress,
         "provisional": provisional,
         "select": state.select,
@@ -65,7 +70,7 @@ def _row(state: RunState, jobs: list[Job]) -> Row:
         "ruled_out": sum(config["rank"] is None and config["status"] in ("done", "failed") for config in configs),
         "config": best["config"] if best else None,
         "params": best["params"] if best else {},
-        "selection": {name: own for name, own in best["metrics"].items() if name.startswith("val/")} if best else {},
+        "selection": {name: own for name, own in statistics(trials).items() if name.startswith("val/")},
         "test": _scored(tested_jobs(state, jobs)) if complete else {},
         "refit": _scored(refits),
         "outer_folds": outer_folds,
@@ -107,6 +112,16 @@ def _scored(jobs: list[Job]) -> dict[str, Row]:
     if not all(job.result for job in jobs):
         return {}
     return {name: own for name, own in statistics(jobs).items() if is_scored(name)}
+
+
+def _division(experiment: Experiment, config: Config) -> Row:
+    """The rule by which a built-in validator divided the rows, and the column that it followed, if the config tells."""
+    rule, columns = None, {}
+    if experiment.validator in SCHEMES and "validation" in config.blueprint:
+        tables = [node for node in nodes_in(config.blueprint["data"]) if node["use"] == "data/table"]
+        columns = {key: node[key] for node in reversed(tables) for key in ("group", "time") if node.get(key)}
+        rule = unshared(config.blueprint["validation"]).get("by") or next(iter(columns), None)
+    return {"divided_by": rule, "divided_on": columns.get(rule or "")}
 
 
 def _averages(config: Config, data: dict[str, Any]) -> dict[str, str]:

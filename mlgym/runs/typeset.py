@@ -54,12 +54,12 @@ def as_text(table: Table, width: int) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    columns = [_padded(column, _markdown, "-") for column in table.filled]
+    columns = [_padded(column, markdown_text, "-") for column in table.filled]
     for lines, column in zip(columns, table.filled, strict=True):
         lines[1] = "-" * max(2, len(lines[1]) - 1) + (":" if column.numeric else "-")
     body = "\n".join(f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True))
-    notes = "\n".join(f"- {_markdown(note)}" for note in table.notes)
-    return "\n\n".join(filter(None, [table.title and f"**{_markdown(table.title)}**", body, notes]))
+    notes = "\n".join(f"- {markdown_text(note)}" for note in table.notes)
+    return "\n\n".join(filter(None, [table.title and f"**{markdown_text(table.title)}**", body, notes]))
 
 
 def as_latex(table: Table) -> str:
@@ -107,7 +107,7 @@ def _wrapped(text: str, width: int, indent: str) -> str:
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def _markdown(text: str) -> str:
+def markdown_text(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", printable(text))
 
 
@@ -115,6 +115,7 @@ _LATEX = str.maketrans(
     {
         **{character: f"\\{character}" for character in "&%$#_{}"},
         **{character: f"{{{character}}}" for character in "[]*"},  # `\\` would take them for its arguments
+        "`": "{`}",  # it forms ligatures
         **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
         **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
         **{"±": r"$\pm$", "×": r"$\times$", "−": "$-$", "–": "--", "…": r"\dots{}"},
@@ -123,4 +124,5 @@ _LATEX = str.maketrans(
 
 
 def _latex(text: str) -> str:
-    return printable(text).translate(_LATEX)
+    parts = re.split("-(?=-)", printable(text))  # two hyphens would become a dash
+    return "-{}".join(part.translate(_LATEX) for part in parts)

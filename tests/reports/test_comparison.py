@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from mlgym.errors import InputError
 from mlgym.runs.comparison import comparison
 from mlgym.runs.formats import closing_report
 from support.events import Log, cv, nested
@@ -55,3 +56,9 @@ def test_plain_cv_compares_selection_scores_and_says_so():
     log.train(log.trials, lambda job, epoch: {"val/auroc": SCORES[int(job["config"][1]), job["fold"], 0]})
     assert comparison(log.state())[0]["metric"] == "val/auroc"
     assert "These are selection scores" in closing_report(log.state())
+
+
+def test_a_metric_that_the_run_lacks_is_refused():
+    log = Log([{"model": "a"}, {"model": "b"}])
+    with pytest.raises(InputError, match="Did you mean 'auroc'"):
+        comparison(log.state(), "aurco")

@@ -127,3 +127,54 @@ def test_data_that_failed_to_load_is_reported():
     report = closing_report(log.state())
     assert "OSError: no such disk" in report
     assert "Rows" not in report
+
+
+def test_a_column_keeps_to_one_notation():
+    log = Log([{"width": 1}, {"width": 2}], seeds=[0, 1])
+    log.train(log.trials, lambda job, _: {"val/auroc": 0.5, "val/loss": {"c0": 0.25, "c1": 5e16}[job["config"]]})
+    for by in ("job", "config", "epoch"):
+        assert {"0.5000", "2.500e-01", "5.000e+16"} <= set(render(log.state(), by).split())
+
+
+def test_a_small_difference_is_written_as_its_interval_is():
+    log = Log([{"model": "a"}, {"model": "b"}], cv(3))
+    gaps = [0.02, -0.02, 0.0003]
+    log.train(log.trials, lambda job, _: {"val/auroc": 0.5 + (job["config"] == "c0") * gaps[job["fold"]]})
+    assert re.search(r" 0\.0001 +-0\.0\d{3} to 0\.0\d{3} ", render(log.state()))
+
+
+@pytest.mark.parametrize(
+    "validator, folds, title",
+    [
+        ("given", None, "the data's own splits"),
+        ("by_site", cv(3), "cross-validation (by_site)"),
+        ("cv", cv(3), "cross-validation"),
+    ],
+)
+def test_the_title_names_the_validator(validator, folds, title):
+    log = finished([{}], folds=folds)
+    log.events[1]["experiments"][0]["validator"] = validator
+    assert render(log.state()).startswith(f"Results of {title}\n")
+
+
+@pytest.mark.parametrize(
+    "data, by, said",
+    [
+        ({"group": "patient"}, None, "by group (patient)"),
+        ({"time": "day"}, None, "in time order (day)"),
+        ({"group": "patient", "time": "day"}, "time", "in time order (day)"),
+        ({"group": "patient"}, "random", "at random"),
+        ({}, "group", "by group"),
+    ],
+)
+def test_the_notes_say_how_rows_were_divided(data, by, said):
+    log = finished([{}])
+    log.events[1]["configs"][0]["blueprint"] |= {
+        "data": {"use": "data/open_set", "source": {"use": "data/table", **data}},
+        "validation": {"use": "validator/holdout", "by": by},
+    }
+    assert f"The validator divided rows {said}." in render(log.state())
+
+
+def test_latex_makes_no_ligatures_of_a_name():
+    assert "a-{}-b !{`}" in render(named("a--b !`"), "job", "latex")

@@ -4,6 +4,7 @@ import statistics
 
 import pytest
 
+from mlgym.runs.notes import summary_notes
 from mlgym.runs.tables import by_config, by_epoch, by_job, strict, summary
 from support.events import Log, cv, nested
 
@@ -133,3 +134,9 @@ def test_dropped_configs_are_listed_by_how_far_they_came():
         log.train(log.queue(configs, [0], epochs), scores)
     log.add("drop", jobs=log.trials[:3])
     assert [row["config"] for row in by_config(log.state())] == ["c3", "c2", "c1", "c0"]
+
+
+def test_the_time_in_one_algorithms_notes_is_that_of_the_jobs_that_it_counts():
+    log = Log([{"model": "a"}, {"model": "b"}])
+    log.train(log.trials, scores)
+    assert summary_notes(log.state(), summary(log.state())[:1])[-1] == "2 jobs took 4.0 s and 1.5 device-seconds."

@@ -52,13 +52,15 @@ class Log:
         about = {"fingerprint": "0", "rows": 100, "open_set": False, "shape": [4], "columns": [], "reader": {}, **data}
         blueprint = {"epochs": epochs, "metrics": [{"use": "metric/auroc"}, {"use": "metric/f1", "average": None}]}
         trials = [index for index, own in enumerate(self.folds) if own["role"] == "trial"]
+        nests = any(own["role"] == "outer" for own in self.folds)
+        validator = "nested_cv" if nests else "cv" if len(trials) > 1 else "holdout"
         self.add(
             "plan",
             select=select,
             higher_is_better={"loss": False, "auroc": True, "aupr": True, "f1": True, "accuracy": True},
             seeds=self.seeds,
             total_epochs=len(configs) * len(trials) * len(self.seeds) * epochs,
-            experiments=[{"id": "e0", "params": {}, "validator": "synthetic", "data": about, "folds": self.folds}],
+            experiments=[{"id": "e0", "params": {}, "validator": validator, "data": about, "folds": self.folds}],
             configs=[
                 {
                     "id": f"c{i}",
