@@ -142,7 +142,7 @@ def _compare(members: list[Member], alone: Member) -> None:
     stack.set_training(True)
     lone.set_training(True)
     with _no_global_draws():
-        losses, unused = stack.backward(step, inputs)
+        losses, *unused = stack.backward(step, inputs)
     check("losses", [losses[-1]], [lone.step(replace(step, update=False), own_inputs)])
     parameters = dict(alone.network.named_parameters())
     expected = [torch.zeros_like(p) if (p := parameters[name]).grad is None else p.grad for name in stack.trained]

@@ -1,6 +1,7 @@
 """The arithmetic of a step. The loop sees only this interface; a lone job is plain PyTorch behind it."""
 
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from mlgym.training.batch import Predictions
 from mlgym.training.member import Member
 from mlgym.training.module_state import copied, snapshot
 from mlgym.training.randomness import KeyedDraws, seed_globally
+from mlgym.training.replay import Replays
 from mlgym.training.steps import Inputs, Step
 
 
@@ -33,11 +35,17 @@ class LoneEngine:
     def __init__(self, member: Member) -> None:
         self.members, self.member, self.network = [member], member, member.network
         self.parameters = list(self.network.parameters())
+        self.replays = Replays(self.network, [*self.parameters, *self.network.buffers()])
 
     def set_training(self, training: bool) -> None:
         self.network.train(training)
+        if training:
+            self.replays.begin_epoch()
 
     def step(self, step: Step, inputs: Inputs) -> Tensor:
+        return self.replays.step(self._step, step, inputs)
+
+    def _step(self, step: Step, inputs: Inputs) -> Tensor:
         member, network, key = self.member, self.network, inputs.keys[0]
         seed_globally(int(key))
         if trainer := member.parts["trainer"]:
@@ -57,11 +65,20 @@ class LoneEngine:
             self.network.after_step(inputs.x, inputs.y, inputs.keys[0])
 
     def _backward(self, step: Step, inputs: Inputs) -> Tensor:
+        if not (step.fresh and step.update):  # the sum of several gradients is in no place that a tape could know
+            return self._gradients(step, inputs)[0]
+        loss, *grads = self.replays.part(step, partial(self._gradients, step), inputs)
+        for parameter, grad in zip(self.parameters, grads, strict=True):
+            parameter.grad = grad
+        return loss
+
+    def _gradients(self, step: Step, inputs: Inputs) -> list[Any]:
+        """The mean loss, and then each parameter's gradient."""
         for parameter in self.parameters if step.fresh else ():
             parameter.grad = None
         loss = self.network(inputs.x, inputs.y, inputs.keys[0])[1].mean()
         (loss if step.share == 1 else loss * step.share).backward()
-        return loss.detach()
+        return [loss.detach(), *(parameter.grad for parameter in self.parameters)]
 
     def _update(self) -> None:
         if limit := self.member.blueprint["clip_norm"]:

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mlgym.runs.provenance import processor
+from mlgym.training.tape import with_numpy
 
 LARGE_PRODUCT = 1 << 21  # multiplications; below this, oneDNN's set-up costs more than it saves
 
@@ -31,8 +32,7 @@ def _product(first: Tensor, second: Tensor, bias: Tensor | None = None) -> Tenso
             return torch.ops.mkldnn._linear_pointwise(first, second.T, bias, "none", [], "")
         if torch.get_num_threads() == 1:
             result = first.new_empty(len(second), first.shape[1], second.shape[2])
-            with np.errstate(all="ignore"):
-                np.matmul(first.detach().numpy(), second.detach().numpy(), out=result.numpy())
+            with_numpy(np.matmul, first, second, result)
             return result if bias is None else result.add_(bias.unsqueeze(-2))
     result = first @ second
     return result if bias is None else result.add_(bias.unsqueeze(-2))

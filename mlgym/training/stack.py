@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,9 +14,9 @@ from torch.func import vmap
 from mlgym.errors import Unstackable
 from mlgym.training.batch import Predictions
 from mlgym.training.flat_optimizers import FlatOptimizer, split
-from mlgym.training.graphs import StepGraphs
 from mlgym.training.member import Member
 from mlgym.training.module_state import plain_attributes, same, snapshot, tensors
+from mlgym.training.replay import Replays
 from mlgym.training.steps import Inputs, Step
 
 # The result is right all the same, and the advice in it is for torch's developers.
@@ -62,7 +63,9 @@ class StackEngine:
         self.best = self._stack_best(names)
         self._views: dict[tuple[int, int], tuple[dict[str, Tensor], list[Tensor]]] = {}
         capturable = weights[0].is_cuda and all(optimizer.rule for optimizer in self.optimizers)
-        self.graphs = StepGraphs() if capturable else None
+        state = [flat for optimizer in self.optimizers for flat in (optimizer.weights, optimizer.grads)]
+        state += [tensor for name, tensor in self.tensors.items() if name not in self.trained]
+        self.replays = Replays(self.network, state, capturable)
 
     def _stack_the_rest(self) -> dict[str, Tensor]:
         """Buffers, and parameters that are frozen."""
@@ -90,6 +93,8 @@ class StackEngine:
 
     def set_training(self, training: bool) -> None:
         self.network.train(training)
+        if training:
+            self.replays.begin_epoch()
 
     def _views_of(self, members: slice) -> tuple[dict[str, Tensor], list[Tensor]]:
         """Some members' tensors, and the places for their gradients."""
@@ -124,8 +129,8 @@ class StackEngine:
         all_members = vmap(one_member, in_dims=(0, axis, axis, 0), randomness="error")
         return all_members(self._views_of(members)[0], inputs.x, inputs.y, inputs.keys)
 
-    def backward(self, step: Step, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:
-        """Each member's mean loss, and the weights that it does not depend on."""
+    def backward(self, step: Step, inputs: Inputs) -> list[Tensor]:
+        """Each member's mean loss, and then the weights that it does not depend on."""
         views, places = self._views_of(step.members)
         weights = [views[name] for name in self.trained]
         losses = self._for_all(lambda *batch: self.network(*batch)[1], step.members, inputs).mean(1)
@@ -135,13 +140,13 @@ class StackEngine:
                 place.zero_()
             else:
                 (place.copy_ if step.fresh else place.add_)(grad)
-        return losses.detach(), [weight for weight, grad in zip(weights, grads, strict=True) if grad is None]
+        return [losses.detach(), *(weight for weight, grad in zip(weights, grads, strict=True) if grad is None)]
 
     def step(self, step: Step, inputs: Inputs) -> Tensor:
-        return self.graphs.run(self._step, step, inputs) if self.graphs else self._step(step, inputs)
+        return self.replays.step(self._step, step, inputs)
 
     def _step(self, step: Step, inputs: Inputs) -> Tensor:
-        losses, unused = self.backward(step, inputs)
+        losses, *unused = self.replays.part(step, partial(self.backward, step), inputs)
         if step.update:
             self.update(step.members, unused)
             self.after_step(step.members, inputs)
@@ -158,7 +163,8 @@ class StackEngine:
 
     def after_step(self, members: slice, inputs: Inputs) -> None:
         if self.network.after_step_arguments is not None:
-            self._for_all(self.network.after_step, members, inputs)
+            hook = partial(self._for_all, self.network.after_step, members)
+            self.replays.part((members.start, members.stop), hook, inputs)
 
     def _clip(self, members: slice) -> None:
         if self.limits is not None:

@@ -1,0 +1,224 @@
+"""Records the kernels that a function runs on a CPU, and runs them again on fixed buffers.
+
+It is to a CPU what a CUDA graph is to a GPU. Modules, `vmap`, autograd, views and allocation fall away, which in a
+small step take most of the time.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tag, Tensor
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+aten = torch.ops.aten
+
+MOST_BYTES = 256 << 20  # of all that a step computes; in a larger one, Python's share is too small to matter
+BYTES_PER_KERNEL = 100_000  # copying these takes as long as the Python around one kernel
+
+# With the pointwise kernels and the reductions, those that draw nothing and whose shapes do not depend on values. Among
+# those left out is `lift_fresh`, since `torch.tensor([a, b])` reads other tensors unseen.
+_KERNELS = """
+    mm bmm addmm baddbmm mv addmv dot _linear_pointwise convolution convolution_backward
+    _softmax _log_softmax _safe_softmax _softmax_backward_data _log_softmax_backward_data log_sigmoid_forward
+    native_batch_norm native_layer_norm native_group_norm _scaled_dot_product_flash_attention_for_cpu
+    max_pool2d_with_indices avg_pool2d _adaptive_avg_pool2d adaptive_max_pool2d upsample_nearest2d constant_pad_nd
+    nll_loss_forward mse_loss smooth_l1_loss huber_loss binary_cross_entropy binary_cross_entropy_with_logits
+    cat stack gather scatter scatter_add index index_put index_select index_add embedding embedding_dense
+    select slice cumsum flip roll repeat tril triu diagonal unfold sort topk masked_fill where floor_divide
+    gelu elu silu softplus leaky_relu hardtanh hardswish hardsigmoid mish glu log_sigmoid threshold _prelu_kernel
+    copy _to_copy clone fill zero zeros ones full zeros_like ones_like full_like new_zeros new_ones new_full
+    scalar_tensor arange eye empty empty_like new_empty empty_strided new_empty_strided
+""".split()  # noqa: SIM905
+
+
+class Unrecordable(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _View:
+    """Where a tensor lay when a kernel used it."""
+
+    memory: int
+    dtype: torch.dtype
+    shape: torch.Size
+    stride: tuple[int, ...]
+    offset: int
+
+
+@dataclass(frozen=True)
+class _Call:
+    kernel: Any
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    results: Sequence[_View | None] = ()  # the new tensors; without any, it works in place
+
+    def views(self) -> list[_View]:
+        return [leaf for leaf in tree_leaves([self.args, self.kwargs]) if isinstance(leaf, _View)]
+
+
+def with_numpy(function: Callable[..., Any], *tensors: Tensor) -> None:
+    """Call a numpy function that writes into its last argument. A recording would not see it otherwise."""
+    if isinstance(recorder := _get_current_dispatch_mode(), _Recorder):
+        recorder.calls.append(_Call(function, [recorder.view(tensor) for tensor in tensors], {}))
+    with np.errstate(all="ignore"):
+        function(*(tensor.detach().numpy() for tensor in tensors))
+
+
+@cache
+def _is_recordable(kernel: Any) -> bool:
+    name, tags = kernel.overloadpacket.__name__.removesuffix("_backward").removesuffix("_"), set(kernel.tags)
+    is_view = kernel.is_view or name in ("_unsafe_view", "unsafe_split", "squeeze", "unsqueeze", "t", "transpose")
+    is_plain = bool(tags & {Tag.pointwise, Tag.reduction}) and Tag.nondeterministic_seeded not in tags
+    return name in _KERNELS or is_plain or (is_view and name != "lift_fresh")
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(self, writable: list[Tensor]) -> None:
+        super().__init__()
+        self.calls: list[_Call] = []
+        self.memories: dict[int, torch.UntypedStorage] = {}  # held, so that no address comes twice
+        self.made: set[int] = set()
+        self.writable = {tensor.untyped_storage().data_ptr() for tensor in writable}
+        self.bytes = 0
+        self.refusal: Exception | None = None
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # which would import it, for over a second
+
+    def view(self, tensor: Tensor) -> _View:
+        if type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.is_complex() or tensor._is_zerotensor():
+            raise Unrecordable("a special kind of tensor")
+        memory = tensor.untyped_storage()
+        self.memories[memory.data_ptr()] = memory
+        return _View(memory.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), int(tensor.storage_offset()))
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        try:
+            return self._record(func, args, kwargs or {})
+        except Exception as error:
+            self.refusal = error  # the user's code might catch it
+            raise
+
+    def _record(self, kernel: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        masked = kernel is aten.index.Tensor and any(t is not None and t.element_size() == 1 for t in args[1])
+        if not _is_recordable(kernel) or masked or self.bytes > MOST_BYTES:
+            raise Unrecordable(str(kernel))
+        call = _Call(kernel, *tree_map_only(Tensor, self.view, (args, kwargs)))
+        writes = kernel._schema.is_mutable and Tag.inplace_view not in kernel.tags
+        if writes:
+            outs = [call.kwargs[argument.name] for argument in kernel._schema.arguments if argument.is_out]
+            if {view.memory for view in outs or call.args[:1]} - self.made - self.writable:
+                raise Unrecordable("it changes a tensor that is no parameter or buffer")
+        result = kernel(*args, **kwargs)
+        results = [None if tensor is None else self.view(tensor) for tensor in tree_leaves(result)]
+        read = {view.memory for view in call.views()}
+        if new := {view.memory for view in results if view and view.memory and view.memory not in read}:
+            self.made |= new
+            self.bytes += sum(self.memories[memory].nbytes() for memory in new)
+            self.calls.append(replace(call, results=results))
+        elif writes:
+            self.calls.append(call)
+        return result
+
+
+class Tape:
+    """`function`'s kernels. It runs once while they are recorded, and may change no older tensor but `writable`."""
+
+    def __init__(self, function: Callable[[], Sequence[Tensor | None]], writable: list[Tensor]) -> None:
+        with _Recorder(writable) as recorder:
+            results = function()
+        if recorder.refusal:
+            raise recorder.refusal
+        outputs = [None if tensor is None else recorder.view(tensor) for tensor in results]
+        memories = _share_memory(recorder, {view.memory for view in outputs if view})
+
+        def tensor(view: _View) -> Tensor:
+            return torch.empty(0, dtype=view.dtype).set_(memories[view.memory], view.offset, view.shape, view.stride)
+
+        self.outputs = tree_map_only(_View, tensor, outputs)
+        self._steps = [
+            step
+            for call in recorder.calls
+            for step in _bound(call.kernel, *tree_map_only(_View, tensor, (call.args, call.kwargs, call.results)))
+        ]
+        copied = [result for step in self._steps if step.func is _run_and_copy for result in step.args[1]]
+        if sum(result.nbytes for result in copied if result is not None) > BYTES_PER_KERNEL * len(self._steps):
+            raise Unrecordable("it would be no quicker")
+
+    def replay(self) -> list[Tensor | None]:
+        """The outputs hold until the next replay."""
+        with torch.inference_mode(), np.errstate(all="ignore"):
+            for step in self._steps:
+                step()
+        return self.outputs
+
+
+def _share_memory(recorder: _Recorder, kept: set[int]) -> dict[int, torch.UntypedStorage]:
+    """Results take the memory of those that are no longer needed, which is still in the cache."""
+    last_use = {
+        view.memory: index
+        for index, call in enumerate(recorder.calls)
+        for view in [*call.views(), *filter(None, call.results)]
+    }
+    placed, free = dict(recorder.memories), list[torch.UntypedStorage]()
+    for index, call in enumerate(recorder.calls):
+        views, results = call.views(), list(filter(None, call.results))
+        spent = {
+            view.memory: view
+            for view in [*views, *results]
+            if last_use[view.memory] == index and view.memory in recorder.made - kept
+        }
+        for result in results:
+            alike = [
+                memory
+                for memory, view in spent.items()
+                if replace(view, memory=result.memory) == result
+                and {own for own in views if own.memory == memory} == {view}
+            ]
+            size = placed[result.memory].nbytes()
+            fitting = [position for position, memory in enumerate(free) if size <= memory.nbytes() <= 2 * size]
+            if alike and len(results) == 1 and Tag.pointwise in call.kernel.tags:
+                placed[result.memory] = placed[spent.pop(alike[0]).memory]
+            elif fitting and result.memory in recorder.made:
+                placed[result.memory] = free.pop(fitting[-1])
+        free += [placed[memory] for memory in spent]
+    return placed
+
+
+@cache
+def _writing_form(kernel: Any) -> tuple[Any, list[str]] | None:
+    """The overload that writes its results into given tensors, and the names for those."""
+    wanted = [(argument.name, argument.type) for argument in kernel._schema.arguments]
+    for name in kernel.overloadpacket.overloads():
+        form = getattr(kernel.overloadpacket, name)
+        outs = [argument.name for argument in form._schema.arguments if argument.is_out]
+        if outs and [(own.name, own.type) for own in form._schema.arguments if not own.is_out] == wanted:
+            return None if Tag.generated in form.tags else (form._op, outs)
+    return None
+
+
+def _bound(kernel: Any, args: Any, kwargs: dict[str, Any], results: list[Any]) -> Iterator[partial[Any]]:
+    if not isinstance(kernel, torch._ops.OpOverload):
+        yield partial(kernel, *(tensor.numpy() for tensor in args))
+    elif not results:
+        yield partial(kernel._op, *args, **kwargs)
+    elif kernel in (aten.clone.default, aten._to_copy.default):
+        yield partial(results[0].copy_, args[0])
+    elif (form := _writing_form(kernel)) and all(result is not None for result in results):
+        yield partial(form[0], *args, **kwargs, **dict(zip(form[1], results, strict=True)))
+    elif "empty" not in kernel.__name__:
+        yield partial(_run_and_copy, partial(kernel._op, *args, **kwargs), results)
+
+
+def _run_and_copy(kernel: Callable[[], Any], results: list[Tensor | None]) -> None:
+    found = kernel()
+    for result, tensor in zip(results, [found] if isinstance(found, Tensor) else found, strict=True):
+        if result is not None:
+            result.copy_(tensor)
