@@ -9,20 +9,26 @@ from mlgym.runs.events import number
 from mlgym.runs.scores import Row
 
 
-def figures(values: list[float | None]) -> list[str]:
-    """A column of numbers in one notation: four decimals or, where those would not suit them all, four digits."""
-    ordinary = all(map(is_ordinary, values))
+def figures(values: list[float | None], higher_is_better: bool) -> list[str]:
+    """A column of scores, in one notation."""
+    ordinary = _suits_decimals(values, higher_is_better)
     return [figure(value, ordinary) for value in values]
 
 
-def spreads(scores: list[Row | None]) -> list[str]:
+def spreads(scores: list[Row | None], higher_is_better: bool) -> list[str]:
     """A column of means, each with its deviation if it has one."""
-    ordinary = all(is_ordinary(own["mean"]) for own in scores if own)
+    ordinary = _suits_decimals([own and own["mean"] for own in scores], higher_is_better)
     return [_spread(own["mean"], own["deviation"], ordinary) if own else "" for own in scores]
 
 
-def is_ordinary(value: float | None) -> bool:
-    return not value or 1e-3 <= abs(value) < 1e6 or not math.isfinite(value)
+def _suits_decimals(values: list[Any], higher_is_better: bool) -> bool:
+    """Whether four decimals fit the largest score, and keep the digits of the best."""
+    sizes = [abs(value) for value in values if value and math.isfinite(value)]
+    return not sizes or (is_ordinary(max(sizes)) and (higher_is_better or is_ordinary(min(sizes))))
+
+
+def is_ordinary(size: float) -> bool:
+    return size == 0 or 1e-3 <= size < 1e6
 
 
 def figure(value: float | None, ordinary: bool) -> str:

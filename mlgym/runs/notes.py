@@ -1,5 +1,6 @@
 """What a reader needs to know to trust the summary, and to describe it in a paper."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -58,6 +59,8 @@ def _warnings(row: Row) -> Iterator[str]:
     if row["config"] and row["ruled_out"]:
         lost = f"{row['ruled_out']:,} of {counted(row['configs'], 'config')}"
         yield f"{lost} could not be chosen: a job failed or has no finite {row['select']}."
+    if (loss := row["selection"].get("val/loss")) and not math.isfinite(loss["mean"]):
+        yield "The chosen config has no finite val/loss: its training probably diverged."
     if missing := sum(fold["status"] != "done" for fold in row["outer_folds"]):
         yield f"There is no estimate, since {missing} of {len(row['outer_folds'])} outer folds did not give a score."
 

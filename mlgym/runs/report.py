@@ -106,7 +106,9 @@ def _choices(state: RunState, summary: list[Row]) -> Table:
             status = "provisional" if row["provisional"] else ""
             lines.append(row | {"for": "final model" if row["outer_folds"] else "", "test": {}, "status": status})
     lines = [line | {"params": _tuned(line)} for line in lines]
-    scores = Column(tested, spreads([line["test"].get(tested) for line in lines]), numeric=True)
+    scores = Column(
+        tested, spreads([line["test"].get(tested) for line in lines], state.higher_is_better(tested)), numeric=True
+    )
     columns = [*_contest(lines), _column(lines, "for", key=True), *_params(lines), scores, _column(lines, "status")]
     return Table("Selected configs", columns)
 
@@ -161,13 +163,15 @@ def _params(rows: list[Row], entry: str = "params", key: bool = False) -> list[C
     ]
 
 
-def _scores(state: RunState, rows: list[Row], show: Callable[[Any], list[str]], optional: bool = False) -> list[Column]:
+def _scores(
+    state: RunState, rows: list[Row], show: Callable[[Any, bool], list[str]], optional: bool = False
+) -> list[Column]:
     """A column for each metric, with the one that selects first."""
     leading = (state.select, state.select.rpartition("/")[2])
     return [
         Column(
             name,
-            show([row["metrics"].get(name) for row in rows]),
+            show([row["metrics"].get(name) for row in rows], state.higher_is_better(name)),
             numeric=True,
             optional=optional and name not in leading,
         )

@@ -131,9 +131,10 @@ def test_data_that_failed_to_load_is_reported():
 
 def test_a_column_keeps_to_one_notation():
     log = Log([{"width": 1}, {"width": 2}], seeds=[0, 1])
-    log.train(log.trials, lambda job, _: {"val/auroc": 0.5, "val/loss": {"c0": 0.25, "c1": 5e16}[job["config"]]})
+    values = {"c0": {"val/auroc": 0.5, "val/loss": 0.25}, "c1": {"val/auroc": 0.0002, "val/loss": 5e16}}
+    log.train(log.trials, lambda job, _: values[job["config"]])
     for by in ("job", "config", "epoch"):
-        assert {"0.5000", "2.500e-01", "5.000e+16"} <= set(render(log.state(), by).split())
+        assert {"0.5000", "0.0002", "2.500e-01", "5.000e+16"} <= set(render(log.state(), by).split())
 
 
 def test_a_small_difference_is_written_as_its_interval_is():
@@ -178,3 +179,9 @@ def test_the_notes_say_how_rows_were_divided(data, by, said):
 
 def test_latex_makes_no_ligatures_of_a_name():
     assert "a-{}-b !{`}" in render(named("a--b !`"), "job", "latex")
+
+
+def test_a_winner_that_diverged_is_pointed_out():
+    log = Log([{}])
+    log.train(log.trials, lambda *_: {"val/auroc": 0.5, "val/loss": math.nan})
+    assert "its training probably diverged" in render(log.state())
