@@ -17,7 +17,7 @@ import orjson
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from mlgym.remote.push import push
-from mlgym.runs.events import LOG_NAME
+from mlgym.runs.events import LOG_NAME, EventLog
 from support.board import Server
 from support.events import Log
 
@@ -40,7 +40,7 @@ SHOWN = """async () => {
 }"""
 
 
-def write_run(folder: Path, jobs: int, epochs: int, stack: int = 128) -> Path:
+def write_run(folder: Path, jobs: int, epochs: int, stack: int = 128, metrics: list[str] = METRICS) -> Path:
     values = random.Random(0)
     configs = [{"optimizer.lr": values.random(), "model.hidden": [n % 7], "loss.weight": n % 5} for n in range(jobs)]
     log = Log(configs, epochs=epochs, name=folder.name)
@@ -48,7 +48,7 @@ def write_run(folder: Path, jobs: int, epochs: int, stack: int = 128) -> Path:
     log.events.pop()
     trials = log.queue([f"c{number}" for number in range(jobs)], [0])
     for first in range(0, jobs, stack):
-        log.train(trials[first : first + stack], lambda *_: {name: values.random() for name in METRICS})
+        log.train(trials[first : first + stack], lambda *_: {name: values.random() for name in metrics})
     log.end()
     return log.write(folder)
 
@@ -84,11 +84,11 @@ def storing(server: Server, scratch: Path) -> None:
 
 def reading(server: Server) -> None:
     write_run(server.root / "list", 2000, 10)
-    write_run(server.root / "curves", 100, 1000)
+    write_run(server.root / "lines", 100, 1000)
     requests = {
         "List 2,000 jobs": lambda: server.http.get("/api/runs/list/jobs"),
         "Curves of 100 jobs × 1,000 epochs": lambda: server.http.post(
-            "/api/runs/curves/curves", json={"metric": "val/f1"}
+            "/api/runs/lines/curves", json={"metric": "val/f1"}
         ),
     }
     for what, request in requests.items():
@@ -114,6 +114,33 @@ def browsing(server: Server) -> None:
         report("It sorts", f"{median(sorts):.3f} s (slowest {max(sorts):.3f} s)", "0.2 s")
 
 
+def watching(server: Server, scratch: Path) -> None:
+    """A run of 10,000 jobs and 50 metrics gains four events a second, while a page follows it."""
+    import psutil
+    from playwright.sync_api import sync_playwright
+
+    folder = write_run(scratch / "wide", 10_000, 5, metrics=[*METRICS, *(f"val/m{n}" for n in range(45))])
+    events = (folder / LOG_NAME).read_bytes().splitlines(keepends=True)
+    process = psutil.Process(server.process.pid)
+    pages = {"jobs": 'td[data-column="job"]', "analysis": 'td[data-column="rank"]', "curves": "canvas"}
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        for name, content in pages.items():
+            with EventLog(server.root / name) as log, browser.new_page(viewport={"width": 1440, "height": 900}) as page:
+                log.extend(events[:-70])
+                server.get(f"/{name}")
+                began = time.perf_counter()
+                page.goto(f"{server.url}/?run={name}&page={name}")
+                page.wait_for_selector(content)
+                shown, used = time.perf_counter(), sum(process.cpu_times()[:2])
+                for event in events[-70:-10]:
+                    log.extend([event])
+                    time.sleep(0.25)
+                share = (sum(process.cpu_times()[:2]) - used) / (time.perf_counter() - shown)
+                figures = f"shows in {shown - began:.1f} s, then the server uses {share:.0%} of a core"
+                report(f"The {name} page of a live run, 10,000 jobs × 50 metrics", figures, "")
+
+
 def main() -> None:
     print("| What | Measured | Target |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
@@ -122,6 +149,7 @@ def main() -> None:
         with Server(root) as server:
             reading(server)
             browsing(server)
+            watching(server, Path(scratch))
             storing(server, Path(scratch))
 
 

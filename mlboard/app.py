@@ -7,9 +7,11 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
 from starlette.staticfiles import StaticFiles
 
+from datastack.errors import DatastackError
 from mlboard.api import files, ingest, jobs, runs, streams
 from mlboard.guard import Access, Guard
 from mlboard.library import Library, NotFound
+from mlboard.storages import Storages
 from mlgym.errors import InputError
 
 FRONTEND = Path(__file__).with_name("static")
@@ -19,16 +21,17 @@ NO_FRONTEND = (
 )
 
 
-def create_app(root: Path, access: Access) -> FastAPI:
+def create_app(root: Path, access: Access, storages: Storages) -> FastAPI:
     # FastAPI's own documentation pages would load scripts from other hosts.
     app = FastAPI(title="MLboard", version="1", openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
     app.state.library = Library(root)
+    app.state.storages = storages
     app.state.sessions = {}
     app.state.overviews = {}
     app.add_middleware(Guard, access=access)
     for module in (runs, jobs, files, streams, ingest):
         app.include_router(module.router, prefix="/api")
-    for kind in (InputError, ClientDisconnect):
+    for kind in (InputError, DatastackError, ClientDisconnect):
         app.add_exception_handler(kind, _explain)
     app.add_api_route("/", _index, include_in_schema=False)
     if FRONTEND.is_dir():

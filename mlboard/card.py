@@ -1,11 +1,12 @@
 """A job's model card, in Markdown: what the run recorded, and a heading for what only its author knows."""
 
 import json
-import re
 from typing import Any
 
+from mlgym.runs.cells import setting
 from mlgym.runs.state import RunState
 from mlgym.runs.summary import is_scored
+from mlgym.runs.typeset import markdown_text
 
 
 def model_card(state: RunState, job: dict[str, Any]) -> str:
@@ -20,7 +21,7 @@ def model_card(state: RunState, job: dict[str, Any]) -> str:
     origin = {"Commit": git.get("commit"), "Uncommitted changes": bool(git.get("diff")) if git.get("commit") else None}
     origin |= {"Device": job["device"], "Device seconds": job["seconds"], **(provenance.get("hardware") or {})}
     sections = {
-        "Model": _table(model | job["params"]),
+        "Model": _table(model | {name: setting(value) for name, value in job["params"].items()}),
         "Data": _table(facts),
         "Scores on rows that decided nothing": _table({k: v for k, v in job["metrics"].items() if is_scored(k)}),
         "Scores on training and validation rows": "These guided training or selection, and so are optimistic.\n\n"
@@ -41,5 +42,4 @@ def _table(facts: dict[str, Any]) -> str:
 def _text(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_text, value))
-    text = f"{value:.6g}" if isinstance(value, float) else " ".join(str(value).split())
-    return re.sub(r"([\\`*\[\]<>|&~$]|\b_|_\b)", r"\\\1", text)
+    return markdown_text(f"{value:.6g}" if isinstance(value, float) else str(value))

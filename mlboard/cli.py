@@ -28,6 +28,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     add("--port", type=int, default=DEFAULT_PORT, help="0 picks a free one (default: %(default)s)")
     add("--allow-host", action="append", default=[], metavar="NAME[:PORT]", help="another name that reaches this board")
+    add("--storage", action="append", default=[], metavar="URL", help="a run's `storage` to read predictions from")
     add("--socket", type=int, help=argparse.SUPPRESS)  # these two are for `mlgym run --board`
     add("--parent", type=int, help=argparse.SUPPRESS)
     return parser
@@ -49,6 +50,8 @@ def _serve(options: argparse.Namespace) -> None:
             f"{options.folder} is not a folder. Give one that holds runs, or an empty one to push runs to."
         )
     listener = _listen(options.host, options.port) if options.socket is None else socket.socket(fileno=options.socket)
+    # asyncio does this only for sockets that it made itself. Without it, each small answer waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if options.parent:
         threading.Thread(target=_exit_with, args=[options.parent], daemon=True).start()
 
@@ -56,13 +59,15 @@ def _serve(options: argparse.Namespace) -> None:
 
     from mlboard.app import FRONTEND, NO_FRONTEND, create_app
     from mlboard.guard import Access, is_loopback
+    from mlboard.storages import Storages
 
     address, port = listener.getsockname()[:2]
     name = socket.gethostname() if address in ("0.0.0.0", "::") else options.host
     given = os.environ.get(TOKEN_VARIABLE) or None
     made_up = None if given or is_loopback(address) else secrets.token_urlsafe(24)
     hosts = frozenset(host.lower() for host in [name, *options.allow_host])
-    app = create_app(options.folder, Access(hosts, given or made_up))
+    storages = Storages(options.storage, own=options.folder if options.parent else None)
+    app = create_app(options.folder, Access(hosts, given or made_up), storages)
     if not FRONTEND.is_dir():
         print(f"mlboard: {NO_FRONTEND}", file=sys.stderr)
     link = f"http://{f'[{name}]' if ':' in name else name}:{port}/"

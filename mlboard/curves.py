@@ -13,7 +13,8 @@ from mlgym.runs.state import Job, RunState
 
 
 def curves(state: RunState, query: CurveQuery) -> dict[str, Any]:
-    groups = [(place, jobs) for place, jobs in enumerate(_groups(state, query)) if _report(jobs, query.metric)]
+    reporting = _reporting(state, query.metric)
+    groups = [(place, jobs) for place, jobs in enumerate(_groups(state, query)) if not reporting.isdisjoint(jobs)]
     shown = groups[: query.limit]
     lines = [_summarise([job.history.curve(query.metric) for job in jobs]) for _, jobs in shown]
     table = smooth(_padded([line for own in lines for line in own]), query.smoothing)
@@ -28,8 +29,13 @@ def curves(state: RunState, query: CurveQuery) -> dict[str, Any]:
     return {"epochs": positions + first, "series": series, "total": len(groups)}
 
 
-def _report(jobs: list[Job], metric: str) -> bool:
-    return any(metric in job.history.metrics for job in jobs)
+def _reporting(state: RunState, metric: str) -> set[Job]:
+    """Within a stack, only a job's fold decides which metrics it has, so one job answers for many."""
+    alike = defaultdict(list)
+    for job in state.jobs.values():
+        if len(job.history):
+            alike[job.stack, state.configs[job.config].experiment, job.fold].append(job)
+    return {job for jobs in alike.values() if metric in jobs[0].history.metrics for job in jobs}
 
 
 def _groups(state: RunState, query: CurveQuery) -> list[list[Job]]:

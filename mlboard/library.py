@@ -18,6 +18,7 @@ from mlgym.runs.events import LOG_NAME
 
 MAX_FOLDERS = 50_000
 SCAN_SECONDS = 1.0
+RUN_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 
 class NotFound(InputError):
@@ -51,7 +52,7 @@ class Library:
 
     def destination(self, run_id: str, name: str) -> Run:
         """The board's copy of a pushed run, made empty if there is none yet."""
-        if not re.fullmatch(r"[\w-]{1,64}", run_id, re.ASCII):
+        if not RUN_ID.fullmatch(run_id):
             raise InputError("A run's id is 1 to 64 letters, digits, hyphens and underscores.")
         with self._lock:
             for run in self.runs(fresh=True).values():

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from mlboard.app import create_app
 from mlboard.guard import Access
+from mlboard.storages import Storages
 
 
 def schema_text() -> str:
-    return json.dumps(create_app(Path(), Access()).openapi(), indent=1) + "\n"
+    return json.dumps(create_app(Path(), Access(), Storages()).openapi(), indent=1) + "\n"
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 from mlboard.state import BoardState
@@ -37,11 +38,12 @@ def unreadable(key: str, error: Exception) -> dict[str, Any]:
 
 
 def detail(key: str, state: BoardState) -> dict[str, Any]:
-    swept = [*state.experiments.values(), *state.configs.values()]
-    params = dict.fromkeys(name for item in swept for name in item.params)  # type: ignore[attr-defined]
+    swept = [*(own.params for own in state.experiments.values()), *(own.params for own in state.configs.values())]
+    params = dict.fromkeys(chain(*swept))
     return overview(key, state) | {
         "configs": len(state.configs),
         "curve_metrics": list(state.curve_metrics),
+        "trial_metrics": list(state.trial_metrics),
         "higher_is_better": state.plan.get("higher_is_better", {}),
         "params": [*params, "seed"] if len(state.plan.get("seeds", ())) > 1 else list(params),
         "notes": [{"time": note["time"], "text": str(note["text"])} for note in state.notes],

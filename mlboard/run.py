@@ -88,8 +88,10 @@ class Run:
         self.opened = time.monotonic()
         with self.state():
             try:
-                for line in lines:
-                    self._apply(_checked(orjson.loads(line)))
+                events = [orjson.loads(line) for line in lines]
+                for event in events:
+                    self._apply(event)
+                self._check_curves(events)
                 log.extend(lines)
             except BaseException:
                 self.unload()
@@ -121,6 +123,12 @@ class Run:
             raise InputError(f"Event {self._head.next_seq} of {self.key} is due, and not {event['seq']!r:.20}.")
         self._head.apply(event)
 
+    def _check_curves(self, events: list[Event]) -> None:
+        """The state reads an epoch's metrics only when asked for curves, which would be too late to refuse them."""
+        for job in {event["jobs"][0] for event in events if event["type"] == "epoch"}:  # one reads its whole stack
+            for metric in self._head.curve_metrics:
+                self._head.all_jobs[job].history.curve(metric)
+
     def _replay(self, at: int) -> BoardState:
         if self._past.next_seq > at:
             self._past, self._past_offset = BoardState(), 0
@@ -131,12 +139,3 @@ class Run:
                 self._past_offset += len(line)
         self._past.live = True
         return self._past
-
-
-def _checked(event: Event) -> Event:
-    """The state reads an epoch's metrics only when asked for curves, which would be too late to refuse them."""
-    if event["type"] == "epoch":
-        for values in event["metrics"].values():
-            if len(list(map(float, values))) != len(event["jobs"]):
-                raise ValueError("an epoch needs one value of each metric for each job")
-    return event

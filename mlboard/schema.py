@@ -34,6 +34,7 @@ class RunDetail(Overview):
     events: int
     configs: int
     curve_metrics: list[str]
+    trial_metrics: list[str]
     higher_is_better: dict[str, bool]
     params: list[str]
     notes: list[Note]
@@ -82,6 +83,11 @@ class ConfigRow(Tally):
     selected: bool
     metrics: dict[str, Spread]
     seconds: float
+
+
+class ConfigDetail(TypedDict):
+    blueprint: Params
+    metrics: dict[str, Spread]
 
 
 class OuterFold(Tally):
@@ -143,6 +149,7 @@ class JobDetail(JobRow):
     alone_because: str | None
     provenance: Params
     code: dict[str, str]
+    storage: str | None
     files: list[JobFile]
 
 

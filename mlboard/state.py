@@ -9,6 +9,7 @@ class BoardState(RunState):
         super().__init__()
         self.notes: list[Event] = []
         self.curve_metrics: dict[str, None] = {}
+        self.trial_metrics: dict[str, None] = {}
         self.checkpoint_keys: set[str] = set()  # all that were ever named
         self._first_start: float | None = None  # of this launch
         self._epochs_trained = 0
@@ -25,6 +26,10 @@ class BoardState(RunState):
             case "epoch":
                 self._epochs_trained += len(event["jobs"])
                 self.curve_metrics.update(dict.fromkeys(event["metrics"]))
+            case "done":
+                for job in self._named(event):
+                    if job.role == "trial" and job.last_result:
+                        self.trial_metrics |= dict.fromkeys(job.last_result.metrics)
             case "launch":
                 self._first_start, self._epochs_trained = None, 0
             case "start":

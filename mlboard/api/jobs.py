@@ -1,12 +1,12 @@
 """Jobs: their table, and all about one."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from datastack.storage.file import FileStorage
 from mlboard import schema
 from mlboard.api.common import At, Opened, attachment, json
 from mlboard.card import model_card
@@ -45,14 +45,15 @@ def get_model_card(run: Opened, job: str, at: At = None) -> Response:
 
 
 @router.get("/{job}/predictions", response_model=list[schema.SplitReport])
-def get_predictions(run: Opened, job: str, at: At = None) -> Response:
+def get_predictions(request: Request, run: Opened, job: str, at: At = None) -> Response:
     """The confusion matrix and ROC curves of each split."""
     with run.state(at) as state:
-        found = _find(state, job)
+        found = copy(_find(state, job))  # it is read once the state may move on
         data = state.experiments[state.configs[found.config].experiment].data
-        if found.result and run.file_size(found.result.predictions) is None:
-            raise NotFound("The predictions are not in the run's folder, and the board reads no other storage.")
-        splits = read_predictions(FileStorage(run.folder), found)
+        if not found.result:
+            raise NotFound(f"Job {job} has not finished, so it has no predictions.")
+        storage = request.app.state.storages.holding(run, state, found.result.predictions)
+    splits = read_predictions(storage, found)
     return json([_report(split, rows, data) for split, rows in splits.items()])
 
 
@@ -75,6 +76,7 @@ def _detail(run: Run, state: RunState, job: Job) -> dict[str, Any]:
         "alone_because": stack and stack["reason"],
         "provenance": launch["provenance"],
         "code": launch["code"]["files"],
+        "storage": launch["storage"],
         "files": _files(run, job),
     }
 

@@ -1,9 +1,9 @@
 """Runs and their aggregates, which come from the same code as `mlgym results`."""
 
 import time
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request
 from starlette.responses import Response
 
 from mlboard import schema
@@ -16,6 +16,7 @@ from mlgym.errors import InputError
 from mlgym.runs.comparison import comparison
 from mlgym.runs.formats import By, render
 from mlgym.runs.notes import summary_notes
+from mlgym.runs.scores import counted_trials, statistics
 from mlgym.runs.tables import by_config, strict, summary
 
 IDLE_SECONDS = 300
@@ -53,19 +54,20 @@ def get_run(run: Opened, at: At = None) -> Response:
 
 
 @router.get("/{run}/configs", response_model=list[schema.ConfigRow])
-def list_configs(run: Opened, at: At = None) -> Response:
-    """The leaderboard."""
+def list_configs(run: Opened, metric: Annotated[list[str] | None, Query()] = None, at: At = None) -> Response:
+    """The leaderboard, with the scores of each given `metric`, or of all."""
     with run.state(at) as state:
-        return json(strict(by_config(state)))
+        return json(strict(by_config(state, metric and dict.fromkeys(metric))))
 
 
-@router.get("/{run}/configs/{config}", response_model=schema.Params)
-def get_blueprint(run: Opened, config: str, at: At = None) -> Response:
-    """A config with every default filled in."""
+@router.get("/{run}/configs/{config}", response_model=schema.ConfigDetail)
+def get_config(run: Opened, config: str, at: At = None) -> Response:
+    """A config with every default filled in, and all its scores."""
     with run.state(at) as state:
         if config not in state.configs:
             raise NotFound(f"This run has no config {config}.")
-        return json(state.configs[config].blueprint)
+        trials = counted_trials([job for job in state.jobs.values() if job.config == config and job.role == "trial"])
+        return json({"blueprint": state.configs[config].blueprint, "metrics": strict(statistics(trials))})
 
 
 @router.get("/{run}/summary", response_model=list[schema.Summary])

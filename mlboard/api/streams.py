@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
@@ -75,6 +76,7 @@ async def _events(library: Library, key: str, start: int, follow: bool) -> Async
 
 
 def _read_on(run: Run, cursor: Cursor) -> list[bytes]:
+    run.opened = time.monotonic()
     _, size = run.extent
     if cursor.rewritten:
         raise InputError("The run's log was replaced. Subscribe again from 0.")

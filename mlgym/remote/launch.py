@@ -14,7 +14,7 @@ from mlgym.remote.links import TOKEN_VARIABLE, Board
 
 def run_key(path: Path) -> str:
     """How a board names the run at a relative path."""
-    return "~".join(part.replace("~", "~~") for part in path.parts)
+    return os.fsencode("~".join(part.replace("~", "~~") for part in path.parts)).decode(errors="backslashreplace")
 
 
 @contextmanager

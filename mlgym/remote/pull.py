@@ -8,10 +8,8 @@ from urllib.parse import quote
 
 from mlgym.errors import InputError, MLgymError
 from mlgym.remote.files import log_digest, replacing
-from mlgym.remote.links import Board, board_url, outages
+from mlgym.remote.links import Board, outages
 from mlgym.runs.events import LOG_NAME, EventLog
-
-__all__ = ["board_url", "pull"]
 
 
 def pull(url: str, out: Path | None = None) -> Path:

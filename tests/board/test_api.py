@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import math
+import os
 import shutil
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from sklearn.metrics import confusion_matrix, roc_auc_score
 import mlboard
 from mlboard import schema
 from mlboard.openapi import schema_text
+from mlgym.remote.launch import start_board
+from mlgym.remote.links import Board
 from mlgym.runs.events import LOG_NAME, EventLog
 from mlgym.runs.tables import by_config, by_job, summary
-from support.board import lines, scores, sweep, until, write_with_files
+from support.board import Server, lines, scores, sweep, until, write_with_files
 from support.events import Log, nested
 
 
@@ -38,6 +41,7 @@ def test_answers_fit_the_schema_and_equal_the_results(server, name):
         "": schema.RunDetail,
         "/jobs": list[schema.JobRow],
         "/configs": list[schema.ConfigRow],
+        "/configs/c0": schema.ConfigDetail,
         "/summary": list[schema.Summary],
         "/files": list[schema.StoredFile],
         f"/jobs/{job}": schema.JobDetail,
@@ -135,3 +139,52 @@ def test_the_model_card_keeps_names_as_text_and_test_scores_apart(server, name):
     untouched = card.split("## Scores on rows that decided nothing")[1].split("##")[0]
     assert "| test/auroc | 0.5 |" in untouched
     assert "val/" not in untouched
+
+
+def test_a_folder_whose_name_is_not_unicode_harms_no_other(tmp_path):
+    sweep().write(tmp_path / os.fsdecode(b"caf\xe9"))
+    sweep().write(tmp_path / "plain")
+    with Server(tmp_path) as server:
+        assert [server.get(f"/{run['id']}")["status"] for run in server.get("")] == ["done", "done"]
+
+
+def test_the_leaderboard_can_keep_to_some_metrics(server, name):
+    log = sweep(name)
+    log.write(server.root / name)
+    best = by_config(log.state())[0]
+    assert server.get(f"/{name}")["trial_metrics"] == list(best["metrics"])
+    few = {"val/loss": best["metrics"]["val/loss"]}
+    assert server.get(f"/{name}/configs", metric=["val/loss", "absent"])[0] == best | {"metrics": few}
+    assert server.get(f"/{name}/configs/c5")["metrics"] == best["metrics"]
+
+
+def stored_apart(root, store, run="sweep"):
+    """A run with `storage` in its config, and the address of a job's predictions."""
+    log = sweep(run)
+    write_with_files(log, store / "runs" / run)
+    log.events[0]["storage"] = str(store)
+    return f"/api/runs/{log.write(root / 'apart').name}/jobs/c0-f0-s0/predictions"
+
+
+def test_predictions_come_from_a_runs_storage_only_if_the_board_was_given_it(tmp_path):
+    root, trusted, other = tmp_path / "root", tmp_path / "trusted", tmp_path / "other"
+    with Server(root, "--storage", f"{trusted}/") as server:
+        assert server.http.get(path := stored_apart(root, trusted)).json()[0]["rows"] == 200
+        shutil.rmtree(trusted / "runs/sweep/predictions")
+        assert "There is no 'predictions/1.safetensors'" in server.http.get(path).json()["detail"]
+        assert f"--storage {other}" in server.http.get(stored_apart(root, other)).json()["detail"]
+        assert server.http.get(stored_apart(root, trusted, "../../other/runs/sweep")).status_code == 400
+
+
+def test_the_board_that_a_run_starts_reads_that_runs_storage(tmp_path):
+    path = stored_apart(tmp_path, tmp_path / "store")
+    with start_board(tmp_path / "apart") as link, Board.parse(link).http() as http:
+        assert http.get(path).json()[0]["rows"] == 200
+
+
+def test_the_model_card_spells_out_control_characters_and_keeps_all_digits_of_a_setting(server, name):
+    log = Log([{"lr": 0.123456789}], name="a\x1b[2J\u202e")
+    log.write(server.root / name)
+    card = server.http.get(f"/api/runs/{name}/jobs/c0-f0-s0/card").text
+    assert card.replace("\n", "").isprintable()
+    assert "| lr | 0.123456789 |" in card

@@ -7,7 +7,8 @@ import re
 from playwright.sync_api import expect
 
 from mlgym.runs.comparison import comparison
-from support.board import Server, scores, sweep, write_with_files
+from mlgym.runs.events import EventLog
+from support.board import Server, lines, scores, sweep, write_with_files
 from support.events import Log, cv, nested
 from support.pages import button, column, download, region, visit
 
@@ -163,6 +164,7 @@ def test_algorithms_are_compared_as_in_the_results_and_analysed_one_at_a_time(pa
     [pair] = comparison(log.state())
     visit(page, server, run=name)
     expect(region(page, "Do the algorithms differ?")).to_contain_text(f"{pair['low']:.4f} to {pair['high']:.4f}")
+    expect(region(page, "Do the algorithms differ?")).to_contain_text("These are selection scores")
     page.get_by_role("radio", name="dae").check()
     expect(region(page, "Verdict")).to_contain_text("model daelr 2")
 
@@ -176,3 +178,41 @@ def test_charts_survive_the_values_of_diverging_jobs(page, server, name):
     for scale in ("", "1"):
         visit(page, server, run=name, page="curves", log=scale)
         expect(page.locator("canvas")).to_have_count(len(extremes))
+        for key in extremes:
+            labels = region(page, f"val/{key}").locator(".chart").get_attribute("data-ticks").split()
+            assert len(set(labels)) == len(labels) > 1, (key, scale)
+
+
+def test_a_column_keeps_to_one_notation(page, server, name):
+    log = Log([{"lr": 1}, {"lr": 2}], name=name)
+    values = {"c0": {"val/auroc": 0.9, "val/loss": 0.25}, "c1": {"val/auroc": 0.0002, "val/loss": 5e16}}
+    log.train(log.trials, lambda job, _: values[job["config"]])
+    log.write(server.root / name)
+    for shown in ("jobs", "analysis"):
+        visit(page, server, run=name, page=shown, metric="val/loss")
+        expect(column(page, "val/loss")).to_have_text(["2.500e-1", "5.000e16"])
+        expect(column(page, "val/auroc")).to_have_text(["0.9000", "0.0002"])
+
+
+def test_comparing_configs_by_test_rows_gets_a_warning(page, server, name):
+    sweep(name).write(server.root / name)
+    visit(page, server, run=name)
+    page.get_by_label("Compare configs by").select_option("test/auroc")
+    expect(column(page, "test/auroc")).to_have_text(["0.5000"] * 6)
+    expect(page.get_by_text("Choosing a config by these rows")).to_be_visible()
+
+
+def test_a_jobs_page_says_where_its_files_are_and_reads_its_predictions_once(page, server, name):
+    log = sweep(name)
+    log.events[0]["storage"] = "/elsewhere"
+    log.write(server.root / name)
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    visit(page, server, run=name, page="job", job="c5-f0-s0")
+    expect(region(page, "Predictions")).to_contain_text("start mlboard with --storage /elsewhere")
+    expect(region(page, "Weights and checkpoints")).to_contain_text("in the run's storage, /elsewhere")
+    log.end("interrupted")
+    with EventLog(server.root / name) as writer:
+        writer.extend(lines(log.events[-1:]))
+    expect(page.locator(".top .status")).to_have_text("interrupted")
+    assert sum(url.endswith("/predictions") for url in asked) == 1

@@ -12,8 +12,8 @@ import pytest
 from mlgym.errors import InputError, MLgymError
 from mlgym.remote import push as push_module
 from mlgym.remote.launch import start_board
-from mlgym.remote.links import Board
-from mlgym.remote.pull import board_url, pull
+from mlgym.remote.links import Board, board_url
+from mlgym.remote.pull import pull
 from mlgym.remote.push import push, pushing
 from mlgym.runs.events import LOG_NAME, EventLog
 from support.board import Server, contents, lines, sweep, until, write_with_files
@@ -190,3 +190,10 @@ def test_a_started_board_dies_with_its_parent(tmp_path):
         assert answers(link)
         parent.kill()
     until(lambda: not answers(link))
+
+
+def test_a_run_is_pushed_though_only_some_jobs_of_a_stack_track_a_split(server, name, tmp_path):
+    log = sweep(name)
+    log.events[5]["metrics"]["val/loss"][0] = None
+    push(log.write(tmp_path), server.url)
+    assert contents(copy_on(server, name)) == contents(tmp_path)

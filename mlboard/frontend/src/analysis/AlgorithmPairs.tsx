@@ -1,16 +1,27 @@
 import type { AlgorithmPair } from "../api/types";
 import { useApi } from "../api/useApi";
-import { score } from "../lib/format";
+import { score, yardstick } from "../lib/format";
+import { isScored } from "../lib/metrics";
 import { Card } from "../ui/Card";
 
 export function AlgorithmPairs({ experiment }: { experiment: string }) {
   const { data = [] } = useApi<AlgorithmPair[]>("/comparison");
   const pairs = data.filter((pair) => pair.experiment === experiment);
   if (!pairs.length) return null;
+  const like = yardstick(
+    pairs.map(({ difference, low, high }) => Math.max(...[difference, low, high].map((end) => Math.abs(end ?? 0)))),
+    false,
+  );
+  const unfair = pairs.some(({ metric }) => !isScored(metric));
   return (
     <Card
       title="Do the algorithms differ?"
-      hint="A paired t-test over folds, corrected for overlapping training rows, with Holm's adjustment."
+      hint={
+        <>
+          A paired t-test over folds, corrected for overlapping training rows, with Holm's adjustment of p.
+          {unfair && " These are selection scores, which favour the algorithm with more configs. nested_cv is fair."}
+        </>
+      }
     >
       <table className="plain">
         <thead>
@@ -29,11 +40,11 @@ export function AlgorithmPairs({ experiment }: { experiment: string }) {
                 {first} − {second}
               </td>
               <td>{metric}</td>
-              <td className="number">{score(difference)}</td>
+              <td className="number">{score(difference, like)}</td>
               <td className="number">
-                {reason ? <span className="hint">{reason}</span> : `${score(low)} to ${score(high)}`}
+                {reason ? <span className="hint">{reason}</span> : `${score(low, like)} to ${score(high, like)}`}
               </td>
-              <td className="number">{score(p_adjusted)}</td>
+              <td className="number">{p_adjusted !== null && p_adjusted < 1e-4 ? "< 0.0001" : score(p_adjusted, 1)}</td>
             </tr>
           ))}
         </tbody>

@@ -16,7 +16,8 @@ import { Verdict } from "./Verdict";
 export function AnalysisPage({ run }: { run: Run }) {
   const view = useView();
   const summaries = useApi<Summary[]>("/summary");
-  const all = useApi<Config[]>("/configs");
+  const metric = run.trial_metrics.find((name) => name === view.metric) ?? run.select;
+  const all = useApi<Config[]>(`/configs?${new URLSearchParams([run.select, metric].map((name) => ["metric", name]))}`);
   const summary = summaries.data?.[Number(view.contest ?? 0)] ?? summaries.data?.[0];
   const { experiment, algorithm } = summary ?? {};
   const configs = useMemo(
@@ -39,9 +40,9 @@ export function AnalysisPage({ run }: { run: Run }) {
           <MetricChart query={{ metric: run.select, group: "config", limit: 8 }} height={220} />
         </Card>
       )}
-      {summary.outer_folds.length > 0 && <OuterFolds summary={summary} />}
+      {summary.outer_folds.length > 0 && <OuterFolds summary={summary} run={run} />}
       {length > 1 && <AlgorithmPairs experiment={summary.experiment} />}
-      <Comparison run={run} configs={configs} />
+      <Comparison run={run} configs={configs} metric={metric} />
       <Notes notes={run.notes} />
     </div>
   );

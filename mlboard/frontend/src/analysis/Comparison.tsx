@@ -1,9 +1,9 @@
-import { useMemo } from "react";
+import { memo, useMemo } from "react";
 import type { Config, Run } from "../api/types";
 import { ExportMenu } from "../jobs/ExportMenu";
 import { count } from "../lib/format";
-import { keysOf, splitList } from "../lib/lists";
-import { higherIsBetter, inOrder } from "../lib/metrics";
+import { splitList } from "../lib/lists";
+import { higherIsBetter, inOrder, isScored } from "../lib/metrics";
 import { setView, useView } from "../lib/view";
 import { Select } from "../ui/Select";
 import { Diff } from "./Diff";
@@ -13,14 +13,12 @@ import { HeatMap } from "./HeatMap";
 import { Leaderboard } from "./Leaderboard";
 import { ParallelCoordinates } from "./ParallelCoordinates";
 
+type Props = { run: Run; configs: Config[]; metric: string };
+
 /** The configs of one experiment and algorithm, side by side. */
-export function Comparison({ run, configs }: { run: Run; configs: Config[] }) {
+export const Comparison = memo(function Comparison({ run, configs, metric }: Props) {
   const view = useView();
-  const metrics = useMemo(
-    () => inOrder(keysOf([{ [run.select]: 0 }, ...configs.map((c) => c.metrics)]), run.select),
-    [configs, run.select],
-  );
-  const metric = metrics.find((name) => name === view.metric) ?? run.select;
+  const metrics = inOrder([...new Set([run.select, ...run.trial_metrics])], run.select);
   const higher = higherIsBetter(run, metric);
   const factors = useMemo(() => factorsOf(configs), [configs]);
   const points = useMemo(() => scored(configs, metric, higher), [configs, metric, higher]);
@@ -43,6 +41,9 @@ export function Comparison({ run, configs }: { run: Run; configs: Config[] }) {
           {points.length < configs.length &&
             ` The charts leave out ${count(configs.length - points.length, "config")} without a final, finite score.`}
         </span>
+        {isScored(metric) && (
+          <output className="problem">Choosing a config by these rows spoils its test score.</output>
+        )}
         {view.only && (
           <button type="button" onClick={() => setView({ only: "" })}>
             Only {splitList(view.only).join(", ")} ×
@@ -72,4 +73,4 @@ export function Comparison({ run, configs }: { run: Run; configs: Config[] }) {
       </div>
     </>
   );
-}
+});

@@ -1,5 +1,6 @@
 import type { Run, Summary } from "../api/types";
 import { paramsText } from "../lib/format";
+import { meansLike } from "../lib/metrics";
 import { setView } from "../lib/view";
 import { Card } from "../ui/Card";
 import { MeanAndSpread } from "../ui/MeanAndSpread";
@@ -8,6 +9,12 @@ import { headline } from "./Verdict";
 
 export function Contests({ summaries, shown, run }: { summaries: Summary[]; shown: Summary; run: Run }) {
   const tested = summaries.map(({ test }) => headline(test, run.select)).find(Boolean);
+  const like = (part: "selection" | "test", metric: string) =>
+    meansLike(
+      run,
+      metric,
+      summaries.map((own) => own[part]),
+    );
   return (
     <Card title="Experiments and algorithms" hint="Each has its own winner. Choose one to analyse below.">
       <table className="plain">
@@ -39,11 +46,11 @@ export function Contests({ summaries, shown, run }: { summaries: Summary[]; show
               </td>
               <td>{paramsText(summary.params)}</td>
               <td className="number">
-                <MeanAndSpread spread={summary.selection[run.select]} />
+                <MeanAndSpread spread={summary.selection[run.select]} like={like("selection", run.select)} />
               </td>
               {tested && (
                 <td className="number">
-                  <MeanAndSpread spread={summary.test[tested]} />
+                  <MeanAndSpread spread={summary.test[tested]} like={like("test", tested)} />
                 </td>
               )}
             </tr>

@@ -1,7 +1,7 @@
-import type { Config, Params, Run } from "../api/types";
+import type { Config, ConfigDetail, Run } from "../api/types";
 import { useApi } from "../api/useApi";
 import { keysOf } from "../lib/lists";
-import { higherIsBetter, inOrder } from "../lib/metrics";
+import { higherIsBetter, inOrder, isScored } from "../lib/metrics";
 import { Card } from "../ui/Card";
 import { MeanAndSpread } from "../ui/MeanAndSpread";
 import { Pending } from "../ui/States";
@@ -9,17 +9,18 @@ import { differences } from "./differences";
 
 const LISTED = 12;
 
-const useBlueprint = ({ config }: Config) => useApi<Params>(`/configs/${encodeURIComponent(config)}`);
+const useDetail = ({ config }: Config) => useApi<ConfigDetail>(`/configs/${encodeURIComponent(config)}`);
 
 export function Diff({ a, b, run }: { a: Config; b: Config; run: Run }) {
-  const [first, second] = [useBlueprint(a), useBlueprint(b)];
+  const [first, second] = [useDetail(a), useDetail(b)];
+  const [left, right] = [first.data?.metrics ?? {}, second.data?.metrics ?? {}];
   // Test scores stay out: this is where people choose between configs.
-  const metrics = inOrder(keysOf([a.metrics, b.metrics]), run.select).filter((name) => /^(val|train)\//.test(name));
-  const scoreCell = (own: Config, other: Config, metric: string) => {
-    const lead = Number(own.metrics[metric]?.mean) - Number(other.metrics[metric]?.mean);
+  const metrics = inOrder(keysOf([left, right]), run.select).filter((name) => !isScored(name));
+  const scoreCell = (own: Config["metrics"], other: Config["metrics"], metric: string) => {
+    const lead = Number(own[metric]?.mean) - Number(other[metric]?.mean);
     return (
       <td className={(higherIsBetter(run, metric) ? lead > 0 : lead < 0) ? "number better" : "number"}>
-        <MeanAndSpread spread={own.metrics[metric]} />
+        <MeanAndSpread spread={own[metric]} />
       </td>
     );
   };
@@ -40,7 +41,7 @@ export function Diff({ a, b, run }: { a: Config; b: Config; run: Run }) {
             </tr>
           </thead>
           <tbody>
-            {differences(first.data, second.data).map((row) => (
+            {differences(first.data.blueprint, second.data.blueprint).map((row) => (
               <tr key={row.path} className="changed">
                 <th scope="row">{row.path}</th>
                 <td className="number">{row.a}</td>
@@ -50,8 +51,8 @@ export function Diff({ a, b, run }: { a: Config; b: Config; run: Run }) {
             {metrics.slice(0, LISTED).map((metric) => (
               <tr key={metric}>
                 <th scope="row">{metric}</th>
-                {scoreCell(a, b, metric)}
-                {scoreCell(b, a, metric)}
+                {scoreCell(left, right, metric)}
+                {scoreCell(right, left, metric)}
               </tr>
             ))}
           </tbody>

@@ -1,12 +1,12 @@
-import { score, tickText } from "../lib/format";
+import { axis } from "../lib/axis";
+import { clipped, score } from "../lib/format";
 import { extent } from "../lib/lists";
 import { useWidth } from "../lib/observe";
 import { Card } from "../ui/Card";
-import { axis, clipped } from "./axis";
 import type { Effect, Point } from "./factors";
 
 const HEIGHT = 170;
-const [LEFT, BOTTOM] = [44, 22];
+const BOTTOM = 22;
 
 type Props = { points: Point[]; higher: boolean };
 
@@ -28,9 +28,10 @@ export function Effects({ effects, metric, ...props }: Props & { effects: Effect
 function Strip({ effect: { factor, means, share }, points, higher }: Props & { effect: Effect }) {
   const [frame, width] = useWidth();
   const scores = axis(points.map((point) => point.score));
-  const step = (width - LEFT) / factor.labels.length;
-  const x = (level: number) => LEFT + (level + 0.5) * step;
-  const y = (value: number) => 4 + (1 - scores.position(value)) * (HEIGHT - BOTTOM - 4);
+  const step = (width - scores.width) / factor.labels.length;
+  const x = (level: number) => scores.width + (level + 0.5) * step;
+  const top = (at: number) => 4 + (1 - at) * (HEIGHT - BOTTOM - 4);
+  const y = (value: number) => top(scores.position(value));
   const half = Math.min(18, step * 0.36);
   const scatter = (index: number) => (((index * 0.618) % 1) - 0.5) * 1.5 * half;
   const dots = points.map(
@@ -46,11 +47,11 @@ function Strip({ effect: { factor, means, share }, points, higher }: Props & { e
       </figcaption>
       <div ref={frame}>
         <svg width={width} height={HEIGHT} role="img" aria-label={`Scores by ${factor.name}`}>
-          {scores.ticks.map((tick) => (
-            <g key={tick} transform={`translate(0 ${y(tick)})`}>
-              <line x1={LEFT} x2={width} className="grid" />
-              <text x={LEFT - 6} y={4} textAnchor="end">
-                {tickText(tick)}
+          {scores.ticks.map(({ at, label }) => (
+            <g key={label} transform={`translate(0 ${top(at)})`}>
+              <line x1={scores.width} x2={width} className="grid" />
+              <text x={scores.width - 6} y={4} textAnchor="end">
+                {label}
               </text>
             </g>
           ))}

@@ -1,5 +1,5 @@
 import { tint } from "../lib/colors";
-import { count, score } from "../lib/format";
+import { count, score, yardstick } from "../lib/format";
 import { extent, mean } from "../lib/lists";
 import { setView, useView } from "../lib/view";
 import { Card } from "../ui/Card";
@@ -18,7 +18,8 @@ export function HeatMap({ factors, points, metric, higher }: Props) {
   const cells = down.labels.map(() => across.labels.map((): number[] => []));
   for (const { config, score } of points) cells[down.level(config)][across.level(config)].push(score);
   const combined = (scores: number[]) => (cell === "mean" ? mean(scores) : extent(scores)[higher ? 1 : 0]);
-  const quality = qualities(cells.flat().map(combined).filter(Number.isFinite), higher);
+  const values = cells.flat().map(combined).filter(Number.isFinite);
+  const [quality, like] = [qualities(values, higher), yardstick(values, higher)];
   const names = (own: Factor[]) => own.map(({ name }) => name);
   return (
     <Card title="Heat map" hint={`The ${cell} ${metric} of the configs with both values.`}>
@@ -51,7 +52,7 @@ export function HeatMap({ factors, points, metric, higher }: Props) {
                       data-strong={share > 0.7}
                       style={{ background: tint(share) }}
                     >
-                      {own.length ? score(combined(own)) : ""}
+                      {own.length ? score(combined(own), like) : ""}
                     </td>
                   );
                 })}

@@ -2,7 +2,7 @@ import type { Config, Run } from "../api/types";
 import { type Column, sorted } from "../lib/columns";
 import { toNumber } from "../lib/format";
 import { joinList, splitList, toggled } from "../lib/lists";
-import { higherIsBetter, nameOf, splitOf } from "../lib/metrics";
+import { higherIsBetter, meansLike, nameOf, splitOf } from "../lib/metrics";
 import { setView, useView } from "../lib/view";
 import { Card } from "../ui/Card";
 import { DataTable } from "../ui/DataTable";
@@ -15,17 +15,17 @@ type Props = { run: Run; configs: Config[]; metric: string; varying: string[] };
 
 export function Leaderboard({ run, configs, metric, varying }: Props) {
   const view = useView();
-  const scoreColumn = (id: string): Column<Config> => ({
+  const scoreColumn = (id: string, like: number): Column<Config> => ({
     id,
     group: splitOf(id),
     label: nameOf(id),
-    width: configs.some(({ expected }) => expected > 1) ? 132 : 90,
+    width: configs.some(({ expected }) => expected > 1) ? 140 : 90,
     numeric: true,
     descending: higherIsBetter(run, id),
     value: ({ metrics }) => toNumber(metrics[id]?.mean),
     cell: ({ metrics, status }) => (
       <span className={status === "done" ? "" : "partial"}>
-        <MeanAndSpread spread={metrics[id]} />
+        <MeanAndSpread spread={metrics[id]} like={like} />
       </span>
     ),
   });
@@ -40,9 +40,10 @@ export function Leaderboard({ run, configs, metric, varying }: Props) {
     </Link>
   );
   const place = ({ rank, selected }: Config) => <span className={selected ? "rank first" : "rank"}>{rank ?? "–"}</span>;
+  const scores = configs.map(({ metrics }) => metrics);
   const columns: Column<Config>[] = [
     { id: "rank", label: "#", width: 50, value: ({ rank }) => rank, cell: place },
-    ...[...new Set([run.select, metric])].map(scoreColumn),
+    ...[...new Set([run.select, metric])].map((id) => scoreColumn(id, meansLike(run, id, scores))),
     ...paramColumns(configs).filter(({ id }) => varying.includes(id)),
     {
       id: "jobs",

@@ -1,17 +1,22 @@
-import type { Spread, Summary } from "../api/types";
+import type { Run, Spread, Summary } from "../api/types";
 import { keysOf } from "../lib/lists";
+import { meansLike, nameOf } from "../lib/metrics";
 import { Card } from "../ui/Card";
 import { Chips } from "../ui/Chips";
 import { MeanAndSpread } from "../ui/MeanAndSpread";
 import { Status } from "../ui/Status";
 
-export function OuterFolds({ summary }: { summary: Summary }) {
+export function OuterFolds({ summary, run }: { summary: Summary; run: Run }) {
   const folds = summary.outer_folds;
-  const metrics = keysOf(folds.map(({ test }) => test)).slice(0, 6);
+  const tests = folds.map(({ test }) => test);
+  const selects = (metric: string) => Number(nameOf(metric) === nameOf(run.select));
+  const metrics = keysOf(tests)
+    .sort((a, b) => selects(b) - selects(a))
+    .slice(0, 6);
   const cells = (test: Record<string, Spread>) =>
     metrics.map((metric) => (
       <td key={metric} className="number">
-        <MeanAndSpread spread={test[metric]} />
+        <MeanAndSpread spread={test[metric]} like={meansLike(run, metric, tests)} />
       </td>
     ));
   return (

@@ -1,12 +1,12 @@
 import type { Config } from "../api/types";
+import { axis } from "../lib/axis";
 import { qualityColor } from "../lib/colors";
-import { shortName, tickText } from "../lib/format";
+import { clipped, shortName } from "../lib/format";
 import { splitList, toggled } from "../lib/lists";
 import { useWidth } from "../lib/observe";
 import { setView, useView } from "../lib/view";
 import { Card } from "../ui/Card";
 import { Empty } from "../ui/States";
-import { axis, clipped } from "./axis";
 import { type Factor, levelKey, type Point } from "./factors";
 
 const HEIGHT = 340;
@@ -28,7 +28,7 @@ export function ParallelCoordinates({ factors, points, metric, allowed, picked }
     points.map(({ score }) => score),
     6,
   );
-  const step = (width - 2 * SIDE) / factors.length;
+  const step = (width - SIDE - Math.max(SIDE, scores.width)) / factors.length;
   const x = (column: number) => SIDE + column * step;
   const y = (position: number) => Math.round(HEIGHT - BOTTOM - position * (HEIGHT - TOP - BOTTOM));
   const path = ({ config, score, quality }: Point) => {
@@ -73,9 +73,9 @@ export function ParallelCoordinates({ factors, points, metric, allowed, picked }
                   </text>
                 </g>
               ))}
-              {scores.ticks.map((tick) => (
-                <text key={tick} x={x(factors.length) + 8} y={y(scores.position(tick)) + 4}>
-                  {tickText(tick)}
+              {scores.ticks.map(({ at, label }) => (
+                <text key={label} x={x(factors.length) + 8} y={y(at) + 4}>
+                  {label}
                 </text>
               ))}
             </svg>

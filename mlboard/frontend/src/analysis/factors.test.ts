@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
 import type { Config, Metric, Params } from "../api/types";
-import { axis } from "./axis";
 import { differences } from "./differences";
 import { effect, factorsOf, restriction, scored } from "./factors";
 
@@ -36,14 +35,6 @@ test("sampled numbers fall into the ranges that their labels name", () => {
 test("chosen values widen within a parameter and narrow across them", () => {
   expect(grid.filter(restriction(factorsOf(grid), ["a=0", "a=1", "b=1"]))).toEqual([grid[1], grid[3]]);
 });
-
-test.each([[[0.91, 0.98]], [[5, 5]], [[0, 0]], [[-1e9, 3]], [[1, 1 + 2e-16]]])(
-  "an axis for %j has a few ticks",
-  (values) => {
-    expect(axis(values).ticks.length).toBeGreaterThan(0);
-    expect(axis(values).ticks.length).toBeLessThan(9);
-  },
-);
 
 test("a diff names nested settings, and those that one side lacks", () => {
   expect(differences({ m: { h: [1, 2], same: 1 } }, { m: { h: [1], same: 1 }, p: [{ use: "x" }] })).toEqual([

@@ -53,7 +53,7 @@ export interface paths {
         };
         /**
          * List Configs
-         * @description The leaderboard.
+         * @description The leaderboard, with the scores of each given `metric`, or of all.
          */
         get: operations["list_configs_api_runs__run__configs_get"];
         put?: never;
@@ -72,10 +72,10 @@ export interface paths {
             cookie?: never;
         };
         /**
-         * Get Blueprint
-         * @description A config with every default filled in.
+         * Get Config
+         * @description A config with every default filled in, and all its scores.
          */
-        get: operations["get_blueprint_api_runs__run__configs__config__get"];
+        get: operations["get_config_api_runs__run__configs__config__get"];
         put?: never;
         post?: never;
         delete?: never;
@@ -346,6 +346,17 @@ export interface components {
             /** Reason */
             reason: string | null;
         };
+        /** ConfigDetail */
+        ConfigDetail: {
+            /** Blueprint */
+            blueprint: {
+                [key: string]: unknown;
+            };
+            /** Metrics */
+            metrics: {
+                [key: string]: components["schemas"]["Spread"];
+            };
+        };
         /** ConfigRow */
         ConfigRow: {
             /** Status */
@@ -498,6 +509,8 @@ export interface components {
             code: {
                 [key: string]: string;
             };
+            /** Storage */
+            storage: string | null;
             /** Files */
             files: components["schemas"]["JobFile"][];
         };
@@ -664,6 +677,8 @@ export interface components {
             configs: number;
             /** Curve Metrics */
             curve_metrics: string[];
+            /** Trial Metrics */
+            trial_metrics: string[];
             /** Higher Is Better */
             higher_is_better: {
                 [key: string]: boolean;
@@ -865,6 +880,7 @@ export interface operations {
     list_configs_api_runs__run__configs_get: {
         parameters: {
             query?: {
+                metric?: string[] | null;
                 /** @description Answer as the run stood after this many events. */
                 at?: number | null;
             };
@@ -896,7 +912,7 @@ export interface operations {
             };
         };
     };
-    get_blueprint_api_runs__run__configs__config__get: {
+    get_config_api_runs__run__configs__config__get: {
         parameters: {
             query?: {
                 /** @description Answer as the run stood after this many events. */
@@ -917,9 +933,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": {
-                        [key: string]: unknown;
-                    };
+                    "application/json": components["schemas"]["ConfigDetail"];
                 };
             };
             /** @description Validation Error */

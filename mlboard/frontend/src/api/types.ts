@@ -7,6 +7,7 @@ export type Run = Schemas["RunDetail"];
 export type Job = Schemas["JobRow"];
 export type JobDetail = Schemas["JobDetail"];
 export type Config = Schemas["ConfigRow"];
+export type ConfigDetail = Schemas["ConfigDetail"];
 export type Summary = Schemas["Summary"];
 export type AlgorithmPair = Schemas["AlgorithmPair"];
 export type Spread = Schemas["Spread"];

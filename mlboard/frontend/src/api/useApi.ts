@@ -13,10 +13,10 @@ export class ApiError extends Error {
 
 export type Answer<T> = { data?: T; error: Error | null };
 
-/** The address of `path` within the shown run, at the shown moment. */
-export function apiUrl({ run, at }: Moment, path: string, params: Record<string, string> = {}) {
-  const query = new URLSearchParams(at ? { ...params, at } : params);
-  return `api/runs${run ? `/${encodeURIComponent(run)}` : ""}${path}${query.size ? `?${query}` : ""}`;
+/** The address of `path`, which may have a query, within the shown run and at the shown moment. */
+export function apiUrl({ run, at }: Moment, path: string) {
+  const moment = at ? `${path.includes("?") ? "&" : "?"}${new URLSearchParams({ at })}` : "";
+  return `api/runs${run ? `/${encodeURIComponent(run)}` : ""}${path}${moment}`;
 }
 
 async function request<T>(url: string, body?: string): Promise<T> {

@@ -1,11 +1,11 @@
-import { useEffect, useEffectEvent, useRef, useState } from "react";
+import { useEffect, useEffectEvent, useMemo, useRef, useState } from "react";
 import uPlot from "uplot";
 import "uplot/dist/uPlot.min.css";
 import type { Curves } from "../api/types";
 import { lineColor } from "../lib/colors";
 import { count, score } from "../lib/format";
 import { useWidth } from "../lib/observe";
-import { emphasise, nearest, plotData, plotOptions, shapeOf } from "./plot";
+import { emphasise, nearest, plotOptions, plotted, shapeOf } from "./plot";
 import { SeriesLabel } from "./SeriesLabel";
 
 export type ChartProps = {
@@ -24,7 +24,8 @@ export function LineChart({ curves, height, log = false, focus, onZoom }: ChartP
   const [hover, setHover] = useState<ReturnType<typeof nearest>>();
   const shape = shapeOf(curves);
   const zoom = useEffectEvent((first?: number, last?: number) => onZoom?.(first, last));
-  const data = useEffectEvent(() => plotData(curves, log));
+  const drawn = useMemo(() => plotted(curves, log), [curves, log]);
+  const latest = useEffectEvent(() => drawn);
 
   useEffect(() => {
     if (!host.current || !width) return;
@@ -35,14 +36,23 @@ export function LineChart({ curves, height, log = false, focus, onZoom }: ChartP
     };
     const setCursor = (chart: uPlot) => setHover(nearest(chart, shape.split(",").length));
     const hooks = { setSelect: [setSelect], setCursor: [setCursor] };
-    const chart = new uPlot({ ...plotOptions(shape, log), width, height, hooks }, data(), host.current);
+    const chart = new uPlot(
+      { ...plotOptions(shape, () => latest().y), width, height, hooks },
+      latest().data,
+      host.current,
+    );
     chart.over.ondblclick = () => zoom();
     setPlot({ chart, shape });
     return () => chart.destroy();
-  }, [shape, log, width, height]);
+  }, [shape, width, height]);
 
   const chart = plot?.shape === shape ? plot.chart : undefined;
-  useEffect(() => chart?.setData(plotData(curves, log)), [chart, curves, log]);
+  useEffect(() => {
+    chart?.batch(() => {
+      chart.setData(drawn.data);
+      chart.redraw(false, true);
+    });
+  }, [chart, drawn]);
 
   const focused = curves.series.findIndex(({ place }) => place === focus);
   const line = hover?.line ?? (focused < 0 ? undefined : focused);
@@ -57,6 +67,7 @@ export function LineChart({ curves, height, log = false, focus, onZoom }: ChartP
       ref={frame}
       style={{ height }}
       data-lines={curves.series.length}
+      data-ticks={drawn.y.ticks.map(({ label }) => label).join(" ")}
       data-epochs={curves.epochs.at(-1)}
     >
       <div ref={host} />

@@ -1,19 +1,32 @@
 import type uPlot from "uplot";
 import type { Curves } from "../api/types";
+import { type Axis, axis } from "../lib/axis";
 import { lineColor } from "../lib/colors";
-import { tickText } from "../lib/format";
 
 const GRID = { stroke: "#8b8d9822", width: 1 };
 const AXIS = { stroke: "#80838d", font: "11px Inter, sans-serif", grid: GRID, ticks: { show: false }, gap: 6 };
 const WHOLE_STEPS = [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
 
-/** The lines, then the lows and highs of their bands. A log scale has no place for values at or below zero. */
-export function plotData({ epochs, series }: Curves, log: boolean): uPlot.AlignedData {
+/**
+ * The lines, then the lows and highs of their bands, as positions on their axis: uPlot's own scales lose their labels
+ * at the values of a diverging job. A log scale has no place for values at or below zero.
+ */
+export function plotted({ epochs, series }: Curves, log: boolean) {
   const lines = [
     ...series.map(({ values }) => values),
     ...series.flatMap(({ low, high }) => (low && high ? [low, high] : [])),
   ];
-  return [epochs, ...(log ? lines.map((line) => line.map((y) => (y !== null && y > 0 ? y : null))) : lines)];
+  const fits = (value: number | null): value is number => value !== null && (!log || value > 0);
+  const y = axis(
+    lines.flatMap((line) => line.filter(fits)),
+    5,
+    log,
+  );
+  const data: uPlot.AlignedData = [
+    epochs,
+    ...lines.map((line) => line.map((value) => (fits(value) ? y.position(value) : null))),
+  ];
+  return { y, data };
 }
 
 /** What the options depend on. While it stays the same, new data goes into the same plot. */
@@ -26,10 +39,7 @@ function lonePoints(plot: uPlot, index: number) {
   return lone.length ? lone : null;
 }
 
-/** A log axis labels only some of its steps, and only those get a grid line. */
-const labelled: uPlot.Axis.Filter = (plot, steps, ...rest) => plot.axes[1].filter?.(plot, steps, ...rest) ?? steps;
-
-export function plotOptions(shape: string, log: boolean): Omit<uPlot.Options, "width" | "height"> {
+export function plotOptions(shape: string, y: () => Axis): Omit<uPlot.Options, "width" | "height"> {
   const lines = shape
     .split(",")
     .map((item) => ({ color: lineColor(Number.parseInt(item, 10)), band: item.endsWith("b") }));
@@ -41,18 +51,22 @@ export function plotOptions(shape: string, log: boolean): Omit<uPlot.Options, "w
     points: { show: false, size: 5, fill: color, filter: lonePoints },
   }));
   const opacity = banded.length > 12 ? "08" : banded.length > 3 ? "16" : "26";
-  const ticks = (_: uPlot, values: number[]) => values.map((value) => (value == null ? "" : tickText(value)));
   return {
     padding: [10, 14, 0, 0],
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { setScale: false } },
     scales: {
       x: { time: false, range: (_, low, high) => (low < high ? [low, high] : [low - 1, high + 1]) },
-      y: { distr: log ? 3 : 1 },
+      y: { range: [0, 1] },
     },
     axes: [
       { ...AXIS, incrs: WHOLE_STEPS, size: 28 },
-      { ...AXIS, size: 56, values: ticks, grid: { ...GRID, filter: labelled } },
+      {
+        ...AXIS,
+        size: () => Math.max(56, y().width + 6),
+        splits: () => y().ticks.map(({ at }) => at),
+        values: () => y().ticks.map(({ label }) => label),
+      },
     ],
     series: [{}, ...drawn, ...banded.flatMap(() => [{ ...edge }, { ...edge }])],
     bands: banded.map(({ color }, index) => {

@@ -8,8 +8,12 @@ import { Empty } from "../ui/States";
 export function Files({ job }: { job: JobDetail }) {
   const { run } = useView();
   const url = (key: string) => apiUrl({ run }, `/files/${key.split("/").map(encodeURIComponent).join("/")}`);
+  const apart = job.storage && job.files.some(({ bytes }) => bytes === null);
   return (
-    <Card title="Weights and checkpoints" hint="Safetensors. Each file holds all jobs of the stack.">
+    <Card
+      title="Weights and checkpoints"
+      hint={`Safetensors. Each file holds all jobs of the stack.${apart ? ` They are in the run's storage, ${job.storage}.` : ""}`}
+    >
       {!job.files.length && <Empty title="Nothing is stored yet." />}
       <table className="plain">
         <tbody>
@@ -21,7 +25,7 @@ export function Files({ job }: { job: JobDetail }) {
               </td>
               <td className="number">
                 {file.bytes === null ? (
-                  <span className="hint">not in the run's folder</span>
+                  <span className="hint">{job.storage ? "in storage" : "not in the run's folder"}</span>
                 ) : (
                   <a href={url(file.key)} download>
                     Download, {bytes(file.bytes)}

@@ -1,5 +1,5 @@
 import { use } from "react";
-import { MomentContext } from "../api/live";
+import { MomentContext, untilChanged } from "../api/live";
 import type { JobDetail, Run } from "../api/types";
 import { apiUrl, useApi } from "../api/useApi";
 import { jobStatus } from "../jobs/columns";
@@ -46,7 +46,11 @@ export function JobPage({ run }: { run: Run }) {
           <JobCurves job={job} run={run} />
         </div>
       )}
-      {job.status === "done" && <Predictions path={`${path}/predictions`} />}
+      {job.status === "done" && (
+        <MomentContext value={untilChanged(moment, job.files)}>
+          <Predictions path={`${path}/predictions`} />
+        </MomentContext>
+      )}
       <div className="columns">
         <Pipeline blueprint={job.blueprint} />
         <Card title="Config" hint="With every default filled in." className="config">

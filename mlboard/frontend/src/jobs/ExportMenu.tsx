@@ -21,7 +21,7 @@ export function ExportMenu({ saveShown }: { saveShown?: () => void }) {
         </button>
       )}
       {EXPORTS.map(([label, by, format]) => (
-        <a key={label} href={apiUrl(moment, "/results", { by, format })} download>
+        <a key={label} href={apiUrl(moment, `/results?by=${by}&format=${format}`)} download>
           {label}
         </a>
       ))}

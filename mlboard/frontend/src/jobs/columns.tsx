@@ -1,6 +1,6 @@
 import type { Job, Run } from "../api/types";
 import { type Column, widthFor } from "../lib/columns";
-import { duration, score, toNumber } from "../lib/format";
+import { duration, score, toNumber, yardstick } from "../lib/format";
 import { keysOf } from "../lib/lists";
 import { higherIsBetter, inOrder, nameOf, splitOf } from "../lib/metrics";
 import { useView } from "../lib/view";
@@ -56,21 +56,22 @@ export function jobColumns(run: Run, jobs: Job[]): JobColumn[] {
     field("role", 64, { hidden: jobs.every(({ role }) => role === "trial") }),
     field("outer", 64, { hidden: jobs.every(({ outer }) => outer === null) }),
     field("epoch", 72, { group: "selected", numeric: true }),
-    ...metrics.map((metric, index) => ({ ...metricColumn(run, metric), hidden: index >= DEFAULT_METRICS })),
+    ...metrics.map((metric, index) => ({ ...metricColumn(run, metric, jobs), hidden: index >= DEFAULT_METRICS })),
     field("device", 76),
     field("seconds", 88, { numeric: true, hidden: true, cell: ({ seconds }) => duration(seconds) }),
     field("config", 130, { hidden: true }),
   ];
 }
 
-const metricColumn = (run: Run, id: string): Column<Job> => ({
-  id,
-  group: splitOf(id),
-  label: nameOf(id),
-  width: widthFor([nameOf(id), splitOf(id)], 80),
-  numeric: true,
-  descending: higherIsBetter(run, id),
-  value: (job) => toNumber((job.latest ?? job.metrics)[id]),
-  cell: ({ latest, metrics }) =>
-    latest?.[id] === undefined ? score(metrics[id]) : <i title="The latest epoch's value">{score(latest[id])}</i>,
-});
+function metricColumn(run: Run, id: string, jobs: Job[]): Column<Job> {
+  const descending = higherIsBetter(run, id);
+  const value = (job: Job) => toNumber((job.latest ?? job.metrics)[id]);
+  let like: number | undefined; // most columns are never drawn
+  const cell = (job: Job) => {
+    like ??= yardstick(jobs.map(value), descending);
+    const text = score(value(job), like);
+    return job.latest?.[id] === undefined ? text : <i title="The latest epoch's value">{text}</i>;
+  };
+  const [group, label] = [splitOf(id), nameOf(id)];
+  return { id, group, label, width: widthFor([label, group], 88), numeric: true, descending, value, cell };
+}

@@ -1,16 +1,26 @@
 import type { Metric, Params } from "../api/types";
+import { extent } from "./lists";
 
 /** The API spells NaN and the infinities as strings, which `Number` reads. */
 export const toNumber = (metric?: Metric | null) => (metric == null ? undefined : Number(metric));
 
-/** A deviation or a gap takes its digits from the score that it stands `beside`. */
-export function score(metric?: Metric | null, beside = metric): string {
+export const isOrdinary = (value: number) => value === 0 || (Math.abs(value) >= 1e-3 && Math.abs(value) < 1e6);
+
+/** A score, in the notation that suits `like`. */
+export function score(metric?: Metric | null, like = metric, digits = 4): string {
   const value = toNumber(metric);
   if (value === undefined) return "–";
   if (!Number.isFinite(value)) return String(value).replace("Infinity", "∞");
-  const size = Math.abs(Number(beside));
-  if (size >= 1e6 || (size > 0 && size < 1e-3)) return value.toExponential(2).replace("+", "");
+  const size = Math.abs(Number(like));
+  if (!isOrdinary(size)) return value.toExponential(digits - 1).replace("+", "");
   return value.toFixed(size >= 1000 ? 0 : size >= 10 ? 2 : 4);
+}
+
+/** The score whose notation a whole column takes: it fits the largest, and keeps the digits of the best. */
+export function yardstick(metrics: (Metric | null | undefined)[], higherIsBetter: boolean) {
+  const sizes = metrics.map((metric) => Math.abs(Number(metric))).filter((size) => size > 0 && size < Infinity);
+  const [least, most] = sizes.length ? extent(sizes) : [0, 0];
+  return higherIsBetter || most >= 1e6 ? most : least;
 }
 
 /** A parameter's value, close to how a config spells it. */
@@ -26,8 +36,8 @@ export function valueText(value: unknown): string {
   return `{${entries.join(", ")}}`;
 }
 
-export const tickText = (value: number) =>
-  Math.abs(value) < 1e6 ? valueText(value) : Number(value.toPrecision(4)).toExponential().replace("+", "");
+export const clipped = (text: string, most: number) =>
+  text.length > most ? `${text.slice(0, Math.max(1, most - 1))}…` : text;
 
 /** The last part of a dotted name, where that tells it from the others. */
 export function shortName(name: string, all: string[]) {

@@ -1,4 +1,4 @@
-import { useEffect } from "react";
+import { type ReactNode, useEffect } from "react";
 import { MomentContext, useMoment, useWatch } from "../api/live";
 import { useView } from "../lib/view";
 import { RunsPage } from "../runs/RunsPage";
@@ -10,20 +10,9 @@ export function App() {
   useEffect(() => {
     document.title = run ? `${run} · MLboard` : "MLboard";
   }, [run]);
-  return <Following key={run} />; // the key keeps one run's answers out of another's pages
-}
-
-function Following() {
-  const { run, at } = useView();
-  const { version, connected } = useWatch(run);
-  const moment = useMoment({ run, version, at });
+  // The key keeps one run's answers out of another's pages.
   return (
-    <MomentContext value={moment}>
-      {!connected && (
-        <div className="offline" role="alert">
-          Disconnected from the board. This is the last known state; trying again…
-        </div>
-      )}
+    <Following key={run}>
       {run ? (
         <RunFrame />
       ) : (
@@ -34,6 +23,23 @@ function Following() {
           </main>
         </>
       )}
+    </Following>
+  );
+}
+
+/** The pages come as children, so that they are drawn anew with the moment and not with each message. */
+function Following({ children }: { children: ReactNode }) {
+  const { run, at } = useView();
+  const { version, connected } = useWatch(run);
+  const moment = useMoment({ run, version, at });
+  return (
+    <MomentContext value={moment}>
+      {!connected && (
+        <div className="offline" role="alert">
+          Disconnected from the board. This is the last known state; trying again…
+        </div>
+      )}
+      {children}
     </MomentContext>
   );
 }
