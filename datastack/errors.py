@@ -11,3 +11,11 @@ class StorageError(DatastackError):
 
 class MissingKey(DatastackError):
     """A storage holds nothing under this key."""
+
+
+class TableError(DatastackError):
+    """A table that is mended in the file, as `problem` says, or else read with other `settings`."""
+
+    def __init__(self, problem: str, settings: str = ""):
+        super().__init__(f"{problem} {settings}".rstrip())
+        self.problem = problem

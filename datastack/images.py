@@ -41,7 +41,9 @@ def image_folder(
 ) -> tuple[ImageFiles, dict[str, np.ndarray]]:
     """The images in `root/<class>/` or `root/<split>/<class>/`, and the positions of each split."""
     folders = _folders(root)
-    by_split = "train" in (SPLITS.get(folder.name.lower()) for folder in folders)
+    roles = {SPLITS.get(folder.name.lower()): folder for folder in folders}
+    # Without folders of its own, and without a test or val folder beside it, `train` is a class of vehicles.
+    by_split = "train" in roles and bool(roles.keys() & {"val", "test"} or _subfolders(roles["train"]))
     files: list[Path] = []
     labels: list[str] = []
     splits = {}
@@ -84,9 +86,12 @@ def _hidden(name: str) -> bool:
     return name.startswith((".", "__"))
 
 
+def _subfolders(parent: Path) -> list[Path]:
+    return sorted(path for path in parent.glob("*") if path.is_dir() and not _hidden(path.name))
+
+
 def _folders(parent: Path) -> list[Path]:
-    folders = sorted(path for path in parent.glob("*") if path.is_dir() and not _hidden(path.name))
-    if not folders:
+    if not (folders := _subfolders(parent)):
         raise DatastackError(f"{parent} must be a folder that holds one folder of images for each class.")
     return folders
 

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pyarrow as pa
 
-from datastack import DatastackError
+from datastack.errors import DatastackError, TableError
 from datastack.tables.values import MISSING_NUMBERS, Cells, to_numpy
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -50,14 +50,16 @@ def days(cells: Cells, preferred: str | None = None) -> tuple[np.ndarray, str | 
     if not readings:
         raise cells.error(
             int(failed[codes].argmax()),
-            "cannot be read as a date. Correct it, set `date_format` (such as '%d.%m.%y'), or list the column under "
-            "`categorical` or `drop`.",
+            "cannot be read as a date. Write all dates alike, such as 2024-12-31.",
+            "Or set `date_format` (such as '%d.%m.%y'), or list the column under `categorical` or `drop`.",
         )
     spelling, reading = next(iter(readings.items()))
     if spelling != preferred and not all(np.array_equal(reading, other, equal_nan=True) for other in readings.values()):
         choices = " or ".join(f"'{choice}'" for choice in readings)
-        raise DatastackError(f"{cells.where}: in dates such as '{first}', day or month may come first. "
-                             f"Set `date_format` to {choices}.")  # fmt: skip
+        raise TableError(
+            f"{cells.where}: in dates such as '{first}', day or month may come first. Write them like 2024-12-31.",
+            f"Or set `date_format` to {choices}.",
+        )
     return reading[codes], spelling
 
 

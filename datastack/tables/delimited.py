@@ -4,15 +4,16 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from datastack import DatastackError
+from datastack.errors import DatastackError, TableError
 from datastack.tables.table import Format, Table, column_names, find_header, loose
 from datastack.tables.values import MISSING_NUMBERS
 
@@ -55,7 +56,32 @@ def read_delimited(
         arrow = _read(path, written, delimiter, layout, texts)
     if pa.binary() in arrow.schema.types:
         raise _wrong_encoding(path, written.encoding)
+    words = (column for column in arrow.columns if column.type == pa.string())
+    if any(pc.any(pc.match_substring(column, "\n")).as_py() for column in words):
+        _check_quotes(path, written.encoding, delimiter, layout.skip_rows)
     return Table(arrow, path.name, written)
+
+
+def _check_quotes(path: Path, encoding: str, delimiter: str, skipped: int) -> None:
+    """Arrow lets a stray quote swallow the rows up to the next one. A strict reader tells that from a long text."""
+    with _text(path, encoding) as text:
+        rows = csv.reader(islice(text, skipped, None), delimiter=delimiter, strict=True)
+        while True:
+            start = rows.line_num + 1
+            try:
+                next(rows)
+            except StopIteration:
+                return
+            except csv.Error:
+                if rows.line_num > start:
+                    raise DatastackError(
+                        f"{path.name}, line {skipped + start}: a stray quote joins the lines up to "
+                        f"{skipped + rows.line_num} into one cell. Remove it, or write it twice within a quoted cell."
+                    ) from None
+
+
+def _text(path: Path, encoding: str) -> io.TextIOWrapper:
+    return io.TextIOWrapper(pa.input_stream(str(path)), encoding, newline="")
 
 
 def _read(
@@ -70,7 +96,7 @@ def _read(
         return "error"
 
     def read(handler: Callable[[pyarrow.csv.InvalidRow], str] | None) -> pa.Table:
-        markers = [*MISSING_NUMBERS, *written.missing]
+        markers = [*MISSING_NUMBERS, *(() if isinstance(written.missing, Mapping) else written.missing)]
         # One of Arrow's threads may be the last to let go of a Python handler, which aborts a process that is ending.
         layout.use_threads = handler is None
         return pyarrow.csv.read_csv(
@@ -94,10 +120,10 @@ def _read(
     except (pa.ArrowInvalid, UnicodeError) as error:
         if ragged:
             row = ragged[0]
-            raise DatastackError(
+            raise TableError(
                 f"{path.name}: the row {row.text[:80]!r} has {row.actual_columns} cells, not {row.expected_columns}. "
-                f"Look for a stray quote or {delimiter!r} in it, or a note below the table. If the file is laid out "
-                "in another way, set `delimiter` or `skip_rows`."
+                f"Look for a stray quote or {delimiter!r} in it, or a note below the table.",
+                "If the file is laid out in another way, set `delimiter` or `skip_rows`.",
             ) from None
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise _wrong_encoding(path, written.encoding) from None
@@ -122,7 +148,7 @@ def _first_lines(path: Path, encoding: str, skipped: int) -> list[str]:
     lines: list[str] = []
     size = 0
     try:
-        with io.TextIOWrapper(pa.input_stream(str(path)), encoding, newline="") as text:
+        with _text(path, encoding) as text:
             for line in islice(iter(lambda: text.readline(LONGEST_LINE), ""), skipped, skipped + 200):
                 if "\0" in line:
                     raise UnicodeError
@@ -139,10 +165,10 @@ def _first_lines(path: Path, encoding: str, skipped: int) -> list[str]:
     return lines
 
 
-def _wrong_encoding(path: Path, encoding: str) -> DatastackError:
-    return DatastackError(
-        f"{path.name} is not {encoding} text. Save it as UTF-8, or set `encoding`: cp1252 for a CSV file from Excel "
-        "on Windows, utf-16 for its Unicode text."
+def _wrong_encoding(path: Path, encoding: str) -> TableError:
+    return TableError(
+        f"{path.name} is not {encoding} text. Save it as that.",
+        "Or set `encoding`: cp1252 for a CSV file from Excel on Windows, utf-16 for its Unicode text.",
     )
 
 
@@ -179,7 +205,7 @@ def _fit_header(header: list[str], width: int, body: list[list[str]]) -> list[st
 
 def _decimal(body: list[list[str]], delimiter: str, written: Format, source: str) -> str:
     if written.thousands in (",", "."):
-        return "." if written.thousands == "," else ","
+        return written.decimal_mark
     cells = "\n".join("\n".join(row) for row in body)
     commas = re.findall(r"^ *[-+]?(\d+,\d+(?:[eE][-+]?\d+)?) *$", cells, re.MULTILINE) if "," in cells else []
     if not commas and delimiter != ";":
@@ -191,8 +217,9 @@ def _decimal(body: list[list[str]], delimiter: str, written: Format, source: str
             return mark
     if doubtful := commas or points:
         mark = doubtful[0][-4]
-        raise DatastackError(
+        raise TableError(
             f"{source}: '{doubtful[0]}' could be a fraction or a whole number. "
-            f"Set `decimal: '{mark}'` or `thousands: '{mark}'`."
+            f"Write it as {doubtful[0]}0, or all such numbers like {doubtful[0].replace(mark, '')}.",
+            f"Or set `decimal: '{mark}'` or `thousands: '{mark}'`.",
         )
     return "."

@@ -1,13 +1,14 @@
 """Opens a table, whichever kind of file holds it."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from datastack import DatastackError
+from datastack.errors import DatastackError, TableError
 from datastack.tables.delimited import read_delimited
 from datastack.tables.table import UNNAMED, Format, Table, column_names, find_header, loose
 
@@ -23,11 +24,13 @@ def read_table(
     expected: Sequence[str] = (),
     as_text: Sequence[str] = (),
     precise: Sequence[str] | None = None,
+    keep_blank: bool = False,
 ) -> Table:
     """The table in a Parquet, Excel or delimited text file, without its blank rows.
 
     `expected` names columns that help to find the header and the sheet. Those in `as_text` keep their spelling even
     where they look like numbers. Where `precise` is given, the numbers of all other columns may be read as float32.
+    With `keep_blank`, rows of empty cells stay, so that all keep their positions, except at the end of text or a sheet.
     """
     path, written = Path(path), written or Format()
     if written.decimal and written.decimal == written.thousands:
@@ -44,7 +47,12 @@ def read_table(
             table = read_delimited(path, written, expected, as_text, precise)
     except (OSError, pa.ArrowException) as error:
         raise DatastackError(f"{path.name} cannot be read as a table: {error}") from None
-    return _without_blanks(table)
+    blank = _blank_rows(table := _without_empty_unnamed(table))
+    if keep_blank:
+        blank = np.logical_and.accumulate(blank[::-1])[::-1] & (path.suffix.lower() not in PARQUET)
+    if blank.all():
+        raise DatastackError(f"{table.source} has no rows.")
+    return table.rows(~blank) if blank.any() else table
 
 
 def from_frame(frame: Any, written: Format | None = None) -> Table:
@@ -81,7 +89,7 @@ def _read_excel(path: Path, written: Format, expected: Sequence[str]) -> Table:
 
     found = {}
     for name, rows in sheets.items():
-        if rows := [row for row in rows[written.skip_rows or 0 :] if any(cell != "" for cell in row)]:
+        if rows := list(dropwhile(lambda row: all(cell == "" for cell in row), rows[written.skip_rows or 0 :])):
             head = [[_spell(cell, written) for cell in row] for row in rows[:200]]
             first = find_header(head, expected) if written.header and not from_corner else 0
             found[name] = (head[first], rows[first + written.header :])
@@ -90,7 +98,7 @@ def _read_excel(path: Path, written: Format, expected: Sequence[str]) -> Table:
     wanted = set(map(loose, expected))
     fitting = [name for name, (header, _) in found.items() if wanted <= set(map(loose, header))] or list(found)
     if len(fitting) > 1:
-        raise DatastackError(f"{path.name} has several sheets. Set `sheet` to one of {fitting}.")
+        raise TableError(f"{path.name} has several sheets, {fitting}. Keep one.", "Or set `sheet`.")
     header, body = found[fitting[0]]
     names = column_names(header if written.header else None, len(header), path.name)
     columns = [_excel_column([row[index] for row in body], written) for index in range(len(names))]
@@ -105,19 +113,19 @@ def _excel_column(cells: list[Any], written: Format) -> pa.Array:
 
 def _spell(cell: Any, written: Format) -> str:
     if isinstance(cell, float):
-        return str(cell).removesuffix(".0").replace(".", written.decimal or ".")
+        return str(cell).removesuffix(".0").replace(".", written.decimal_mark)
     return str(cell)
 
 
-def _without_blanks(table: Table) -> Table:
+def _without_empty_unnamed(table: Table) -> Table:
     empty = [name for name in table.names if UNNAMED.fullmatch(name) and table[name].blank().all()]
-    if empty:
-        table = Table(table.arrow.drop_columns(empty), table.source, table.format)
+    return Table(table.arrow.drop_columns(empty), table.source, table.format) if empty else table
+
+
+def _blank_rows(table: Table) -> np.ndarray:
     blank = np.ones(len(table), dtype=bool)
     for name in table.names:
         blank &= table[name].blank()
         if not blank.any():
             break
-    if blank.all():
-        raise DatastackError(f"{table.source} has no rows.")
-    return table.rows(~blank) if blank.any() else table
+    return blank

@@ -3,14 +3,14 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from datastack import DatastackError
+from datastack.errors import DatastackError, TableError
 from datastack.tables.values import Cells, trimmed
 
 UNNAMED = re.compile(r"Unnamed: [\d.]+")  # as pandas calls them, so a file that it read and saved again is alike
@@ -27,8 +27,17 @@ class Format:
     header: bool = True
     skip_rows: int | None = None
     sheet: str | None = None
-    missing: Sequence[str] = ()
+    missing: Sequence[str] | Mapping[str, Sequence[str]] = ()  # for all columns, or by name
     date_format: str | None = None
+
+    @property
+    def decimal_mark(self) -> str:
+        return self.decimal or ("," if self.thousands == "." else ".")
+
+    def missing_in(self, column: str) -> tuple[str, ...]:
+        if not isinstance(self.missing, Mapping):
+            return tuple(self.missing)
+        return next((tuple(marks) for name, marks in self.missing.items() if loose(name) == loose(column)), ())
 
 
 @dataclass(frozen=True)
@@ -61,9 +70,9 @@ class Table:
 
     @cached_property
     def _cells(self) -> dict[str, Cells]:
-        spelling = self.format.decimal or ".", self.format.thousands, tuple(self.format.missing)
+        marks = self.format.decimal_mark, self.format.thousands
         return {
-            name: Cells(name, values, f"{self.source}, column '{name}'", *spelling)
+            name: Cells(name, values, f"{self.source}, column '{name}'", *marks, self.format.missing_in(name))
             for name, values in zip(self.names, self.arrow.columns, strict=True)
         }
 
@@ -104,8 +113,8 @@ def column_names(header: Sequence[str] | None, width: int, source: str) -> list[
             unnamed += ".1"
         names.append(cell or unnamed)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise DatastackError(
-            f"{source} has several columns named '{repeated[0]}'. Rename one or, if the first row is not a header, "
-            "set `header: false` or `skip_rows`."
+        raise TableError(
+            f"{source} has several columns named '{repeated[0]}'. Rename one.",
+            "If the first row is not a header, set `header: false` or `skip_rows`.",
         )
     return names

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from datastack import DatastackError
+from datastack.errors import TableError
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "?")
 MISSING_NUMBERS = (*MISSING, "None", "none", "na", "-", "--", "–", "—", ".")  # these may well be categories
@@ -29,9 +29,9 @@ class Cells:
         kind = self.values.type
         return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_dictionary(kind)
 
-    def error(self, row: int, problem: str) -> DatastackError:
+    def error(self, row: int, problem: str, settings: str = "") -> TableError:
         value = str(self.values[int(row)]) if self.values[int(row)].is_valid else ""
-        return DatastackError(f"{self.where}, data row {row + 1}: {value[:60]!r} {problem}")
+        return TableError(f"{self.where}, data row {row + 1}: {value[:60]!r} {problem}", settings)
 
     def blank(self) -> np.ndarray:
         if self.is_text:
@@ -46,7 +46,7 @@ class Cells:
             text = self.values if self.values.type == pa.string() else self.values.cast(pa.large_string())
             encoded = text.dictionary_encode(null_encoding="encode").combine_chunks()
         except pa.ArrowException:
-            raise DatastackError(f"{self.where} holds {self.values.type}, not single values. `drop` it.") from None
+            raise TableError(f"{self.where} holds {self.values.type}, not single values.", "`drop` it.") from None
         values = [trimmed(value or "") for value in encoded.dictionary.to_pylist()]
         return to_numpy(encoded.indices), values
 
@@ -58,8 +58,8 @@ class Cells:
         position = {name: index for index, name in enumerate(names)}
         for index, value in enumerate(values):
             if "\n" in value:
-                problem = "runs over several lines. Close its quote, or list the column under `text` or `drop`."
-                raise self.error(int(np.argmax(codes == index)), problem)
+                row, settings = int(np.argmax(codes == index)), "Or list the column under `text` or `drop`."
+                raise self.error(row, "runs over several lines. Put it on one.", settings)
         return np.array([position.get(value, -1) for value in values], dtype=np.int32).take(codes), tuple(names)
 
     def texts(self) -> list[str]:
@@ -76,7 +76,7 @@ class Cells:
         try:
             numbers = to_numpy(values if values.type == pa.float64() else values.cast(pa.float64(), safe=False))
         except pa.ArrowException:
-            raise DatastackError(f"{self.where} holds {values.type}, not numbers. `drop` it.") from None
+            raise TableError(f"{self.where} holds {values.type}, not numbers.", "`drop` it.") from None
         stored = np.float32 if values.type == pa.float32() else float
         for marker in self.missing:
             if re.fullmatch(r"-?\d+(\.\d+)?", marker):
@@ -96,8 +96,9 @@ class Cells:
         if (row := pc.index(valid, False).as_py()) >= 0:
             raise self.error(
                 row,
-                "is not a plain number. Correct it, or set what applies: `missing` (values that stand for none), "
-                "`decimal`, `thousands`, or list the column under `categorical` or `drop`.",
+                f"is not a plain number such as 1234{self.decimal}5. Correct it.",
+                "Or set what applies: `missing` (values that stand for none), `decimal`, `thousands`, or list the "
+                "column under `categorical` or `drop`.",
             )
         if self.thousands:
             text = pc.replace_substring_regex(text, group, "")

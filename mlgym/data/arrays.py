@@ -1,5 +1,6 @@
 """Data that already is in arrays."""
 
+import re
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +17,8 @@ from mlgym.errors import InputError, suggest
 
 TASK_ADVICE = "Set `task: classification` or `task: regression`."
 _SUFFIXES = {"train": ("", "_train"), "val": ("_val",), "test": ("_test",)}
+# Other arrays may be anything. Passing over one of these would lose a split, or let groups or times leak.
+_MEANT = re.compile(r"(x|y|groups?|times?)(_(train|val|test|dev)\w*)?")
 
 
 @register("data", "digits")
@@ -42,6 +45,12 @@ def arrays(path: Path, task: Task | None = None) -> Data:
     for name in (letter + end for end in suffixes.values() for letter in "xy"):
         if name not in stored:
             raise InputError(f"{path.name} has no array '{name}'. {suggest(name, stored)}")
+    read = [name + end for end in suffixes.values() for name in ("x", "y", "groups", "times")]
+    if stray := [name for name in stored if name not in read and _MEANT.fullmatch(name)]:
+        raise InputError(
+            f"The array '{stray[0]}' in {path.name} would be ignored. Remove or rename it: x, y, groups and times "
+            f"are read, each with the same ending: none or _train, _val and _test."
+        )
     labels = np.concatenate([np.atleast_1d(stored["y" + end]) for end in suffixes.values()])
     _, task = checked_labels(labels, task, f"'y' in {path.name}", TASK_ADVICE)
     parts = {}

@@ -54,19 +54,19 @@ def concatenate(parts: Sequence[Data]) -> tuple[Data, list[np.ndarray]]:
             rows = datastack.ArrayDataset(align(np.asarray(rows), part.columns, columns), values)
         datasets.append(datastack.with_labels(rows, values))
     positives = {part.positive for part in parts} - {None}
-    if len(positives) > 1:
-        raise InputError(f"The parts name different positive classes, {positives}. Set `positive` once, on the whole.")
     joined = replace(
         first,
         rows=datastack.join(datasets),
         splits={},
         known=first.known if all(part.known == first.known for part in parts) else None,
-        positive=next(iter(positives), None),
+        positive=next(iter(positives)) if len(positives) == 1 else None,
         groups=_concatenated([part.groups for part in parts], "groups"),
         times=_concatenated([part.times for part in parts], "times"),
         columns=columns,
         lineage=np.concatenate([part.origins for part in parts]),
     )
+    if len(positives) > 1 and len(joined.classes) == 2:
+        raise InputError(f"The parts name different positive classes, {positives}. Name the same one in all.")
     return joined, np.split(np.arange(len(joined.rows)), np.cumsum([len(part.rows) for part in parts])[:-1])
 
 

@@ -1,16 +1,14 @@
 """What a run folder records of its data, and how new inputs are read in the same way."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from datastack.errors import TableError
 from mlgym.data.prepare import fingerprint
 from mlgym.data.source import UNKNOWN, Column, Data, DataSpec
 from mlgym.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 Description = dict[str, Any]
 Build = Callable[[dict[str, Any]], Any]
@@ -22,6 +20,8 @@ def describe(data: Data) -> Description:
         raise InputError(f"Every row of the data has the class '{data.classes[0]}', so there is nothing to learn.")
     sample = data.rows.samples([0])
     is_array = isinstance(sample, np.ndarray) and sample.dtype.kind in "biuf"
+    if is_array and not sample.size:
+        raise InputError(f"The samples have the shape {sample.shape[1:]}, so there is nothing to learn from.")
     spec = data.spec(sample.shape[1:] if is_array else ())
     pool = np.delete(data.targets, np.concatenate([np.empty(0, np.intp), *data.unseen.values()]), axis=0)
     base_rate = None
@@ -73,6 +73,9 @@ def read_inputs(source: Any, description: Description, build: Build) -> np.ndarr
 
     `build` makes a component, such as an embedding, from its stored node.
     """
-    from mlgym.data.new_rows import read_rows
+    from mlgym.data.new_rows import read_rows  # which imports Arrow
 
-    return read_rows(source, spec_from(description), description["dtype"], description["reader"], build)
+    try:
+        return read_rows(source, spec_from(description), description["dtype"], description["reader"], build)
+    except TableError as error:  # the settings are the run's, and can no longer change
+        raise InputError(error.problem) from None

@@ -1,7 +1,7 @@
 """Reads the rows to predict on, and checks them against what the model was trained on."""
 
 import os
-from collections.abc import Callable
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,10 @@ from datastack.tables import Field, Format, Table, encode, from_frame, read_tabl
 from datastack.tables.delimited import DELIMITERS
 from mlgym.data.arrays import load_arrays
 from mlgym.data.columns import align, columns_of
+from mlgym.data.inputs import Build
 from mlgym.data.source import DataSpec
 from mlgym.data.table import require_columns
 from mlgym.errors import InputError, suggest
-
-Build = Callable[[dict[str, Any]], Any]
 
 
 def read_rows(source: Any, spec: DataSpec, dtype: str | None, reader: dict[str, Any], build: Build) -> np.ndarray:
@@ -55,7 +54,9 @@ def _from_file(path: Path, spec: DataSpec, reader: dict[str, Any], build: Build)
         return _embedding(reader, build)(lines) if lines != [""] else np.empty(0)
     if fields := _fields(spec, reader):
         as_text = [field.name for field in fields if field.kind in ("category", "text")]
-        table = read_table(path, _format(reader), expected=[fields[0].name], as_text=as_text, precise=())
+        table = read_table(
+            path, _format(reader), expected=[fields[0].name], as_text=as_text, precise=(), keep_blank=True
+        )
         return _from_table(table, spec, reader, build)
     return _from_plain_table(path)
 
@@ -91,11 +92,13 @@ def _from_table(table: Table, spec: DataSpec, reader: dict[str, Any], build: Bui
 
 def _from_plain_table(path: Path) -> np.ndarray:
     """Columns by position. A first row without any number is a header, as is the 0, 1, 2, … that pandas writes."""
-    table = read_table(path, Format(header=False))
+    table = read_table(path, Format(header=False), keep_blank=True)
     first = [str(table[name].values[0]).strip().removesuffix(".0") for name in table.names]
     counts_up = len(first) > 2 and first == [str(index) for index in range(len(first))]
+    if counts_up:
+        warnings.warn(f"The first row of {path.name} counts up from 0, and is taken as its header.", stacklevel=1)
     if counts_up or not any(cell.lstrip("+-.")[:1].isdigit() for cell in first):
-        table = read_table(path)
+        table = read_table(path, keep_blank=True)
     names = [name for name in table.names if name != "Unnamed: 0"]
     return np.stack([table[name].numbers() for name in names], axis=1)
 

@@ -33,8 +33,9 @@ def as_data(built: Any, positive: Label | None = None) -> Data:
         data = replace(data, rows=datastack.in_memory(data.rows))
     if positive is not None:
         return _with_positive(data, positive)
-    inherited = data.positive is not None and not data.open_set and len(data.classes) > 1
-    return _with_positive(data, data.positive) if inherited and data.positive is not None else data
+    if data.positive is not None and not data.open_set and len(data.classes) > 1:
+        return _with_positive(data, data.positive)
+    return data
 
 
 def fingerprint(data: Data) -> str:
@@ -47,7 +48,9 @@ def fingerprint(data: Data) -> str:
 def as_inputs(x: Any) -> np.ndarray:
     """Bytes and booleans are measurements. Other integers stay as they are, since they may be token ids."""
     array = np.asarray(x)
-    return array.astype(np.float32) if array.dtype in (np.uint8, np.bool_) else array
+    return array.astype(
+        np.float32 if array.dtype in (np.uint8, np.bool_) else array.dtype.newbyteorder("="), copy=False
+    )
 
 
 def _as_rows(built: Any) -> Dataset:
@@ -125,4 +128,5 @@ def _with_positive(data: Data, name: Label) -> Data:
         return data if positive is data.positive else replace(data, positive=positive)
     known = ("others" if positive == REST else REST, str(positive))
     labels = np.where(data.rows.labels == positive, known[1], known[0])
-    return replace(data, rows=datastack.with_labels(data.rows, labels), known=known, positive=known[1])
+    rows = datastack.with_labels(data.rows, labels)
+    return replace(data, rows=rows, known=known, positive=known[1], lineage=data.origins)

@@ -24,7 +24,7 @@ class Roles:
 
     def __init__(self, source: Table, names: dict[str, list[str]]):
         self.source = source
-        self.named = {key: [self._find(key, name) for name in listed] for key, listed in names.items()}
+        self.named = {key: [self.find(key, name) for name in listed] for key, listed in names.items()}
         self.keys: dict[str, set[str]] = {}
         for key, listed in self.named.items():
             for name in listed:
@@ -33,7 +33,7 @@ class Roles:
                 if len(keys) > 1 and keys not in _MAY_OVERLAP:
                     raise InputError(f"The column '{name}' is listed under both {' and '.join(sorted(keys))}.")
 
-    def _find(self, key: str, name: str) -> str:
+    def find(self, key: str, name: str) -> str:
         if found := self.source.find(name):
             return found
         names, hint = self.source.names, ""
@@ -57,6 +57,7 @@ class Roles:
                 raise InputError(f"The target '{field.name}' must hold numbers{' or classes' * (len(fields) == 1)}.")
             if field.kind == "category" and not field.exact:
                 _check_categories(source[field.name], len(source), "list it under `categorical`")
+                _check_no_stray_class(source[field.name])
         return fields
 
     def unlabelled(self) -> np.ndarray:
@@ -72,7 +73,8 @@ class Roles:
             _refuse_gaps(
                 source[name],
                 absent,
-                "Set `unlabelled: drop` to leave them out or, if this is a class, list the target under `categorical`.",
+                "Set `unlabelled: drop` to leave them out. If this is a class, list the target under `categorical`"
+                + (", and give `missing` by column, as in {age: 0}." if source[name].missing else "."),
             )
             columns.append(values)
         return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
@@ -147,6 +149,18 @@ def _check_categories(cells: Cells, rows: int, advice: str) -> None:
                 f"{cells.where} holds both '{other}' and '{name}'. Spell them alike or, if they do differ, list the "
                 "column under `categorical`."
             )
+
+
+def _check_no_stray_class(cells: Cells) -> None:
+    """One mistyped label would turn a binary task, and with it every metric, into another."""
+    codes, names = cells.categories()
+    counts = np.bincount(codes + 1, minlength=len(names) + 1)[1:]
+    if (counts > 1).sum() == 2 and counts.min() == 1 and len(codes) >= 20:
+        raise cells.error(
+            int(np.argmax(codes == counts.argmin())),
+            "is the only row of its class, beside two common ones. Correct it.",
+            "If it is a class, list the target under `categorical`.",
+        )
 
 
 def _check_not_identifier(cells: Cells) -> None:

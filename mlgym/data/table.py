@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Name = str | int  # YAML reads a column called 2020 as a number
 Names = list[Name] | Name | None
+Marks = str | int | float | list[str | int | float]
 
 
 @register("data", "table")
@@ -36,7 +37,7 @@ def table(
     group: Name | None = None,
     time: Name | None = None,
     unlabelled: Literal["error", "drop"] = "error",
-    missing: str | int | float | list[str | int | float] | None = None,
+    missing: Marks | dict[Name, Marks] | None = None,
     delimiter: Annotated[str, Len(1, 1)] | None = None,
     decimal: Literal[".", ","] | None = None,
     thousands: Literal[",", ".", " ", "'"] | None = None,
@@ -50,7 +51,8 @@ def table(
 
     Columns hold numbers, dates or categories, as their values show; `numeric` and `categorical` overrule that, and
     `text` columns go through the `embedding`. `test` is a second file with the same columns. `missing` lists further
-    values that stand for none. The settings from `delimiter` on are needed only where a message asks for one.
+    values that stand for none, in all columns or by column. The settings from `delimiter` on are needed only where a
+    message asks for one.
     """
     from datastack.tables import Format, encode, read_table
     from mlgym.data.roles import Roles
@@ -63,26 +65,30 @@ def table(
     if bool(names["text"]) != callable(embedding):
         raise InputError("`text` columns and an `embedding`, such as {use: glove}, are set together.")
     sheet_name = None if sheet is None else str(sheet)
-    written = Format(
-        delimiter, decimal, thousands, encoding, header, skip_rows, sheet_name, _listed(missing), date_format
-    )
+    by_column = {str(name): _listed(marks) for name, marks in missing.items()} if isinstance(missing, dict) else {}
+    absent = by_column if isinstance(missing, dict) else _listed(missing)
+    written = Format(delimiter, decimal, thousands, encoding, header, skip_rows, sheet_name, absent, date_format)
     as_text = names["categorical"] + names["text"] + names["group"]
 
-    def read(file: Path, as_text: list[str]) -> tuple["Table", Roles]:
+    def read(file: Path, names: dict[str, list[str]], as_text: list[str]) -> tuple["Table", Roles]:
         source = read_table(
             file, written, expected=names["target"], as_text=as_text, precise=names["target"] + names["time"]
         )
-        roles = Roles(source, names if file is path else {key: names[key] for key in ("target", "group", "time")})
+        roles = Roles(source, names)
         return (source.rows(~roles.unlabelled()) if unlabelled == "drop" else source), roles
 
-    source, roles = read(path, as_text)
+    source, roles = read(path, names, as_text)
+    for name in by_column:
+        roles.find("missing", name)
     targets = roles.target_fields(source)
     what = f"The target '{', '.join(names['target'])}'"
     labels, task = checked_labels(roles.labels(source, targets), task, what, TASK_ADVICE)
     x, fields = encode(source, roles.inputs(source), embedding)
     data = Data(ArrayDataset(x, labels), task, columns=columns_of(fields), **roles.groups_and_times(source))
     if test is not None:
-        source, roles = read(test, as_text + [field.name for field in fields if field.kind == "category"])
+        as_text += [field.name for field in (*fields, *targets) if field.kind == "category"]
+        needed = {key: names[key] for key in ("target", "group", "time")}
+        source, roles = read(test, needed | {"categorical": [field.name for field in targets if field.exact]}, as_text)
         require_columns(source, [field.name for field in fields])
         labels, _ = checked_labels(roles.labels(source, targets), task, what, TASK_ADVICE)
         if task == "classification" and (new := sorted(set(labels.tolist()) - set(data.classes))):
@@ -107,10 +113,14 @@ def table(
 
 def require_columns(source: "Table", names: list[str]) -> None:
     if absent := [name for name in names if source.find(name) is None]:
-        others = set(source.names) - set(names)
-        hint = f" {suggest(absent[0], others)}" if others else ""
-        listed = ", ".join(f"'{name}'" for name in absent[:10]) + (", …" if len(absent) > 10 else "")
-        raise InputError(f"{source.source} lacks the column{'s' * (len(absent) > 1)} {listed}.{hint}")
+        used = set(map(source.find, names))
+        others = [name for name in source.names if name not in used]
+        hint = f" Its unused columns are {_quoted(others)}." if others else ""
+        raise InputError(f"{source.source} lacks the column{'s' * (len(absent) > 1)} {_quoted(absent)}.{hint}")
+
+
+def _quoted(names: list[str]) -> str:
+    return ", ".join(f"'{name}'" for name in names[:10]) + (", …" if len(names) > 10 else "")
 
 
 def _listed(value: Any) -> list[str]:

@@ -26,6 +26,11 @@ def split(
     """Deals all rows into named `parts`, whose shares add up to 1: by group if there are groups, else by class."""
     if source.open_set:
         raise InputError("An `open_set` cannot be split. Split its source instead.")
+    if by is None and source.times is not None:
+        raise InputError(
+            "The source has times, and `split` would train on rows later than those that it scores. Let `validation` "
+            "divide the rows, which keeps their order, or set `by` if the order does not matter."
+        )
     by = by or ("group" if source.groups is not None else "class" if source.classes else "random")
     if (by == "group" and source.groups is None) or (by == "class" and not source.classes):
         raise InputError(f"`by: {by}` does not apply, since the source's rows have no {by}.")
@@ -100,7 +105,9 @@ def relabel(source: Data, labels: dict[Label, Label] | None = None, to: Label | 
         raise InputError("Set `labels`, `to`, or both.")
     named = {find_class(old, source.classes, "labels"): new for old, new in (labels or {}).items()}
     renamed = np.array([named.get(label, label if to is None else to) for label in source.classes])
-    positive = None if source.positive is None else renamed[source.classes.index(source.positive)].item()
+    positive = renamed[source.classes.index(source.positive)].item() if source.positive in source.classes else None
+    if renamed.tolist().count(positive) > 1:  # merged with another class
+        positive = None
     rows = datastack.with_labels(source.rows, renamed[source.targets])
     return replace(source, rows=rows, known=None, positive=positive, lineage=source.origins)
 
@@ -111,6 +118,8 @@ def join(sources: Annotated[list[Data], MinLen(1)]) -> Data:
     data, positions = concatenate(sources)
     if repeated := len(data.rows) - len(np.unique(data.origins)):
         raise InputError(f"{repeated:,} rows are in several sources, and so could be both trained on and scored.")
+    if len(data.classes) > 2:  # one source's positive class would turn all others into `rest`
+        data = replace(data, positive=None)
     names = sources[0].splits.keys()
     if any(source.splits.keys() != names for source in sources):
         return data

@@ -57,13 +57,11 @@ class _CachedEmbedding(ABC):
         self.storage = storage or default_storage()
         self.node = {key: str(v.absolute()) if isinstance(v, Path) else v for key, v in node.items() if v is not None}
 
-    def embed(self, texts: Sequence[str]) -> np.ndarray:
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """One float32 vector per text, stored under the content of the texts and of the model."""
         texts = list(texts)
         key = f"datasets/embeddings/{fingerprint(self.node['use'], self._identity, texts)}"
         return cached(self.storage, key, lambda: {"vectors": self._compute(texts)})["vectors"]
-
-    __call__ = embed
 
     @property
     @abstractmethod

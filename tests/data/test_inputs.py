@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from datastack import ArrayDataset, DatastackError
+from datastack import ArrayDataset
 from mlgym.data.inputs import describe, read_inputs
 from mlgym.data.prepare import as_data
 from mlgym.data.source import Data
@@ -66,14 +66,31 @@ def test_a_data_frame_whose_categories_became_numbers(trained, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (NEW.replace("weight", "wieght"), "lacks the column 'weight'. Did you mean 'wieght'"),
+        (NEW.replace("weight", "wieght"), "lacks the column 'weight'. Its unused columns are 'extra', 'wieght'"),
         (NEW.replace(";21", ";"), "row 2 has a missing or infinite value in the column 'age'"),
         (NEW.replace(";21", ";old"), "column 'age', data row 2: 'old'"),
+        (NEW.replace("1,5", "1,500"), "could be a fraction"),
+        (NEW.replace("04/01/1970", "soon"), "cannot be read as a date"),
+        (NEW.replace("extra", "age"), "several columns named"),
+        (NEW + NEW.splitlines()[1] + "\nThe end\n", "has 1 cells"),
+        (NEW.replace("x;", "\0;"), "not utf-8 text"),
     ],
 )
-def test_bad_tables(read, trained, content, message):
-    with pytest.raises((InputError, DatastackError), match=message):
+def test_bad_tables_are_refused_without_advice_on_settings(read, trained, content, message):
+    with pytest.raises(InputError, match=message) as refusal:
         read(content, trained)
+    assert "`" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "excel"])
+def test_a_row_without_any_value_keeps_its_place(tmp_path, suffix):
+    (tmp_path / "train.csv").write_text("a,b,label\n1,,x\n,2,y\n")
+    frame = pd.DataFrame({"a": [1, None, 3], "b": [4, None, 6]})
+    path = tmp_path / f"new.{suffix.replace('excel', 'xlsx')}"
+    getattr(frame, f"to_{suffix}")(path, index=False)
+    if suffix == "csv":
+        path.write_text(path.read_text() + ",\n,\n")  # as a spreadsheet leaves below its rows
+    np.testing.assert_array_equal(read_inputs(path, stored(table(tmp_path / "train.csv", "label")), None), frame)
 
 
 def test_a_table_without_a_header_reads_with_or_without_its_target(read, tmp_path):
@@ -83,10 +100,11 @@ def test_a_table_without_a_header_reads_with_or_without_its_target(read, tmp_pat
 
 
 @pytest.mark.parametrize("header", ["", "a,b,c,d\n", "0,1,2,3\n"])
-def test_a_plain_csv_for_data_without_columns(read, header):
+def test_a_plain_csv_for_data_without_columns(read, header, recwarn):
     data = (np.zeros((2, 1, 2, 2), np.float32), [0, 1])
     expected = np.float32([1, 2, 3, 4, 5, 6, 7, 8.5]).reshape(2, 1, 2, 2)
     np.testing.assert_array_equal(read(header + "1,2,3,4\n5,6,7,8.5\n", data), expected, strict=True)
+    assert any("taken as its header" in str(warning.message) for warning in recwarn) == header.startswith("0")
 
 
 def test_arrays_are_checked_against_the_training_shape_and_type(tmp_path):

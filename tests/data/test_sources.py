@@ -28,7 +28,8 @@ def test_digits_are_scikit_learns():
 
 @pytest.mark.parametrize("mapped", [False, True])
 @pytest.mark.parametrize(
-    ("stored", "read"), [("float64", "float64"), ("uint8", "float32"), ("bool", "float32"), ("int32", "int32")]
+    ("stored", "read"),
+    [("float64", "float64"), ("uint8", "float32"), ("bool", "float32"), ("int32", "int32"), (">f4", "float32")],
 )
 def test_array_types(tmp_path, stored, read, mapped):
     np.savez(tmp_path / "a.npz", x=X.astype(stored), y=Y)
@@ -61,6 +62,10 @@ def test_arrays_with_a_test_split_groups_and_gaps(tmp_path):
         ({"x": np.where(X == 5, np.nan, X)[:, None], "y": Y}, "position 2 holds nan"),
         ({"x": X, "y": Y, "groups": Y[:3]}, "groups have the shape"),
         ({"x": X, "y": Y * 0}, "nothing to learn"),
+        ({"x": X[:, :0], "y": Y}, "nothing to learn from"),
+        ({"x": X, "y": Y, "x_valid": X, "y_valid": Y}, "'x_valid' in a.npz would be ignored"),
+        ({"x": X, "y": Y, "group": Y}, "'group' in a.npz would be ignored"),
+        ({"x_train": X, "y_train": Y, "groups": Y}, "'groups' in a.npz would be ignored"),
         ({"x": X[:0], "y": Y[:0]}, "no rows"),
     ],
 )
@@ -145,6 +150,15 @@ def test_image_folders(tmp_path):
     assert images(tmp_path, size=[2, 3], channels=1, in_memory=True).rows.x.shape == (3, 1, 2, 3)
     (tmp_path / "train/cat/a.png").write_bytes(b"no image")
     with pytest.raises(DatastackError, match=r"a\.png cannot be read"):
+        images(tmp_path)
+
+
+def test_train_may_be_a_class(tmp_path):
+    for name in ("bus", "train"):
+        save(tmp_path / name / "a.png", np.zeros((2, 2), np.uint8))
+    assert images(tmp_path).classes == ("bus", "train")
+    (tmp_path / "bus").rename(tmp_path / "test")
+    with pytest.raises(DatastackError, match="one folder of images for each class"):
         images(tmp_path)
 
 

@@ -62,6 +62,8 @@ SPELLINGS = {
     "target in another case": (CLEAN.replace("label", "Label"), {}),
     "usual missing marks": (CLEAN.replace("blue,,", "blue,-,").replace("28,,", "28,NA,"), {}),
     "own missing mark": (CLEAN.replace("blue,,", "blue,-999.0,"), {"missing": -999}),
+    "missing mark of one column": (CLEAN.replace("blue,,", "blue,31,"), {"missing": {"Weight": 31}}),
+    "missing word of one column": (CLEAN.replace("blue,,", "blue,red,"), {"missing": {"weight": ["red"]}}),
     "thousands": (CLEAN.replace("1200.25", '"1,200.25"'), {"thousands": ","}),
     "utf-16": (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
     "gzip": (gzip.compress(CLEAN.encode(), mtime=0), {"name": "t.csv.gz"}),
@@ -107,7 +109,9 @@ REFUSALS = {
     "'2024-02-30' cannot be read as a date": CLEAN.replace("02-01", "02-30"),
     "data row 4: 'inf' is infinite": CLEAN.replace("-0.5", "inf"),
     "has 6 cells, not 5": CLEAN.replace("70.5", "70,5"),
-    "runs over several lines": CLEAN.replace("02-01,well", '02-01,"well'),
+    "runs over several lines": CLEAN.replace("blue", '"dark\nblue"'),
+    "line 3: a stray quote joins the lines up to 5": CLEAN.replace("02-01,well", '02-01,"well'),
+    "data row 31: 'c1x' is the only row of its class": numbered("a,label", "{i},c{y}") + "\n1,c1x",
     "not utf-8 text.*`encoding`": CLEAN.replace("red", "grün").encode("cp1252"),
     "not utf-8 text": (numbered("a,label", "{i},{y}", 5000) + "\n1,ü").encode("cp1252"),
     "several columns named 'age'": CLEAN.replace("colour", "age"),
@@ -184,6 +188,40 @@ def test_a_test_file_is_matched_by_name(read, tmp_path):
         test.write_text(content)
         with pytest.raises(InputError, match=message):
             read(CLEAN, test=test)
+
+
+def test_a_listed_class_of_the_test_file_is_not_dropped_as_unlabelled(read, tmp_path):
+    (tmp_path / "test.csv").write_text("a,label\n3,NA\n4,EU\n5,\n")
+    data = read("a,label\n1,NA\n2,EU\n", test=tmp_path / "test.csv", categorical="label", unlabelled="drop")
+    assert data["test"].rows.labels.tolist() == ["NA", "EU"]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
+def test_a_stray_quote_swallows_no_rows(read, name):
+    def with_notes(first, second):
+        content = f"Title\na\tlabel\tnote\n1\tx\t{first}\n2\ty\tfine\n3\tx\t{second}\n4\ty\tfine\n".encode()
+        return read(gzip.compress(content) if name.endswith(".gz") else content, name, drop="note")
+
+    assert len(with_notes('"two\n""lines"""', '"so" he said').rows) == 4
+    for second, end in (("fine", 6), ('"so" he said', 5)):
+        with pytest.raises(DatastackError, match=f"line 3: a stray quote joins the lines up to {end}"):
+            with_notes('"5 inch', second)
+
+
+def test_missing_by_column_spares_the_target(read):
+    content = "a,b,label\n0,0,1\n1,1,0\n"
+    with pytest.raises(DatastackError, match="`missing` by column"):
+        read(content, missing=0)
+    np.testing.assert_array_equal(read(content, missing={"b": 0}).rows.x, [[0, np.nan], [1, 1]])
+    with pytest.raises(InputError, match=r"`missing`: t\.csv has no column 'c'"):
+        read(content, missing={"c": 0})
+
+
+def test_a_thousands_point_implies_a_decimal_comma_in_any_file(tmp_path):
+    pd.DataFrame({"a": ["1.250,5", "2"], "b": ["1.5", "2"], "label": ["x", "y"]}).to_parquet(tmp_path / "t.parquet")
+    assert table(tmp_path / "t.parquet", "label", thousands=".", drop="b").rows.x.tolist() == [[1250.5], [2]]
+    with pytest.raises(DatastackError, match=r"'1\.5' is not a plain number"):
+        table(tmp_path / "t.parquet", "label", thousands=".", drop="a")
 
 
 def test_f27_one_changed_cell_changes_the_fingerprint(read):

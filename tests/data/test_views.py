@@ -82,6 +82,30 @@ def test_a_row_that_reaches_two_splits_is_refused(one, other):
         views.join([first, second])
 
 
+def test_rows_are_traced_through_a_positive_class():
+    with pytest.raises(InputError, match="60 rows are in both"):
+        views.splits({"train": as_data(numbered(), positive=3), "val": numbered()})
+
+
+def test_rows_with_times_are_not_split_at_random_by_default():
+    source, shares = numbered(times=np.arange(60)), {"train": 0.5, "test": 0.5}
+    with pytest.raises(InputError, match="has times"):
+        views.split(source, shares)
+    assert len(views.split(source, shares, by="random").splits["test"]) == 30
+
+
+def test_a_positive_class_lasts_only_while_it_means_the_same():
+    pair = as_data(views.filter_classes(numbered(), [0, 1]), positive=0)
+    assert as_data(views.relabel(pair, {0: "ill"}, to="well")).positive == "ill"
+    assert views.relabel(pair, to="all").positive is None
+    assert views.relabel(as_data(views.filter_classes(pair, [1])), to="well").positive is None
+    assert as_data(views.join([pair, numbered(10, 100)])).classes == (0, 1, 2, 3, 4)
+    others = [as_data(views.filter_classes(numbered(10, 100), labels), positive=1) for labels in ([1, 2], [0, 1])]
+    assert as_data(views.join([pair, others[0]])).classes == (0, 1, 2)
+    with pytest.raises(InputError, match="different positive classes"):
+        views.join([pair, others[1]])
+
+
 def test_a_group_that_reaches_two_splits_is_refused():
     dealt = views.split(numbered(groups=np.arange(60) // 6), {"train": 0.5, "test": 0.5}, by="random")
     with pytest.raises(InputError, match="groups, such as"):
