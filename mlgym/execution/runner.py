@@ -4,7 +4,8 @@ import gc
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import torch
 
@@ -32,14 +33,11 @@ class Runner:
         if self.device.type == "cuda":
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.cuda.set_device(self.device)
-            torch.use_deterministic_algorithms(True, warn_only=True)
-            torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-            torch.backends.cudnn.allow_tf32 = False  # float32 means float32
 
     def run(self, order: Order, emit: Callable[[Event], None], stop_asked: Callable[[], bool]) -> None:
         ending = None
         try:
-            with cpu_settings(order.task.threads):
+            with cpu_settings(order.task.threads), gpu_settings() if self.device.type == "cuda" else nullcontext():
                 self.loop(order.task, self._feed(order), emit, stop_asked).run()
         except Paused:
             ending = {"type": "paused"}
@@ -79,6 +77,21 @@ def cpu_settings(threads: int) -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(before)
+
+
+@contextmanager
+def gpu_settings() -> Iterator[None]:
+    """Deterministic kernels, in which float32 means float32."""
+    memory: Any = torch.utils.deterministic
+    mode = torch.get_deterministic_debug_mode()
+    before = memory.fill_uninitialized_memory, torch.backends.cudnn.allow_tf32
+    torch.set_deterministic_debug_mode("warn")  # as `use_deterministic_algorithms`, which imports for a second
+    memory.fill_uninitialized_memory = torch.backends.cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(mode)
+        memory.fill_uninitialized_memory, torch.backends.cudnn.allow_tf32 = before
 
 
 class InlineGym:
