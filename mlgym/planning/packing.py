@@ -68,12 +68,11 @@ class Packer:
             # Neighbours with the same rows share their batches, and those with equally many share their steps.
             jobs = sorted(jobs, key=lambda j: (-self._sizes(j)["train"], self._sizes(j)["val"], j.fold, j.seed))
             share = max(1, round(workers * own / sum(work)))
-            count = min(len(jobs), share * math.ceil(len(jobs) / verdict.largest / share))
-            for index in range(count):
-                part = jobs[index * len(jobs) // count : (index + 1) * len(jobs) // count]
+            parts = _cut(jobs, share, verdict.largest)
+            for part in parts:
                 reason = verdict.reason or ("there is a free worker for it" if len(part) == 1 else None)
                 threads = int(len(part) * verdict.cost.seconds / SECONDS_PER_THREAD)
-                sized.append((own / count, Stack(part, threads, verdict.stackable, reason)))
+                sized.append((own / len(parts), Stack(part, threads, verdict.stackable, reason)))
         most = max(1, self.capacity.cores // max(1, min(self.capacity.slots, len(sized))))
         # The longest go first, so that the workers finish together. A worker holds one dataset at a time.
         sized.sort(key=lambda item: (self.plan.configs[item[1].jobs[0].config].experiment, -item[0]))
@@ -81,3 +80,13 @@ class Packer:
 
     def _sizes(self, job: Job) -> dict[str, int]:
         return self.plan.experiments[self.plan.configs[job.config].experiment].folds[job.fold]["sizes"]
+
+
+def _cut(jobs: list[Job], workers: int, largest: int) -> list[list[Job]]:
+    """Equal parts, as many for each worker. Somewhat smaller ones are worth it if then each shares one batch."""
+    fewest = min(len(jobs), workers * math.ceil(len(jobs) / largest / workers))
+    cuts = (
+        [jobs[index * len(jobs) // count : (index + 1) * len(jobs) // count] for index in range(count)]
+        for count in range(fewest, min(len(jobs), fewest * 3 // 2, fewest + 8 * workers) + 1, workers)
+    )
+    return max(cuts, key=lambda parts: all(len({(job.fold, job.seed) for job in part}) == 1 for part in parts))
