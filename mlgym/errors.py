@@ -23,6 +23,10 @@ class Misfit(InputError):
     """Components that would run together without an error, and give nonsense. Whoever wrote them, nothing trains."""
 
 
+class MissingPrediction(InputError):
+    """A post-processor reads what the model does not give."""
+
+
 def suggest(word: object, choices: Iterable[object]) -> str:
     """A sentence that offers the nearest choice, or lists the choices when none is near."""
     names = sorted({str(choice) for choice in choices})

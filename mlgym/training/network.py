@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 
 from mlgym.config.blueprint import Blueprint, Builder, PerMemberNumber, unshared
 from mlgym.data.source import DataSpec
-from mlgym.errors import InputError
+from mlgym.errors import InputError, MissingPrediction
 from mlgym.training.batch import Batch, Predictions
 from mlgym.training.feed import float_type
 from mlgym.training.module_state import State, attributes, locate, mark_as_built, restore
@@ -63,7 +64,8 @@ class Predictor(nn.Module):
         else:
             predictions = named(self.model(x))
         for post_processor in self.post_processors:
-            predictions |= post_processor(predictions)
+            with suppress(*[MissingPrediction] * self.training):  # a model may give its scores in evaluation only
+                predictions |= post_processor(predictions)
         return predictions
 
 

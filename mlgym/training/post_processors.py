@@ -5,7 +5,7 @@ from torch import Tensor
 
 from mlgym.config.registry import register
 from mlgym.data.source import DataSpec
-from mlgym.errors import InputError, suggest
+from mlgym.errors import InputError, MissingPrediction, suggest
 from mlgym.training.batch import Predictions
 from mlgym.training.outputs import NO_LABEL, binary_positive, complete
 
@@ -74,7 +74,7 @@ def _read(predictions: Predictions, data: DataSpec, source: str) -> Tensor:
     if source not in predictions:
         predictions = complete(predictions, data)
     if source not in predictions:
-        raise InputError(
+        raise MissingPrediction(
             f"A post-processor reads '{source}', which the model does not give. {suggest(source, predictions)}"
         )
     return predictions[source]

@@ -8,6 +8,7 @@ import torch
 from sklearn.metrics import f1_score, log_loss, roc_auc_score
 
 import mlgym
+from mlgym.execution.runner import gpu_settings
 from support.runs import blobs, small, sweep, train
 
 
@@ -113,3 +114,25 @@ def test_a_validator_that_leaks_is_stopped(tmp_path):
     results = mlgym.run(small(tmp_path, validation="leaky"), tmp_path / "run", workers=0, quiet=True)
     assert "5 rows are in both 'train' and 'test'" in next(iter(results.failed.values()))
     assert "failed" in repr(results)
+
+
+def test_a_threshold_on_what_a_model_gives_only_in_evaluation(tmp_path):
+    step = {"use": "threshold", "threshold": 0.05}
+    config = small(tmp_path, model={"use": "dae", "hidden": [4]}, post_processors=[step])
+    results = train(config, tmp_path / "run")
+    found = results.predict(np.load(config["data"]["path"])["x"])
+    (experiment,) = results.state.experiments.values()
+    positive = experiment.data["positive"]
+    assert found["prediction"].nunique() == 2
+    assert ((found["prediction"] == positive) == (found[f"p({positive})"] > 0.05)).all()
+    with pytest.raises(mlgym.InputError, match="Did you mean 'probabilities'"):
+        train(config | {"post_processors": [step | {"source": "probability"}]}, tmp_path / "misspelt")
+
+
+def test_the_settings_for_a_gpu_end_with_the_task():
+    def settings():
+        return torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.allow_tf32
+
+    with gpu_settings():
+        assert settings() == (True, False)
+    assert settings() == (False, True)
