@@ -77,6 +77,8 @@ class Roles:
                 + (", and give `missing` by column, as in {age: 0}." if source[name].missing else "."),
             )
             columns.append(values)
+        if not columns:
+            return np.empty((len(source), 0))
         return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
 
     def groups_and_times(self, source: Table) -> dict[str, Any]:

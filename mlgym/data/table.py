@@ -52,7 +52,7 @@ def table(
     Columns hold numbers, dates or categories, as their values show; `numeric` and `categorical` overrule that, and
     `text` columns go through the `embedding`. `test` is a second file with the same columns. `missing` lists further
     values that stand for none, in all columns or by column. The settings from `delimiter` on are needed only where a
-    message asks for one.
+    message asks for one. `target: []` is for a model that learns from its inputs alone.
     """
     from datastack.tables import Format, encode, read_table
     from mlgym.data.roles import Roles
@@ -61,7 +61,9 @@ def table(
     given |= {"numeric": numeric, "categorical": categorical, "text": text}
     names = {key: _listed(value) for key, value in given.items()}
     if not names["target"]:
-        raise InputError("`target` names no column.")
+        if task == "classification" or unlabelled == "drop":
+            raise InputError("`target` names no column, so leave out `task` and `unlabelled`.")
+        task = "regression"  # of no values: a loss that needs any then fails, and nothing is stratified
     if bool(names["text"]) != callable(embedding):
         raise InputError("`text` columns and an `embedding`, such as {use: glove}, are set together.")
     sheet_name = None if sheet is None else str(sheet)

@@ -84,3 +84,22 @@ def test_augmentation_touches_training_rows_only(tmp_path):
     assert noisy.epochs()["train/loss"].nunique() == 4
     x = torch.ones(2, 6)
     assert torch.equal(noisy.model()(x), clean.model()(x))
+
+
+class Autoencoder(torch.nn.Module):
+    def __init__(self, data: mlgym.DataSpec):
+        super().__init__()
+        self.net = torch.nn.Sequential(torch.nn.Linear(data.n_features, 1), torch.nn.Linear(1, data.n_features))
+
+    def forward(self, x):
+        return {"logits": self.net(x), "score": (self.net(x) - x).square().sum(1)}
+
+
+def test_an_autoencoder_learns_from_a_table_without_a_target(tmp_path):
+    mlgym.register("model", "autoencoder")(Autoencoder)
+    (tmp_path / "line.csv").write_text("a,b\n" + "".join(f"{row / 10},{row / 5}\n" for row in range(100)))
+    config = {"epochs": 30, "batch_size": 16, "preprocess": ["standardize"], "optimizer": {"use": "adam", "lr": 0.05}}
+    config |= {"data": {"use": "table", "path": str(tmp_path / "line.csv"), "target": []}}
+    results = train(config | {"model": "autoencoder", "loss": {"use": "lp", "against": "inputs"}}, tmp_path / "run")
+    on_the_line, off_it = results.predict(np.array([[2, 4], [8, 0]]))["score"]
+    assert on_the_line < 0.01 < 1 < off_it
