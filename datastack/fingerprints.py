@@ -8,6 +8,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from datastack.distinct import distinct
+
 
 def fingerprint_rows(chunks: Iterable[Any], labels: np.ndarray) -> str:
     """The same for the same rows, however they are cut into chunks."""
@@ -58,6 +60,14 @@ def _is_numeric(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
 
 
+def _spelled(texts: np.ndarray) -> str:
+    """`repr(texts.tolist())`, from one `repr` of each distinct text."""
+    if texts.ndim != 1:
+        return repr(texts.tolist())
+    present, positions = distinct(texts)
+    return f"[{', '.join(np.array([*map(repr, present.tolist())], dtype=object)[positions].tolist())}]"
+
+
 def _update(digest: Any, value: Any) -> None:
     """Every value goes in behind its type and size, so that no two of them run together."""
     if isinstance(value, str):
@@ -76,7 +86,7 @@ def _update(digest: Any, value: Any) -> None:
             digest.update(f"{array.dtype.str} {array.shape}".encode())
             digest.update(np.ascontiguousarray(array))
         elif array.dtype.kind == "U":  # the width of the type depends on rows that a view may have left out
-            _update(digest, repr(array.tolist()))
+            _update(digest, _spelled(array))
         else:
             _update(digest, array.tolist())
     else:

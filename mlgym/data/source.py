@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from datastack import Dataset
+from datastack.distinct import distinct
 
 Task = Literal["classification", "regression"]
 Label = str | int | float | bool
@@ -86,14 +87,14 @@ class Data:
     def classes(self) -> tuple[Label, ...]:
         if self.task == "regression":
             return ()
-        return self.known or tuple(np.unique(self.rows.labels).tolist())
+        return self.known or tuple(distinct(self.rows.labels)[0].tolist())
 
     @cached_property
     def targets(self) -> np.ndarray:
         """Each row's position in `classes`, or its regression values."""
         if self.task == "regression":
             return np.asarray(self.rows.labels, dtype=np.float64)
-        labels, inverse = np.unique(self.rows.labels, return_inverse=True)
+        labels, inverse = distinct(self.rows.labels)
         position = {label: index for index, label in enumerate(self.classes)}
         return np.array([position.get(label, UNKNOWN) for label in labels.tolist()], dtype=np.int64)[inverse]
 
