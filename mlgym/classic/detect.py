@@ -1,6 +1,7 @@
 """Tells whether a config uses the original vocabulary. Other configs import nothing else of the translator."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,8 @@ def has_components(value: Any) -> bool:
 def may_be_run_config(config: str | Path | Mapping[str, Any]) -> bool:
     if isinstance(config, Mapping):
         return RUN_SECTION in config
-    from mlgym.config.document import MAX_BYTES
+    from mlgym.config.document import read_file
 
-    if not Path(config).is_file():  # a pipe can be read only once
-        return False
-    try:
-        with Path(config).open("rb") as file:
-            return RUN_SECTION.encode() in file.read(MAX_BYTES)
-    except OSError as error:
-        raise InputError(f"Cannot read the config {config}: {error.strerror}.") from None
+    with suppress(InputError):  # it is reported with the study's other mistakes
+        return Path(config).is_file() and RUN_SECTION in read_file(Path(config), [])  # a pipe can be read only once
+    return False

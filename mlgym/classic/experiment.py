@@ -11,7 +11,7 @@ from mlgym.classic.losses import Scope, read_loss
 from mlgym.classic.metrics import read_metrics
 from mlgym.classic.sweeps import decided, is_swept, walk
 from mlgym.classic.training import READERS, Model, Stopping, read_model, read_stopping
-from mlgym.classic.validation import Roles, ValidationFile
+from mlgym.classic.validation import HELD_OUT, Roles, ValidationFile
 from mlgym.classic.vocabulary import DESCRIPTIVE, KINDS, NEEDED_ROOTS, ROOTS
 from mlgym.config.problems import ConfigError, refuse
 from mlgym.config.schema import ALL_KEYS
@@ -118,6 +118,8 @@ def _pipeline(graph: Graph, root: Map) -> dict[str, Any]:
     entries, order_seed = loader.entries(roles.train)
     val = roles.validation_split(stopping.split if stopping else None)
     entries |= roles.entries(val, file, model.outputs if model else None)
+    if not (val or file or "validation" in root):
+        graph.note(roles.at, f"There is no validation split, so {HELD_OUT:.0%} of the training rows serve as `val`.")
     if model is None:
         raise ConfigError([])
 
@@ -127,8 +129,9 @@ def _pipeline(graph: Graph, root: Map) -> dict[str, Any]:
     scored.predictions.post_process(graph, evaluation.config.each("post_processors_config"), roles.evaluated)
     metrics = read_metrics(graph, evaluation.config, scored, loss, roles.evaluated)
     trained.predictions.expose_trained()
-    entries |= {"model": model.built, "loss": loss, "post_processors": model.predictions.chain}
-    entries |= {"metrics": [built for built in metrics.values() if built], "seed": _seed(graph, model, order_seed)}
+    seed = Placed(root["seed"], root.where["seed"]) if "seed" in root else _seed(graph, model, order_seed)
+    entries |= {"model": model.seeded(seed), "loss": loss, "post_processors": model.predictions.chain}
+    entries |= {"metrics": [built for built in metrics.values() if built], "seed": seed}
     return entries | (_stopping(stopping, metrics) if stopping and not graph.problems else {})
 
 

@@ -36,11 +36,26 @@ class Scope:
         settings = component.signature.settings
         unwanted = [key for key in (TARGET, "tag") if key not in settings]
         built = with_entries(node(component.variant, entry.where("key")), entry.rest("key", READS, *unwanted, *without))
-        self.collator.meaning(entry)
+        against = self.collator.meaning(entry)
         for name in (READS, "source") if READS in entry else ():
             if name in settings:
                 built.put(name, self.predictions.source(entry), entry.where(READS))
+        if component.factory.__module__.startswith("mlgym."):  # the user's own may know its keys by heart
+            self._check_built_in(component, entry, against)
+            if against == "inputs":
+                built.put("against", against, entry.where(TARGET))
         return built
+
+    def _check_built_in(self, component: Component, entry: Fields, against: str) -> None:
+        settings, name = component.signature.settings, f"The {component.kind} '{component.variant}'"
+        if against == "inputs" and "against" not in settings:
+            raise refuse(entry.where(TARGET), f"{name} compares with the targets, and this key names the inputs.")
+        if READS in entry and "source" not in settings and self.predictions.source(entry) != self.predictions.trained:
+            raise refuse(
+                entry.where(READS),
+                f"{name} reads the prediction that is trained, and no other. Name that one, or use one of the "
+                "original's keys.",
+            )
 
 
 def read_loss(entry: Fields, scope: Scope, training: bool) -> Map:

@@ -54,6 +54,12 @@ class Predictions:
                 self.reserved[reserved] = reserved
         return self.reserved[reserved] == source
 
+    @property
+    def trained(self) -> str | None:
+        """The prediction that the short spelling's metrics and losses will read."""
+        offered = self.offers[0][0] if self.offers else next(iter(self.names), None)
+        return self.reserved.get("logits", offered)
+
     def expose_trained(self) -> None:
         """What the training loss compares with the targets is what the model predicts."""
         for source, reserved, at in self.offers[:1]:

@@ -1,5 +1,6 @@
 """Reads `run_config.yml`: which experiment to run or resume, where, and which boards follow it."""
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -38,7 +39,7 @@ _START_TIME = "%Y-%m-%d--%H-%M-%S"
 def find_file(name: Any, at: Location, base: Path) -> Path:
     """From the working folder, as in the original, or else from the folder of the file that names it."""
     folder = at.source.parent if isinstance(at.source, Path) else base
-    for path in (Path(str(name)).expanduser(), folder / str(name)):
+    for path in (Path(os.path.expanduser(str(name))), folder / str(name)):  # noqa: PTH111 (pathlib's can raise)
         if path.is_file():
             return path
     raise refuse(at, f"There is no file {name}, seen from the working folder or from {folder.resolve()}.")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mlgym.classic.detect import has_components, is_component
-from mlgym.classic.fields import Fields, node
+from mlgym.classic.fields import Fields, Placed, node
 from mlgym.classic.graph import Graph, Part
 from mlgym.classic.iterators import Iterators
 from mlgym.classic.loaders import read_collator
@@ -30,7 +30,7 @@ def translate_nodes(root: Map, notes: dict[str, None]) -> Map:
     def translated(value: Map) -> Any:
         if is_component(value):
             with graph.collecting():
-                return _node(graph, graph.read(value, value.at, "This component"))
+                return _node(graph, graph.read(value, value.at, "This component"), root)
         return value
 
     short_written = Map(root.at, [entry for entry in root.entries() if entry[0] in ALL_KEYS or kept(*entry[:2])])
@@ -45,7 +45,7 @@ def translate_nodes(root: Map, notes: dict[str, None]) -> Map:
     return short
 
 
-def _node(graph: Graph, part: Part) -> Any:
+def _node(graph: Graph, part: Part, root: Map) -> Any:
     if part.type in ITERATORS and not part.own:
         splits = Iterators(graph).yielded(part, part.type.lower(), None, part.at)
         if any(split.encoding for split in splits.values()):
@@ -59,8 +59,9 @@ def _node(graph: Graph, part: Part) -> Any:
         return read_collator(graph, part).built
     if part.type == "MODEL":
         model = read_model(graph, part)
-        graph.ignore(part.config, "seed", "the config's own `seed` sets the weights")
-        return model.built
+        if "seed" in root or not model.seed_parameter:
+            graph.ignore(part.config, "seed", "the config's own `seed` sets the weights")
+        return model.seeded(Placed(root["seed"], root.where["seed"]) if "seed" in root else model.seed)
     if part.type == "EARLY_STOPPING_STRATEGY":
         stopping = read_stopping(graph, part)
         graph.ignore(part.config.section("early_stopping_config"), "is_increase_task", "a metric knows its direction")

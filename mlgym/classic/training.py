@@ -7,8 +7,8 @@ from typing import Any
 from mlgym.classic.fields import Fields, Placed, node, with_entries
 from mlgym.classic.graph import Graph, Part, lookup, needed
 from mlgym.classic.predictions import Predictions
-from mlgym.classic.sweeps import is_swept
 from mlgym.config.problems import refuse
+from mlgym.config.signatures import Setting
 from mlgym.config.tree import Map, located
 
 LAST_K = "LAST_K_EPOCHS_IMPROVEMENT_STRATEGY"
@@ -25,6 +25,16 @@ class Model:
     predictions: Predictions
     seed: Placed
     outputs: int | None = None  # where the file fixes the number of logits
+    seed_parameter: Setting | None = None
+
+    def seeded(self, seed: Placed) -> Map:
+        """The node in a job with this seed. A model that seeds torch itself would otherwise start all repeats alike."""
+        if not self.seed_parameter or self.seed.value is None:
+            return self.built
+        value = None if isinstance(seed.value, Map) else seed.value
+        if value is None and self.seed_parameter.annotation is int:
+            raise refuse(seed.at, "Seeds are swept, so torch is seeded for the model. Let its `seed` take None.")
+        return with_entries(self.built, [("seed", value, seed.at)])
 
 
 def read_model(graph: Graph, part: Part) -> Model:
@@ -42,14 +52,13 @@ def read_model(graph: Graph, part: Part) -> Model:
     published = [keys.get(key, str) for key in keys]
     # A model may know nothing of a single key, which then stands for its bare output.
     single = len(published) == 1
-    if not single or signature.takes_any_key or signature.settings.keys() & set(keys):
+    if not single or signature.keywords.open or set(signature.names) & set(keys):
         built = with_entries(built, keys.rest())
-    if "seed" in signature.settings and seed.value is not None:  # torch is seeded before the model is built, too
-        built.put("seed", None if is_swept(seed.value) else seed.value, seed.at)
     chain = [node("classic_output", keys.at, name=published[0])] if single else []
     complete = single and model.factory.__module__ == "mlgym.training.models"
     predictions = Predictions({name: name for name in published}, complete, chain, set(published))
-    return Model(graph.with_requirements(built, part, model), predictions, seed, _outputs(model.key, definition))
+    built = graph.with_requirements(built, part, model)
+    return Model(built, predictions, seed, _outputs(model.key, definition), signature.settings.get("seed"))
 
 
 def _outputs(key: str, definition: Fields) -> int | None:

@@ -16,13 +16,15 @@ from mlgym.config.plugins import load_plugins
 from mlgym.config.problems import ConfigError, Problem, refuse
 from mlgym.config.registry import components
 from mlgym.config.signatures import Setting
-from mlgym.config.tree import Map, located
+from mlgym.config.tree import Map, located, overrides_in
 from mlgym.errors import suggest
 
 
 def translate(written: Map, checker: Checker) -> tuple[Map, list[str]]:
     """The config in the short spelling, and a line for each thing in it that has no effect here."""
     _load_plugins(written, checker.base)  # their signatures say which keys a component takes
+    for at in overrides_in(written.get("global_config"), written.where.get("global_config", written.at)):
+        raise refuse(at, "Aliases are filled in before any value is set. Set it in each place that uses it.")
     notes: dict[str, None] = {}
     root = Map(written.at, rewritten(written, lambda part: _injected(part, notes)).entries())
     if root.get(VALIDATION_FILE) is not None:

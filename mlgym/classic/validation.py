@@ -100,7 +100,6 @@ class Roles:
         elif val:
             parts, validator = {"train": train.rows, "val": self.splits[val].rows} | parts, node("given", at)
         else:
-            self.graph.note(at, f"There is no validation split, so {HELD_OUT:.0%} of the training rows serve as `val`.")
             validator = node("holdout", at, val=HELD_OUT, test=0)
         for old, new in ((self.train, "train"), (val, "val")):
             if old not in (None, new):

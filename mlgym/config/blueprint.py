@@ -16,6 +16,9 @@ from mlgym.errors import InputError, suggest
 
 Blueprint = dict[str, Any]
 
+_CONTAINERS = (dict, list)
+_SCALARS = (str, int, bool, type(None))
+
 
 class Node(dict[str, Any]):
     """`{"use": "kind/variant", …}`, with the line that it came from for as long as it stays in this process."""
@@ -25,8 +28,10 @@ class Node(dict[str, Any]):
         self.at = at
 
     def fill_default(self, name: str, default: Any) -> None:
-        with suppress(TypeError):  # a default that is not plain data stays with the component
+        try:  # noqa: SIM105 (`suppress` costs more than the work, for each setting of each job)
             self[name] = encode(default)
+        except TypeError:  # a default that is not plain data stays with the component
+            pass
 
 
 class BuildError(Exception):
@@ -39,16 +44,16 @@ class BuildError(Exception):
 
 def encode(value: Any) -> Any:
     """Plain data as JSON, which lacks infinity and keys other than strings."""
+    if type(value) in _SCALARS:
+        return value
+    if type(value) is float:
+        return value if math.isfinite(value) else {"@float": str(value)}
     if isinstance(value, dict):
         if all(isinstance(key, str) and key not in ("use", "ref") for key in value):
             return {key: encode(item) for key, item in value.items()}
         return {"@pairs": [[key, encode(item)] for key, item in value.items()]}
     if isinstance(value, list | tuple):
         return [encode(item) for item in value]
-    if type(value) is float and not math.isfinite(value):
-        return {"@float": str(value)}
-    if value is None or type(value) in (str, int, float, bool):
-        return value
     raise TypeError(f"{type(value).__name__} is not plain data")
 
 
@@ -75,7 +80,7 @@ def nodes_in(value: Any) -> Iterator[dict[str, Any]]:
     if isinstance(value, dict) and "use" in value:
         yield value
     for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        if isinstance(item, dict | list):
+        if isinstance(item, _CONTAINERS):
             yield from nodes_in(item)
 
 
@@ -135,14 +140,16 @@ class Builder:
         return built
 
     def _setting(self, component: Component, name: str, written: Any) -> Any:
-        setting = component.signature.settings.get(name)
-        value = self._value(written)
-        if setting is None or next(nodes_in(written), None):
+        setting, nested = component.signature.settings.get(name), isinstance(written, _CONTAINERS)
+        value = self._value(written) if nested else written
+        if setting is None or (nested and next(nodes_in(written), None)):
             return value
         if setting.per_member and isinstance(value, int | float):
             return PerMemberNumber(value)
         if type(value) is type(setting.default) and value == setting.default:
             return value
+        if setting.annotation is Any and isinstance(setting.default, tuple) and isinstance(value, list):
+            return tuple(value)  # JSON has none, and `x[(0, 1)]` is not `x[[0, 1]]`
         value = setting.adapter.validate_python(value)
         if isinstance(value, list | tuple) and any(isinstance(item, Path) for item in value):
             return type(value)(self.base / item if isinstance(item, Path) else item for item in value)

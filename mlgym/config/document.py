@@ -108,14 +108,15 @@ def parse(text: str | bytes, source: Path | str, problems: list[Problem]) -> Any
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark and isinstance(source, Path) else None
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        raise refuse(Location(source, line), f"Cannot read this YAML: {cause}.") from None
+        unseen = "\xa0" in (text if isinstance(text, str) else text.decode(errors="ignore"))
+        hint = " It has no-break spaces, as text from a web page does. Replace them with plain ones." * unseen
+        raise refuse(Location(source, line), f"Cannot read this YAML: {cause}.{hint}") from None
     except yaml.YAMLError:
         raise refuse(Location(source), "This is not UTF-8 text. Save the config as UTF-8.") from None
     return _Reader(composer, source, problems).value(node)[0] if node else None
 
 
 def read_file(path: Path, problems: list[Problem], extended_by: tuple[Path, ...] = ()) -> Map:
-    """A config file on top of those that it `extends`. Its top-level keys replace theirs; `components` are pooled."""
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
@@ -126,10 +127,15 @@ def read_file(path: Path, problems: list[Problem], extended_by: tuple[Path, ...]
     root = parse(text, path, problems)
     if not isinstance(root, Map):
         raise refuse(Location(path, 1), "A config is a mapping with keys such as `data`, `model` and `epochs`.")
-    at, names = root.where.get("extends", root.at), root.pop("extends", [])
+    return extended(root, path.parent, problems, (*extended_by, path.resolve()))
+
+
+def extended(root: Map, folder: Path, problems: list[Problem], chain: tuple[Path, ...] = ()) -> Map:
+    """A config on top of the files that it `extends`. Its top-level keys replace theirs; `components` are pooled."""
+    at, names = root.where.get("extends", root.at), root.pop("extends", None) or []
     combined = Map(root.at)
     for name in names if isinstance(names, list) else [names]:
-        parent, chain = path.parent / str(name), (*extended_by, path.resolve())
+        parent = folder / str(name)
         if not parent.is_file():
             raise refuse(at, f"There is no file {parent} to extend.")
         if parent.resolve() in chain or len(chain) > 5:
@@ -147,13 +153,14 @@ def _overlay(below: Map, above: Map) -> None:
 
 
 def parse_overrides(assignments: list[str]) -> dict[str, Any]:
-    overrides = {}
+    overrides: dict[str, Any] = {}
     for assignment in assignments:
-        path, equals, text = assignment.partition("=")
-        if not equals or not path:
+        path, _, text = map(str.strip, assignment.partition("="))
+        if not path or not text:  # an unset shell variable would otherwise ask for the default
             raise InputError(f"--set takes KEY=VALUE, such as optimizer.lr=1e-3, not '{assignment}'.")
         problems: list[Problem] = []
-        overrides[path.strip()] = parse(text, f"--set {assignment}", problems)
+        overrides.pop(path, None)  # they apply in the order given
+        overrides[path] = parse(text, f"--set {assignment}", problems)
         if problems:
             raise refuse(problems[0].at, problems[0].message)
     return overrides
@@ -162,6 +169,8 @@ def parse_overrides(assignments: list[str]) -> dict[str, Any]:
 def override(root: Map, overrides: Mapping[str, Any]) -> Map:
     for path, value in overrides.items():
         at = Location(f"--set {path}")
+        if path.split(".")[0] == "extends":
+            raise refuse(at, "`extends` is read before any value is set. Write it in the config.")
         root = _replaced(root, path.split("."), located(value, at), at)
     return root
 
@@ -174,7 +183,7 @@ def _replaced(tree: Any, path: list[str], value: Any, at: Location) -> Any:
     if isinstance(tree, str):  # `optimizer: adam` is short for a node
         tree = Map(at, [("use", tree, at)])
     copy = type(tree)(tree.at, tree.entries()) if isinstance(tree, Map | Seq) else Map(at)
-    key: Any = step
+    key: Any = next((own for own in copy if str(own) == step), step)  # a mapping may have numbers as keys
     if isinstance(copy, Seq):
         if not step.isdecimal() or int(step) >= len(copy):
             raise refuse(at, f"'{step}' is no position in a list of {len(copy)}. Positions count from 0.")

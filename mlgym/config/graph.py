@@ -5,8 +5,10 @@ from typing import Any
 
 from mlgym.config.axes import Axis, read_axis
 from mlgym.config.problems import Location, Problem, refuse
-from mlgym.config.tree import MAX_DEPTH, MAX_VALUES, Map, Seq
+from mlgym.config.tree import MAX_DEPTH, MAX_VALUES, Map, Seq, overrides_in
 from mlgym.errors import suggest
+
+_IMPLIED = ("loss", "sampler", "checkpointing")  # a job builds these under their names even when none is written
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,7 @@ class _Linker:
             raise refuse(root.where["components"], "`components` is a mapping from names to nodes or values.")
         self.names |= {name: (value, ("components", name)) for name, value in shared.items()}
         self.unused = dict(shared.where)
-        self.shadowed = {key for key in shared if key in root}
+        self.shadowed = {key for key in shared if key in root or key in _IMPLIED}
         self.following: list[str] = []
         self.linked: dict[int, Any] = {}
         self.extent: dict[int, tuple[int, int]] = {}  # size and depth, with references written out
@@ -105,6 +107,10 @@ BROKEN = object()
 """Stands for a value whose problem is already noted."""
 
 
+def is_broken(value: Any) -> bool:
+    return value is BROKEN or any(map(is_broken, children(value)))
+
+
 def link(root: Map, problems: list[Problem]) -> Graph:
     linker = _Linker(root, problems)
     linked = Map(root.at)
@@ -116,7 +122,11 @@ def link(root: Map, problems: list[Problem]) -> Graph:
         name, known = next(iter(linker.unused)), len(problems)
         at, linker.following = linker.unused.pop(name), [name]
         linker.link(*linker.names[name])  # for its own mistakes, such as a cycle
-        # A file that is extended may offer more than each of its users needs.
-        if at.source == root.at.source and len(problems) == known:
+        if len(problems) > known:
+            continue
+        if where := next(overrides_in(linker.names[name][0], at), None):
+            hint = suggest(name, root["components"].keys() - {name})
+            problems.append(Problem(where, f"Nothing refers to '{name}', so setting it changes nothing. {hint}"))
+        elif at.source == root.at.source:  # a file that is extended may offer more than each of its users needs
             problems.append(Problem(at, f"'{name}' is never used. Refer to it with {{ref: {name}}}, or remove it."))
     return Graph(linked, linker.varying)

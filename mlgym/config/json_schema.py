@@ -11,6 +11,7 @@ from typing import Any
 
 from mlgym.config import schema
 from mlgym.config.blueprint import encode
+from mlgym.config.keywords import Keywords
 from mlgym.config.registry import Component, components
 from mlgym.config.signatures import Setting
 
@@ -103,7 +104,7 @@ def _settings(component: Component) -> Schema:
         "description": _summary(component),
         "properties": {"use": {}} | {name: _setting(setting) for name, setting in settings.items()},
         "required": [name for name, setting in settings.items() if setting.required],
-        "additionalProperties": component.signature.takes_any_key,
+        "additionalProperties": component.signature.keywords != Keywords(),
     }
 
 

@@ -3,13 +3,15 @@
 import inspect
 import json
 import os
+from collections.abc import Iterator
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from mlgym.config.blueprint import Node, encode
-from mlgym.config.graph import BROKEN, Ref
+from mlgym.config.graph import BROKEN, Ref, children
 from mlgym.config.problems import Location, Problem
 from mlgym.config.registry import Component, components
 from mlgym.config.signatures import CALLED_WITH, Setting
@@ -19,6 +21,7 @@ from mlgym.errors import suggest
 _NEEDS_NODE = ("value_error", "needs_python_object", "is_instance_of", "dataclass_type")
 _NO_INPUTS = ("", "data", "embedding")  # the data has its own fingerprint
 _WEIGHT_FILES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".npy", ".npz", ".pkl")
+_KEYWORD = Setting("**kwargs", Any)
 
 
 class Checker:
@@ -68,21 +71,23 @@ class Checker:
     def settings(self, written: Map, component: Component) -> Node:
         signature, owner = component.signature, f"The {component.kind} '{component.variant}'"
         node = Node(written.where["use"], use=component.key)
-        unknown = [] if signature.takes_any_key else [key for key in written if key not in {"use", *signature.settings}]
+        unknown = signature.unknown(written)
         for key in unknown:
-            hint = "MLgym passes it in." if key in signature.injected else suggest(key, signature.settings)
+            hint = "MLgym passes it in." if key in signature.injected else suggest(key, signature.names)
+            if signature.keywords.open and key not in signature.injected:
+                hint += " If it is meant for `**kwargs`, make it a parameter."
             self.note(written.where[key], f"{owner} has no setting '{key}'. {hint}")
         for name, setting in signature.settings.items():
             if name in written:
-                node[name] = self.setting(written[name], written.where[name], setting, component.kind)
+                kind = "" if name in signature.common else component.kind  # those are needed before building
+                node[name] = self.setting(written[name], written.where[name], setting, kind)
             elif not setting.required:
                 node.fill_default(name, setting.default)
             elif not unknown:  # else it is probably there, misspelt
                 self.note(node.at, f"{owner} needs '{name}'.{_naming_hint(component)}")
-        if signature.takes_any_key:
-            for key, value, at in written.entries():
-                if key not in node:
-                    node[str(key)] = self.setting(value, at, Setting(str(key), Any), component.kind)
+        for key in written:
+            if key not in node and key not in unknown:
+                node[str(key)] = self.setting(written[key], written.where[key], _KEYWORD, component.kind)
         return node
 
     def setting(self, value: Any, at: Location, setting: Setting, kind: str) -> Any:
@@ -106,6 +111,8 @@ class Checker:
             expected = "expected a component, written as {use: NAME}" if needs_node else _expectation(error)
             self.note(at, f"'{setting.name}' cannot be {shown}: {expected}.{hint}")
             return None
+        if isinstance(value, Map | Seq):
+            self.problems += _dropped(value, checked)
         if isinstance(checked, Path):
             return self.path(checked, at, kind)
         if isinstance(checked, list | tuple) and any(isinstance(item, Path) for item in checked):
@@ -130,7 +137,7 @@ class Checker:
 
     def path(self, path: Path, at: Location, kind: str) -> str:
         """The path as seen from the config's folder, having been written relative to its own file."""
-        path = path.expanduser()
+        path = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for a name such as ~$data.xlsx)
         full = (at.source.parent if isinstance(at.source, Path) else self.base) / path
         if not full.exists():
             siblings = [entry.name for entry in full.parent.iterdir()] if full.parent.is_dir() else []
@@ -160,6 +167,20 @@ class Checker:
                 self.note(value.at, f"'{name}' has no part '{part[0]}'. {suggest(part[0], entries)}")
             target, name, part = entries.get(part[0], BROKEN), f"{name}.{part[0]}", part[1:]
         return BROKEN
+
+
+def _dropped(written: Any, checked: Any) -> Iterator[Problem]:
+    """Pydantic leaves out the keys that a dataclass or a model has no field for."""
+    if isinstance(written, Map | Seq) and isinstance(checked, dict | list | tuple):
+        pairs = zip(children(written), checked.values() if isinstance(checked, dict) else checked, strict=False)
+        yield from (problem for pair in pairs for problem in _dropped(*pair))
+    elif isinstance(written, Map) and (is_dataclass(checked) or isinstance(checked, BaseModel)):
+        fields = getattr(checked, "__dataclass_fields__", None) or type(checked).model_fields  # type: ignore[union-attr]
+        names = {getattr(own, "alias", None) or name: name for name, own in fields.items()}
+        for key, item, at in written.entries():
+            if key not in names and not hasattr(checked, str(key)):
+                yield Problem(at, f"{type(checked).__name__} has no field '{key}'. {suggest(key, names)}")
+            yield from _dropped(item, getattr(checked, names.get(key, str(key)), None))
 
 
 def _naming_hint(component: Component) -> str:

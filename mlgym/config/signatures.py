@@ -2,11 +2,13 @@
 
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
+
+from mlgym.config.keywords import Keywords, read_keywords
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -54,7 +56,7 @@ class Setting:
     def required(self) -> bool:
         return self.default is inspect.Parameter.empty
 
-    @property
+    @cached_property
     def per_member(self) -> bool:
         return PerMember in (self.annotation, *typing.get_args(self.annotation))
 
@@ -96,7 +98,17 @@ class Signature:
     common: frozenset[str]
     injected: tuple[str, ...]
     called_directly: bool
-    takes_any_key: bool
+    keywords: Keywords
+
+    def unknown(self, written: Collection[Any]) -> list[Any]:
+        """The keys of a node that would be refused by the component, or lost in its `**kwargs`."""
+        others = [key for key in written if key != "use" and key not in self.settings]
+        unset = [name for name in self.names if name not in written] if others else []
+        return [key for key in others if key in self.injected or not self.keywords.take(key, unset)]
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.settings, *sorted(self.keywords.inherited - {*self.settings, *self.injected})]
 
 
 def read_signature(kind: str, factory: Callable[..., Any]) -> Signature:
@@ -113,15 +125,13 @@ def read_signature(kind: str, factory: Callable[..., Any]) -> Signature:
         if p.name not in injected
     }
     common = {setting.name: setting for setting in COMMON.get(kind, []) if setting.name not in settings}
-    # `nn.Module.__init__` is declared with `**kwargs` but takes none.
-    bare_module = getattr(inspect.getattr_static(factory, "__init__"), "__qualname__", "") == "Module.__init__"
-    takes_any_key = not bare_module and any(p.kind is p.VAR_KEYWORD for p in parameters)
-    return Signature(settings | common, frozenset(common), injected, called_directly, takes_any_key)
+    keywords = read_keywords(factory) if any(p.kind is p.VAR_KEYWORD for p in parameters) else Keywords()
+    return Signature(settings | common, frozenset(common), injected, called_directly, keywords)
 
 
 def _signature(factory: Callable[..., Any]) -> inspect.Signature:
     try:
         return inspect.signature(factory, eval_str=True)
-    except NameError:  # annotations that only a type checker can resolve
+    except (NameError, AttributeError, SyntaxError, TypeError):  # annotations that only a type checker can resolve
         plain = inspect.signature(factory)
         return plain.replace(parameters=[p.replace(annotation=p.empty) for p in plain.parameters.values()])

@@ -9,8 +9,8 @@ from mlgym.classic.detect import RUN_SECTION, has_components
 from mlgym.config import schema
 from mlgym.config.axes import Axis
 from mlgym.config.blueprint import Blueprint, Builder, BuildError, digest
-from mlgym.config.document import override, read_file
-from mlgym.config.graph import Graph, Ref, link
+from mlgym.config.document import extended, override, read_file
+from mlgym.config.graph import Graph, Ref, is_broken, link
 from mlgym.config.nodes import Checker
 from mlgym.config.plugins import load_plugins
 from mlgym.config.problems import ConfigError, Location, Problem, refuse
@@ -51,7 +51,7 @@ ConfigSource = str | Path | Mapping[str, Any]
 def read_config(config: ConfigSource, overrides: Mapping[str, Any], problems: list[Problem]) -> tuple[Map, str, Path]:
     """The config's tree, its name, and the folder that its paths start from."""
     if isinstance(config, Mapping):
-        root, name, base = located(config), "config", Path.cwd()
+        root, name, base = extended(located(config), Path(), problems), "config", Path.cwd()
     else:
         path = Path(config)
         root, name, base = read_file(path, problems), path.stem, path.parent.resolve()
@@ -108,7 +108,7 @@ def _expand(written: Map, name: str, checker: Checker) -> Study:
     load_plugins(checker.base, plugins, at)
 
     search = checker.node(root.get("search") or "grid", entry("search")[1], "search")
-    if search is None or len(checker.problems) > known:
+    if search is None or is_broken(root.get("search")) or len(checker.problems) > known:
         raise ConfigError([])
     points = _points(graph, swept, _choices(graph, swept, axes, search, len(seeds), checker), checker)
     run = {key: schema.check_entry(key, *entry(key), checker) for key in schema.RUN_VALUES}
@@ -156,7 +156,7 @@ def _choices(
     try:
         strategy = Builder(checker.base).build(search)
     except BuildError as error:
-        raise refuse(search.at, str(error.__cause__)) from None
+        raise refuse(getattr(error.node, "at", swept.at), str(error.__cause__)) from None
     # Experiments and algorithms are compared, not searched: each gets all of the trials.
     compared = [axis for key in EXPERIMENT_KEYS for axis in graph.axes(swept.get(key))] + _algorithm_axes(swept)
     for axis in axes if strategy.trials is None else compared:

@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from mlgym.config.axes import MAX_JOBS, Axis
@@ -13,6 +14,8 @@ from mlgym.config.tree import Map
 
 # The position of a listed value, or the share of a continuous range, by the axis's key.
 Choices = dict[object, float]
+
+DRAWN_DIGITS = 5
 
 
 @dataclass
@@ -29,7 +32,7 @@ class Reading:
         if isinstance(value, Axis):
             choice = self.choices[value.key]
             if value.continuous:
-                drawn = self.params[value.name] = value.continuous.at(choice, digits=5)
+                drawn = self.params[value.name] = value.continuous.at(choice, DRAWN_DIGITS)
                 return drawn, at
             self.params[value.name] = value.labels[int(choice)]
             return self.value(value.values[int(choice)], value.places[int(choice)])
@@ -89,11 +92,17 @@ def sample(graph: Graph, root: Map, fixed: Choices, trials: int, seed: int) -> I
                 choices[axis.key] = generator.random() if axis.continuous else generator.randrange(len(axis.values))
             return choices[axis.key]
 
-        point = tuple(reached(graph, root, choose))
+        list(reached(graph, root, choose))
+        point = tuple(reached(graph, root, partial(_outcome, choices)))
         misses = misses + 1 if point in seen else 0
         if not misses:
             seen.add(point)
             yield choices
+
+
+def _outcome(choices: Choices, axis: Axis) -> float:
+    """Different draws from a range of integers may give the same value."""
+    return axis.continuous.at(choices[axis.key], DRAWN_DIGITS) if axis.continuous else choices[axis.key]
 
 
 def grid_size(graph: Graph, value: Any, only: set[object] | None = None, met: set[object] | None = None) -> int:

@@ -1,7 +1,7 @@
 """Mappings and lists that remember where each entry was written."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from mlgym.config.problems import NOWHERE, Location, refuse
@@ -56,6 +56,15 @@ def located(value: Any, at: Location = NOWHERE, depth: int = 0) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     raise refuse(at, f"A config holds plain data, not a {type(value).__name__}. Register it, and name it with `use`.")
+
+
+def overrides_in(value: Any, at: Location) -> Iterator[Location]:
+    """The places in a tree that `--set` has written."""
+    if str(at.source).startswith("--set "):
+        yield at
+    else:
+        for _, item, where in value.entries() if isinstance(value, Map | Seq) else ():
+            yield from overrides_in(item, where)
 
 
 def as_json(value: Any) -> Any:

@@ -194,3 +194,23 @@ def test_nested_cross_validation_stops_on_the_inner_fold_that_is_called_test(tmp
         results = train(config, tmp_path / "run")
         assert "val/f1" in scores(results)
         assert "Results of nested cross-validation" in repr(results)
+
+
+@pytest.mark.parametrize("relation", ["group", "time"])
+def test_related_rows_are_not_divided_at_random(tmp_path, relation):
+    (tmp_path / "t.csv").write_text("x,site,y\n" + "".join(f"{row},{row // 4},{row % 2}\n" for row in range(80)))
+    split = {"split": "train", "path": str(tmp_path / "t.csv"), "target": "y", relation: "site"}
+    dataset = component(
+        "DATASET_ITERATORS", {"dataset_identifier": "table", "split_configs": [split]}, repository="repository"
+    )
+    config = experiment(tmp_path, dataset=dataset)
+    config["splits"]["requirements"][0]["subscription"] = ["train"]
+    settings = {"num_folds": 2, "stratification": True, "shuffle": True}
+    for divided in (config, cross_validated(tmp_path, "CROSS_VALIDATION", "val", settings, dataset=dataset)):
+        with pytest.raises(mlgym.InputError, match="ignore the groups or times"):
+            read_study(divided)
+    del config["splits"]
+    config = feed_from(config, "dataset", ["train"]) | {"validation": "cv"}
+    assert not read_study(config).notes
+    for _, splits in folds(config):
+        assert not {x // 4 for x in splits["train"][0][:, 0]} & {x // 4 for x in splits["val"][0][:, 0]}

@@ -6,7 +6,7 @@ import pytest
 
 import mlgym
 from mlgym.config.study import read_study
-from support.classic import component, entry, experiment, save, stopping, swept
+from support.classic import TARGET, blueprint, component, entry, experiment, save, stopping, swept
 from support.outside import ROOT
 from support.runs import invoke
 
@@ -152,3 +152,23 @@ def test_each_ignored_field_gets_one_line(tmp_path):
     named = ["storage_connector_path", "seeds", "model_type", "train_split_name", "show_progress", "spare", "sweep"]
     assert done.exit_code == 0
     assert [sum(name in line.partition(": ")[2] for line in lines) for name in named] == [1] * len(lines)
+
+
+def test_setting_an_anchor_is_refused_since_its_aliases_would_not_follow():
+    with pytest.raises(mlgym.InputError, match=r"--set global_config\.seed: .*each place"):
+        read_study(FOLDER / "run_config.yml", {"global_config.seed": 5})
+
+
+def test_a_key_of_the_short_spelling_heeds_its_subscriptions_or_refuses_them(tmp_path):
+    config = experiment(tmp_path)
+    config["collate"]["config"]["collator_params"]["sample_publication_key"] = "x"
+    config["training"]["config"]["loss_fun_config"] = entry("lp", "lp") | {TARGET: "x"}
+    config["scoring"]["config"]["metrics_config"] = [entry("f1", "f1")]
+    assert blueprint(config)["loss"]["against"] == "inputs"
+    for metric, message in [
+        (entry("f1", "f1", "guess"), "and no other"),
+        (entry("f1", "f1") | {TARGET: "x"}, "inputs"),
+    ]:
+        config["scoring"]["config"]["metrics_config"] = [metric]
+        with pytest.raises(mlgym.InputError, match=message):
+            read_study(config)

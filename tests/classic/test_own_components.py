@@ -7,7 +7,7 @@ import torch
 import mlgym
 from mlgym.config.study import read_study
 from support.classic import blueprint, component, entry, experiment, feed_from, model, save, scores, swept, write_rows
-from support.runs import stack_sizes, train
+from support.runs import blobs, small, stack_sizes, train
 
 
 def test_a_blueprint_brings_every_kind_of_component_to_a_worker(tmp_path):
@@ -136,3 +136,22 @@ def test_a_trainer_of_ones_own_has_a_key_of_its_own(tmp_path):
     assert (
         read_study(experiment(tmp_path, custom_trainer="idle")).points[0].blueprint["trainer"]["use"] == "trainer/idle"
     )
+
+
+@pytest.mark.parametrize("where", ["top level", "loader", "short config"])
+def test_repeats_start_differently_although_the_model_seeds_torch(tmp_path, where):
+    @mlgym.register("model", "seeding")
+    def seeding(seed: int | None):
+        if seed is not None:
+            torch.manual_seed(seed)
+        return torch.nn.Linear(6, 3)
+
+    config = experiment(tmp_path, model=model("seeding"))
+    config["optimizer"]["config"]["params"]["lr"] = 0
+    if where == "short config":
+        config = small(tmp_path, data=blobs(tmp_path, classes=3), model=config["model"], optimizer=config["optimizer"])
+    if where == "loader":
+        config["loaders"]["config"]["seeds"] = {"train": swept(0, 1)}
+    else:
+        config["seed"] = swept(0, 1)
+    assert len({job.result.metrics["val/loss"] for job in train(config, tmp_path / "run").state.jobs.values()}) == 2

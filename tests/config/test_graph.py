@@ -1,8 +1,11 @@
 import json
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
+import pydantic
+import pytest
 from torch import nn
 
 import mlgym
@@ -70,3 +73,82 @@ def test_an_installed_package_is_found_by_its_entry_point(tmp_path, monkeypatch)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     load_installed.cache_clear()
     assert "sampler/theirs" in components()
+
+
+def built(model, **changes):
+    blueprint = read_study({"epochs": 1, "data": "digits", "model": model} | changes).points[0].blueprint
+    builder = Builder(Path(), data=None)
+    return builder.root(blueprint, "model"), builder.root(blueprint, "sampler")
+
+
+def test_a_component_named_like_a_key_does_not_replace_that_keys_default():
+    mlgym.register("model", "holding")(lambda held: held)
+    mlgym.register("sampler", "mine")(lambda: "mine")
+    held, sampler = built({"use": "holding", "held": {"ref": "sampler"}}, components={"sampler": {"use": "mine"}})
+    assert held == "mine" != sampler
+
+
+def test_a_tuple_default_without_an_annotation_stays_a_tuple():
+    mlgym.register("model", "pair")(lambda kernel=(3, 3): kernel)
+    assert (built("pair")[0], built({"use": "pair", "kernel": [5, 5]})[0]) == ((3, 3), (5, 5))
+
+
+class Passing(nn.Linear):
+    def __init__(self, width: int = 2, **kwargs):
+        super().__init__(3, width, **kwargs)
+
+
+class Popping(Passing):
+    def __init__(self, **kwargs):
+        self.widths = kwargs.pop("widths", None)
+        super().__init__(**kwargs)
+
+
+def keeping(data, width: int = 2, **kwargs):
+    return kwargs
+
+
+@pytest.mark.parametrize(
+    ("factory", "good", "bad", "message"),
+    [
+        (Passing, {"bias": False}, "depth", "no setting 'depth'"),
+        (Passing, {"width": 1}, "bais", "Did you mean 'bias'"),
+        (Popping, {"widths": 1, "bias": False}, "widht", "Did you mean 'width'"),
+        (keeping, {"depth": 1}, "widht", "Did you mean 'width'.*make it a parameter"),
+        (keeping, {"width": 1, "width2": 1}, "data", "MLgym passes it in"),
+    ],
+)
+def test_kwargs_hide_no_misspelt_key(factory, good, bad, message):
+    mlgym.register("model", "loose")(factory)
+    model, _ = built({"use": "loose", **good})
+    assert set(model) == good.keys() - {"width"} if factory is keeping else (model.bias is None) == ("bias" in good)
+    with pytest.raises(mlgym.InputError, match=message):
+        built({"use": "loose", bad: 1})
+
+
+@dataclass
+class Block:
+    width: int = 1
+
+
+class Stage(pydantic.BaseModel):
+    blocks: list[Block] = pydantic.Field([], alias="layers")
+
+
+def test_a_dataclass_or_a_pydantic_model_hides_no_misspelt_key():
+    @mlgym.register("model", "staged")
+    def staged(head: Block | None = None, stage: Stage | None = None):
+        return stage
+
+    assert built({"use": "staged", "stage": {"layers": [{"width": 2}]}})[0].blocks == [Block(2)]
+    for bad in ({"head": {"widht": 2}}, {"stage": {"layer": []}}, {"stage": {"layers": [{"widht": 2}]}}):
+        with pytest.raises(mlgym.InputError, match=r"has no field .* Did you mean"):
+            built({"use": "staged", **bad})
+
+
+def test_an_annotation_that_cannot_be_evaluated_is_no_mistake():
+    @mlgym.register("model", "described")
+    def described(width: "nn.NoSuchThing" = 1):
+        return width
+
+    assert built({"use": "described", "width": 2})[0] == 2

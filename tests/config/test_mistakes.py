@@ -69,6 +69,10 @@ def refusal(tmp_path, text, *arguments):
         ("model: !!python/object/apply:os.getcwd []", "not supported"),
         ("model: {use: mlp]", "Cannot read this YAML"),
         ("model: &a [*a]", "its own alias"),
+        ("model:\xa0mlp", "no-break spaces"),
+        ("data: {use: table, path: ~$a.xlsx, target: y}", "There is no file"),
+        ("search: {use: random, trials: {ref: count}}", "no component named 'count'"),
+        ("metrics: [{use: f1, name: {ref: data.task}}]", "takes a plain value"),
     ],
 )
 def test_a_mistake_is_shown_at_its_line(tmp_path, line, expected):
@@ -94,6 +98,9 @@ def test_the_loss_cannot_select_among_different_losses(tmp_path):
     [
         (["--set", "model.dropuot=0.1"], "--set model.dropuot: The model 'mlp' has no setting"),
         (["--set", "epochs"], "KEY=VALUE"),
+        (["--set", "seed="], "KEY=VALUE"),
+        (["--set", "extends=c.yaml"], "Write it in the config"),
+        (["--set", "components.width=3"], "--set components.width: Nothing refers to 'width'"),
         (["--device", "tpu"], "no device 'tpu'"),
         (["--device", "cuda:99"], "is not here"),
     ],

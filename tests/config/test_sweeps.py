@@ -129,3 +129,20 @@ def test_extends_keeps_paths_relative_to_the_file_that_has_them(tmp_path):
     (tmp_path / "c.yaml").write_text("extends: common/base.yaml\nepochs: 2")
     (point,) = read_study(tmp_path / "c.yaml").points
     assert (point.blueprint["epochs"], point.blueprint["data"]["path"]) == (2, "common/rows.csv")
+
+
+def test_a_random_search_over_integers_gives_as_many_configs_as_trials():
+    sizes = {"sweep": "log", "start": 1, "stop": 64, "integers": True}
+    assert len(read_study(BASE | {"batch_size": sizes, "search": {"use": "random", "trials": 20}}).points) == 20
+
+
+def test_overrides_apply_in_order_and_find_keys_that_are_numbers(tmp_path):
+    data = "data={use: relabel, source: {use: digits}, labels: {1: 0}}"
+    found = study(tmp_path, "model: mlp", "data.labels.1=5", data, "data.labels.1=2")
+    assert found.points[0].blueprint["data"]["labels"] == {"@pairs": [[1, 2]]}
+
+
+def test_a_dict_extends_files(tmp_path):
+    (tmp_path / "base.yaml").write_text("batch_size: 7\nepochs: 9")
+    blueprint = read_study(BASE | {"extends": tmp_path / "base.yaml"}).points[0].blueprint
+    assert (blueprint["batch_size"], blueprint["epochs"]) == (7, 1)
