@@ -112,9 +112,10 @@ class Cargo:
 
 def _paths(order: Order) -> Iterator[Path]:
     """The files and folders that a worker's components are given. Data in memory has no more need of its own."""
-    blueprints = {id(job.blueprint): job.blueprint for job in order.task.jobs}.values()
-    entries = [entry for own in blueprints for key, entry in own.items() if key != "data" or not order.data.data]
-    for node in nodes_in(entries):
+    entries = {id(entry): entry for job in order.task.jobs for entry in job.blueprint.values()}  # mostly shared
+    for job in order.task.jobs if order.data.data else ():
+        entries.pop(id(job.blueprint["data"]), None)
+    for node in nodes_in(list(entries.values())):
         for name, setting in component_of(node).signature.settings.items():
             written = node.get(name)
             texts = written if isinstance(written, list) else [written]

@@ -32,6 +32,7 @@ def join() -> bool:
 class TorchrunGym:
     def __init__(self, device: str | None) -> None:
         self.device = device
+        self.mixing: dict[str, bool] = {}
 
     def capacity(self) -> Capacity:
         from mlgym.execution.torchrun_team import own_capacity
@@ -46,16 +47,18 @@ class TorchrunGym:
         stop_asked: Callable[[], bool],
     ) -> None:
         from mlgym.execution.runner import Runner
+        from mlgym.execution.torchrun_probe import why_unshared
         from mlgym.execution.torchrun_team import team
+
+        def note(text: str) -> None:
+            report({"type": "note", "text": text})
 
         own = self.capacity().devices[0]
         device = "cpu" if own == "cpu" else self.device or "cuda"
         while orders and not stop_asked():
             order = orders.popleft()
-            jobs = order.task.jobs
-            if len(jobs) > 1 or jobs[0].blueprint["trainer"]:
-                why = "it was recorded as a stack" if len(jobs) > 1 else "its trainer takes steps that cannot be shared"
-                report({"type": "note", "text": f"Stack {order.task.stack} trains in one process: {why}."})
+            if why := why_unshared(order, self.mixing, note):
+                note(f"Stack {order.task.stack} trains in one process: {why}.")
                 Runner(own).run(order, report, stop_asked)
                 continue
             ending = team().lead(device, environment, order, report, stop_asked)

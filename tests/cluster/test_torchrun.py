@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import mlgym
+from support import classic
 from support.cluster import torchrun
 from support.runs import assert_same_run, blobs, events, small, sweep, train, write_config
 from support.waiting import wait_until
@@ -65,6 +66,29 @@ class Recomputed(nn.Sequential):
             return outputs[-1].tanh()
         return self[2](checkpoint(normalize, self[0](x), use_reentrant=False))
 
+@mlgym.register("loss", "contrastive")
+def contrastive(predictions, batch):
+    logits = predictions["logits"]
+    return -((logits @ logits.T).log_softmax(1) * (batch.y[:, None] == batch.y)).mean(1)
+
+@mlgym.register("model", "attending")
+class Attending(nn.Module):
+    def __init__(self, across_rows: bool = False, tracks_mean: bool = False):
+        super().__init__()
+        self.attention = nn.TransformerEncoderLayer(2, 1, 4, dropout=0.3, batch_first=not across_rows)
+        self.head, self.tracks_mean = nn.utils.parametrizations.spectral_norm(nn.Linear(6, 2)), tracks_mean
+        self.register_buffer("mean", torch.zeros(6))
+
+    def forward(self, x):
+        if self.training and self.tracks_mean:
+            self.mean.lerp_(x.mean(0), 0.1)
+        return self.head(self.attention(x.view(-1, 3, 2)).flatten(1))
+
+@mlgym.register("loss", "untried")
+def untried(predictions, batch):
+    assert rank() is not None
+    return nn.functional.cross_entropy(predictions["logits"], batch.y, reduction="none")
+
 @mlgym.register("trainer", "own")
 def own(model, loss, batch, optimizers):
     optimizers[0].zero_grad()
@@ -115,6 +139,11 @@ def trained(tmp_path_factory):
         "images": {"data": images, "model": "convolving", "preprocess": ["standardize", "noise", "flip"]},
         "collated": {"model": "hooked", "collator": {"use": "named", "log": str(folder / "rows")}, "preprocess": []},
         "trainer": {"trainer": "own"},
+        "contrastive": {"loss": "contrastive"},
+        "across_rows": {"model": {"use": "attending", "across_rows": True}},
+        "tracking": {"model": {"use": "attending", "tracks_mean": True}},
+        "attending": {"model": "attending", "epochs": 1},
+        "untried": {"loss": "untried", "epochs": 1},
         "recomputed": {"model": "recomputed", "epochs": 1},
         "extended": {"epochs": 2},
     }
@@ -129,14 +158,18 @@ def trained(tmp_path_factory):
 def test_processes_equal_one(trained, tmp_path, monkeypatch):
     folder, configs = trained
     monkeypatch.chdir(folder)
-    for name in configs.keys() - {"failing", "recomputed"}:
+    for name in configs.keys() - {"failing", "recomputed", "attending", "untried"}:
         shared, alone = mlgym.load(folder / name), train(configs[name] | {"epochs": 4}, tmp_path / name)
         assert_same_run(alone, shared, ROUNDING)
         expected, found = alone.predictions(split="test"), shared.predictions(split="test")
         assert list(found["row"]) == list(expected["row"])
         np.testing.assert_allclose(found["score"], expected["score"], atol=1e-6)
     assert [start["epoch"] for start in events(folder / "extended", "start")] == [0, 2]
-    assert "trains in one process" in events(folder / "trainer", "note")[0]["text"]
+    alone = {name for name in configs for note in events(folder / name, "note") if "in one process" in note["text"]}
+    assert alone == {"trainer", "contrastive", "across_rows", "tracking"}
+    assert [name for name in configs for n in events(folder / name, "note") if "not be tried" in n["text"]] == [
+        "untried"
+    ]
 
     # A full batch of 16 and the last one of 10, as each process collated them.
     rows = [(folder / f"rows-{rank}").read_text().split() for rank in range(3)]
@@ -150,6 +183,24 @@ def test_processes_equal_one(trained, tmp_path, monkeypatch):
         "ValueError: rank 2 breaks",
     ]
     assert sum(job.result is not None for job in failing.state.jobs.values()) == 1
+
+
+def test_a_classic_accelerate_run_equals_one_process(tmp_path):
+    """NLLLoss trains on the batch's sum, which a share of the rows would make smaller."""
+    optimizer = classic.component("OPTIMIZER", {"optimizer_key": "SGD", "params": {"lr": 0.01}})
+    config = classic.experiment(tmp_path, precision="float64", optimizer=optimizer)
+    for name in ("training", "trainer", "scoring", "evaluator"):
+        config[name]["variant_key"] = "ACCELERATE"
+    config["training"]["config"]["loss_fun_config"]["key"] = classic.swept("CrossEntropyLoss", "NLLLoss")
+    run = {
+        "type": "train",
+        "config": {"num_epochs": 2, "gs_config_path": str(classic.save(tmp_path / "a.yml", config))},
+    }
+    file = classic.save(tmp_path / "run.yml", {"run_configuration": run, "environment": {"type": "accelerate"}})
+    with torchrun("-m", "mlgym", "run", "--config", file, "--out", tmp_path / "shared") as process:
+        errors = process.communicate(timeout=120)[1]
+    assert (process.returncode, errors.count("trains in one process")) == (0, 1), errors
+    assert_same_run(train(file, tmp_path / "alone"), mlgym.load(tmp_path / "shared"), ROUNDING)
 
 
 def test_the_command_survives_a_stop_and_a_killed_process(tmp_path):
