@@ -8,17 +8,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from datastack.errors import DatastackError, TableError
+from datastack.tables.pieces import has_line_breaks, read_in_pieces
 from datastack.tables.table import Format, Table, column_names, find_header, loose
 from datastack.tables.values import MISSING_NUMBERS
 
 DELIMITERS = "\t;|,"  # a tie goes to the first, since commas also stand in numbers
 LONGEST_LINE = 1 << 26
+BLOCK_BYTES = 1 << 22
 NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 
 
@@ -41,13 +43,14 @@ def read_delimited(
     names = column_names(header, len(header) if header else width, path.name)
     written = replace(written, decimal=written.decimal or _decimal(body, delimiter, written, path.name))
 
-    layout = pyarrow.csv.ReadOptions(
-        column_names=names,
-        skip_rows=skipped + [0, *ends][first + written.header],
-        encoding=written.encoding,
+    above = skipped + [0, *ends][first + written.header]
+    layout = {
+        "column_names": names,
+        "skip_rows": above,
+        "encoding": written.encoding,
         # Arrow pays for each column of each block, so a wide table gets large blocks.
-        block_size=max(1 << 22, min(1000 * max(map(len, lines)), 2 * LONGEST_LINE)),
-    )
+        "block_size": max(BLOCK_BYTES, min(1000 * max(map(len, lines)), 2 * LONGEST_LINE)),
+    }
     wanted = {loose(name) for name in as_text}
     texts = {name: pa.string() for name in names if wanted and loose(name) in wanted}
     try:
@@ -56,15 +59,14 @@ def read_delimited(
         arrow = _read(path, written, delimiter, layout, texts)
     if pa.binary() in arrow.schema.types:
         raise _wrong_encoding(path, written.encoding)
-    words = (column for column in arrow.columns if column.type == pa.string())
-    if any(pc.any(pc.match_substring(column, "\n")).as_py() for column in words):
-        _check_quotes(path, written.encoding, delimiter, layout.skip_rows)
+    if has_line_breaks(arrow):
+        _check_quotes(path, written.encoding, delimiter, above)
     return Table(arrow, path.name, written)
 
 
 def _check_quotes(path: Path, encoding: str, delimiter: str, skipped: int) -> None:
     """Arrow lets a stray quote swallow the rows up to the next one. A strict reader tells that from a long text."""
-    with _text(path, encoding) as text:
+    with io.TextIOWrapper(pa.input_stream(str(path)), encoding, "replace", newline="") as text:
         rows = csv.reader(islice(text, skipped, None), delimiter=delimiter, strict=True)
         while True:
             start = rows.line_num + 1
@@ -80,12 +82,8 @@ def _check_quotes(path: Path, encoding: str, delimiter: str, skipped: int) -> No
                     ) from None
 
 
-def _text(path: Path, encoding: str) -> io.TextIOWrapper:
-    return io.TextIOWrapper(pa.input_stream(str(path)), encoding, newline="")
-
-
 def _read(
-    path: Path, written: Format, delimiter: str, layout: pyarrow.csv.ReadOptions, types: dict[str, pa.DataType]
+    path: Path, written: Format, delimiter: str, layout: dict[str, Any], types: dict[str, pa.DataType]
 ) -> pa.Table:
     ragged: list[pyarrow.csv.InvalidRow] = []
 
@@ -95,28 +93,32 @@ def _read(
         ragged.append(row)
         return "error"
 
-    def read(handler: Callable[[pyarrow.csv.InvalidRow], str] | None) -> pa.Table:
-        markers = [*MISSING_NUMBERS, *(() if isinstance(written.missing, Mapping) else written.missing)]
-        # One of Arrow's threads may be the last to let go of a Python handler, which aborts a process that is ending.
-        layout.use_threads = handler is None
-        return pyarrow.csv.read_csv(
-            str(path),
-            layout,
-            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=handler),
-            pyarrow.csv.ConvertOptions(
-                column_types=types,
-                null_values=markers + [f" {marker}" for marker in markers],
-                decimal_point=written.decimal,
-            ),
-        )
+    markers = [*MISSING_NUMBERS, *(() if isinstance(written.missing, Mapping) else written.missing)]
+    conversion = pyarrow.csv.ConvertOptions(
+        column_types=types, null_values=markers + [f" {marker}" for marker in markers], decimal_point=written.decimal
+    )
 
+    def read(source: Any, handler: Callable[[pyarrow.csv.InvalidRow], str] | None = None, **changes: Any) -> pa.Table:
+        parsing = pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=handler)
+        return pyarrow.csv.read_csv(source, pyarrow.csv.ReadOptions(**layout | changes), parsing, conversion)
+
+    block = layout["block_size"]
+
+    def read_piece(source: pa.NativeFile, is_first: bool) -> pa.Table:
+        return read(source, skip_rows=layout["skip_rows"] * is_first, use_threads=False, block_size=2 * block)
+
+    # Pieces must agree on their types, be cut where a line ends, and have all skipped lines in the first.
+    in_pieces = len(types) == len(layout["column_names"]) and written.encoding == "utf-8" and layout["skip_rows"] <= 1
+    if in_pieces and (arrow := read_in_pieces(path, block, read_piece)) is not None:
+        return arrow
     try:
         try:
-            return read(None)
+            return read(str(path))
         except pa.ArrowInvalid as error:
             if "CSV parse error" not in str(error):
                 raise
-            return read(on_ragged)
+            # One of Arrow's threads may be the last to let go of a Python handler, which aborts an ending process.
+            return read(str(path), on_ragged, use_threads=False)
     except (pa.ArrowInvalid, UnicodeError) as error:
         if ragged:
             row = ragged[0]
@@ -127,6 +129,8 @@ def _read(
             ) from None
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise _wrong_encoding(path, written.encoding) from None
+        if "straddl" in str(error):  # a cell that is longer than a block
+            _check_quotes(path, written.encoding, delimiter, layout["skip_rows"])
         raise
 
 
@@ -148,7 +152,7 @@ def _first_lines(path: Path, encoding: str, skipped: int) -> list[str]:
     lines: list[str] = []
     size = 0
     try:
-        with _text(path, encoding) as text:
+        with io.TextIOWrapper(pa.input_stream(str(path)), encoding, newline="") as text:
             for line in islice(iter(lambda: text.readline(LONGEST_LINE), ""), skipped, skipped + 200):
                 if "\0" in line:
                     raise UnicodeError

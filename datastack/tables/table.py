@@ -37,7 +37,8 @@ class Format:
     def missing_in(self, column: str) -> tuple[str, ...]:
         if not isinstance(self.missing, Mapping):
             return tuple(self.missing)
-        return next((tuple(marks) for name, marks in self.missing.items() if loose(name) == loose(column)), ())
+        alike = (marks for name, marks in self.missing.items() if loose(name) == loose(column))
+        return tuple(self.missing.get(column) or next(alike, ()))
 
 
 @dataclass(frozen=True)

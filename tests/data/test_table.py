@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from datastack import DatastackError
+from datastack.tables import delimited, read_table
 from mlgym.data.prepare import as_data, fingerprint
 from mlgym.data.source import Column
 from mlgym.data.table import table
@@ -206,6 +207,24 @@ def test_a_stray_quote_swallows_no_rows(read, name):
     for second, end in (("fine", 6), ('"so" he said', 5)):
         with pytest.raises(DatastackError, match=f"line 3: a stray quote joins the lines up to {end}"):
             with_notes('"5 inch', second)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_no_row_is_lost_wherever_a_long_file_is_cut(tmp_path, monkeypatch, end):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1)  # which leaves blocks of 1,000 of the longest first lines
+    path, count = tmp_path / "t.csv", 3500
+
+    def read_with(row, cell):
+        lines = [f"{index:05},{cell if index == row else 'abc'}" for index in range(count)]
+        path.write_text(end.join(["n,note", *lines, ""]), newline="")
+        return read_table(path).arrow.to_pydict()
+
+    for row in (None, *range(996, 1004), count - 1):
+        notes = [f"first line{end}7,second" if index == row else "abc" for index in range(count)]
+        assert read_with(row, f'"first line{end}7,second"') == {"note": notes, "n": list(range(count))}
+        if row and row < count - 1:
+            with pytest.raises(DatastackError, match="quote"):
+                read_with(row, '"open')
 
 
 def test_missing_by_column_spares_the_target(read):
