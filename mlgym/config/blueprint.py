@@ -18,6 +18,8 @@ Blueprint = dict[str, Any]
 
 _CONTAINERS = (dict, list)
 _SCALARS = (str, int, bool, type(None))
+# These only choose among rows that are checked already. One nested in another stays a view, so rows are copied once.
+_CHOOSING = ("data/part", "data/classic_part", "data/classic_split", "data/classic_splits")
 
 
 class Node(dict[str, Any]):
@@ -101,8 +103,11 @@ class Builder:
         return blueprint[key] and self.build({"ref": key, "node": blueprint[key], "part": []})
 
     def build(self, node: dict[str, Any], **injected: Any) -> Any:
+        return self._build(node, injected, None)
+
+    def _build(self, node: dict[str, Any], injected: dict[str, Any], parent: Component | None) -> Any:
         if "ref" in node:
-            return self._shared(node, injected)
+            return self._shared(node, injected, parent)
         component = component_of(node)
         signature = component.signature
         arguments = {
@@ -118,7 +123,7 @@ class Builder:
             built = (
                 partial(component.factory, **arguments) if signature.called_directly else component.factory(**arguments)
             )
-            if component.kind == "data":
+            if component.kind == "data" and not _stays_a_view(node, parent):
                 from mlgym.data.prepare import as_data
 
                 built = as_data(built, node.get("positive") if "positive" in signature.common else None)
@@ -126,9 +131,9 @@ class Builder:
             raise BuildError(node) from error
         return built
 
-    def _shared(self, ref: dict[str, Any], injected: dict[str, Any]) -> Any:
+    def _shared(self, ref: dict[str, Any], injected: dict[str, Any], parent: Component | None) -> Any:
         if ref["ref"] not in self.shared:
-            self.shared[ref["ref"]] = self.build(ref["node"], **injected)
+            self.shared[ref["ref"]] = self._build(ref["node"], injected, parent)
         built = self.shared[ref["ref"]]
         for step in ref["part"]:
             try:
@@ -141,7 +146,7 @@ class Builder:
 
     def _setting(self, component: Component, name: str, written: Any) -> Any:
         setting, nested = component.signature.settings.get(name), isinstance(written, _CONTAINERS)
-        value = self._value(written) if nested else written
+        value = self._value(written, component) if nested else written
         if setting is None or (nested and next(nodes_in(written), None)):
             return value
         if setting.per_member and isinstance(value, int | float):
@@ -155,16 +160,20 @@ class Builder:
             return type(value)(self.base / item if isinstance(item, Path) else item for item in value)
         return self.base / value if isinstance(value, Path) else value
 
-    def _value(self, value: Any) -> Any:
+    def _value(self, value: Any, parent: Component) -> Any:
         if isinstance(value, list):
-            return [self._value(item) for item in value]
+            return [self._value(item, parent) for item in value]
         if not isinstance(value, dict):
             return value
         if "use" in value or "ref" in value:
-            return self.build(value)
+            return self._build(value, {}, parent)
         if "@float" in value:
             return float(value["@float"])
-        return {key: self._value(item) for key, item in value.get("@pairs", value.items())}
+        return {key: self._value(item, parent) for key, item in value.get("@pairs", value.items())}
+
+
+def _stays_a_view(node: dict[str, Any], parent: Component | None) -> bool:
+    return parent is not None and parent.key in _CHOOSING and node["use"] in _CHOOSING and node.get("positive") is None
 
 
 def _part(whole: Any, step: str) -> Any:

@@ -7,6 +7,7 @@ import pytest
 import torch
 from sklearn.model_selection import KFold, StratifiedKFold
 
+import datastack
 import mlgym
 from datastack import MemoryStorage
 from mlgym.config.study import read_study
@@ -214,3 +215,10 @@ def test_related_rows_are_not_divided_at_random(tmp_path, relation):
     assert not read_study(config).notes
     for _, splits in folds(config):
         assert not {x // 4 for x in splits["train"][0][:, 0]} & {x // 4 for x in splits["val"][0][:, 0]}
+
+
+def test_rows_are_copied_once_on_their_way_through_splits(tmp_path, monkeypatch):
+    copied, in_memory = [], datastack.in_memory
+    monkeypatch.setattr(datastack, "in_memory", lambda rows: copied.append(len(rows)) or in_memory(rows))
+    folds(experiment(tmp_path))
+    assert set(copied) == {160}  # by the file's reader and by the whole, and by no part
