@@ -84,7 +84,6 @@ def _open_log(run: Run, stack: ExitStack) -> EventLog | None:
             if state.live:
                 return None
         raise OSError("the log could not be opened") from None
-    log.past.clear()
     log.sync()  # what the greeting acknowledges may have been written just before a crash
     return log
 

@@ -1,17 +1,19 @@
 """The `mlgym` command. Each subcommand imports what it needs, so that help and results come up at once."""
 
-import gc
 import sys
 import warnings
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 from typer.core import TyperGroup
 
 from mlgym.errors import InputError, MLgymError
+
+if TYPE_CHECKING:
+    from mlgym.results import Results
 
 
 class _Commands(TyperGroup):
@@ -71,6 +73,7 @@ def run(
     from mlgym.api import prepare
     from mlgym.config.document import parse_overrides
     from mlgym.execution.options import Options
+    from mlgym.results import load
 
     options = Options(workers, device, not no_stack, log_to or (), cluster=cluster)
     with ExitStack() as stack:
@@ -83,7 +86,7 @@ def run(
         if board:
             _start_board(stack, launch.folder)
         launch.run()
-        _close(launch.folder, board)
+        _close(load(launch.folder), board)
 
 
 @app.command()
@@ -115,7 +118,7 @@ def resume(
     with ExitStack() as stack:
         if board:
             _start_board(stack, folder)
-        api.resume(
+        results = api.resume(
             folder,
             epochs=epochs,
             workers=workers,
@@ -125,7 +128,7 @@ def resume(
             trust_code=trust_code,
             log_to=boards,
         )
-        _close(folder, board)
+        _close(results, board)
 
 
 def _start_board(stack: ExitStack, folder: Path) -> None:
@@ -134,12 +137,9 @@ def _start_board(stack: ExitStack, folder: Path) -> None:
     print(f"MLboard: {stack.enter_context(start_board(folder))}", file=sys.stderr)
 
 
-def _close(folder: Path, board: bool) -> None:
-    from mlgym.results import load
-
-    results = load(folder)
+def _close(results: "Results", board: bool) -> None:
     print(results, flush=True)
-    print(f"\nThe run is in {folder}.", file=sys.stderr)
+    print(f"\nThe run is in {results.folder}.", file=sys.stderr)
     if board and sys.stdin.isatty():
         print("MLboard is still up. Press Enter to close it.", file=sys.stderr)
         sys.stdin.readline()
@@ -158,9 +158,7 @@ def results(
     from mlgym.runs.formats import closing_report, render
     from mlgym.runs.state import RunState
 
-    gc.disable()  # a long log is millions of objects, none of them garbage
     state = RunState.read(folder)
-    gc.enable()
     if by is None and format == "table" and top is None:
         print(closing_report(state))
     else:

@@ -68,8 +68,8 @@ class Launch:
         with ExitStack() as stack:
             log = stack.enter_context(EventLog(self.folder))
             # The plan was made before the folder was locked.
-            state = self.past if log.next_seq == self.past.next_seq else RunState(log.past)
-            state.live, log.past = True, []
+            state = self.past if log.next_seq == self.past.next_seq else RunState.read(self.folder)
+            state.live = True
             journal = Journal(self.folder, log, state)
             display = stack.enter_context(Display(state, self.options.quiet))
             journal.listeners.append(display)

@@ -57,7 +57,7 @@ def has_writer(folder: Path) -> bool:
 
 
 class EventLog:
-    """The one writer of a run folder. `past` holds the events that were there when it opened."""
+    """The one writer of a run folder."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / LOG_NAME
@@ -68,12 +68,14 @@ class EventLog:
             raise InputError(f"Cannot write to the run folder {folder}: {error.strerror}.") from None
         try:
             self._lock()
-            self.past, self._size = read_events(folder)
+            with self.path.open("rb") as log:
+                lengths = [len(line) for line in log]
+            last, self._size = read_events(folder, sum(lengths[:-1]))  # only that line can be torn
             self._file.truncate(self._size)
         except BaseException:
             self._file.close()
             raise
-        self.next_seq = len(self.past)
+        self.next_seq = len(lengths[:-1]) + len(last)
 
     def _lock(self) -> None:
         for _ in range(20):  # `has_writer` holds the lock for an instant

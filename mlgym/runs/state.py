@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from mlgym.collector import collector_paused
 from mlgym.errors import InputError
 from mlgym.runs.events import FORMAT, Event, has_writer, read_events
 from mlgym.runs.history import Block, History, column_of
@@ -99,7 +100,8 @@ class RunState:
 
     @classmethod
     def read(cls, folder: Path) -> "RunState":
-        return cls(read_events(folder)[0], has_writer(folder))
+        with collector_paused():
+            return cls(read_events(folder)[0], has_writer(folder))
 
     @property
     def select(self) -> str:
