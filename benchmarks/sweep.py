@@ -23,7 +23,7 @@ from workloads import NAMES, Workload, workload, write_rows
 
 import mlgym
 from mlgym.execution.capacity import local_capacity
-from mlgym.execution.local import WORKER_DEFAULTS
+from mlgym.execution.nursery import WORKER_DEFAULTS
 
 AGREEMENT = 0.01  # of the mean best validation AUROC, over the same jobs
 

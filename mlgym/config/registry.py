@@ -95,10 +95,14 @@ def components() -> dict[str, Component]:
     return _components
 
 
-@cache
-def load_installed() -> None:
+def load_built_in() -> None:
     for module in BUILT_IN_MODULES:
         import_module(module)
+
+
+@cache
+def load_installed() -> None:
+    load_built_in()
     for entry_point in entry_points(group="mlgym.plugins"):
         try:
             entry_point.load()

@@ -20,6 +20,7 @@ from datastack import MissingKey, StorageConnector
 from mlgym.errors import MLgymError
 from mlgym.execution.gym import ENDINGS
 from mlgym.execution.local import Worker
+from mlgym.execution.nursery import Nursery
 from mlgym.execution.worker import STOP
 
 POLL_SECONDS = 0.1
@@ -83,6 +84,7 @@ def attend(posting: Posting) -> None:
 class _Station:
     def __init__(self, posting: Posting) -> None:
         self.posting = posting
+        self.nursery: Nursery | None = None
         self.process: Worker | None = None
         self.unpacked: set[str] = set()
 
@@ -102,8 +104,10 @@ class _Station:
         if message != STOP:
             stack, archives, message = pickle.loads(message)
             if self.process is None:
-                # Dask makes its workers hand freed memory back at once, which slows every training step.
-                self.process = Worker({k: v for k, v in os.environ.items() if k != "MALLOC_TRIM_THRESHOLD_"})
+                if not (self.nursery and self.nursery.alive):
+                    # Dask makes its workers hand freed memory back at once, which slows every training step.
+                    self.nursery = Nursery({k: v for k, v in os.environ.items() if k != "MALLOC_TRIM_THRESHOLD_"})
+                self.process = Worker(self.nursery)
                 self.process.send(self.posting.greeting)
             for key in set(archives) - self.unpacked:
                 self.unpack(key)
@@ -115,11 +119,7 @@ class _Station:
         """Waits a moment, and gives the events so far."""
         time.sleep(POLL_SECONDS)
         events = []
-        while (
-            (own := self.process)
-            and own.stack is not None
-            and (own.connection.poll() or own.process.poll() is not None)
-        ):
+        while (own := self.process) and own.stack is not None and (own.connection.poll() or own.has_ended()):
             events.append(event := own.receive())
             if event["type"] in ENDINGS:
                 own.stack = None
@@ -131,4 +131,6 @@ class _Station:
     def close(self) -> None:
         if self.process:
             self.process.end()
+        if self.nursery:
+            self.nursery.close()
         shutil.rmtree(self.posting.folder, ignore_errors=True)

@@ -3,11 +3,9 @@
 import os
 import pickle
 import signal
-import subprocess
-import sys
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing import Pipe
@@ -16,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from mlgym.execution.capacity import Capacity, local_capacity
 from mlgym.execution.gym import ENDINGS, Order
+from mlgym.execution.nursery import Nursery
 from mlgym.execution.shelf import Shelf
 from mlgym.execution.worker import STOP
 from mlgym.runs.events import Event
@@ -25,29 +24,13 @@ if TYPE_CHECKING:
 
 GRACE_SECONDS = 20  # for a checkpoint, once asked to stop
 
-WORKER_DEFAULTS = {
-    # Keep freed tensors in the heap. Handing them back to the system costs a page fault for each page of each step.
-    "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 29),
-    "MALLOC_TOP_PAD_": str(1 << 26),
-    "GOMP_SPINCOUNT": "20000",  # on a busy machine, threads that spin for longer starve the one that they wait for
-    "OPENBLAS_NUM_THREADS": "1",
-    "PYTHONUNBUFFERED": "1",
-}
-
 
 class Worker:
-    def __init__(self, variables: Mapping[str, str] = os.environ, shelf: Shelf | None = None) -> None:
-        self.shelf = shelf
+    def __init__(self, nursery: Nursery, shelf: Shelf | None = None) -> None:
+        self.nursery, self.shelf = nursery, shelf
         self.connection, theirs = Pipe()
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mlgym.execution.worker", str(theirs.fileno())],
-            pass_fds=[theirs.fileno(), *([shelf.file.fileno()] if shelf else [])],
-            stdin=subprocess.DEVNULL,
-            stdout=2,  # stdout is for results
-            env=WORKER_DEFAULTS | dict(variables),
-            process_group=0,  # Ctrl-C reaches the coordinator alone, and one signal ends a worker's children
-        )
+        self.pid = nursery.fork(theirs)
+        self.status: int | None = None
         theirs.close()
         self.greeted = False
         self.holds: str | None = None
@@ -67,6 +50,11 @@ class Worker:
         self.greeted, self.holds, self.stack = True, order.data.fingerprint, order.task.stack
         self.send(pickle.dumps(order, protocol=5))
 
+    def has_ended(self, wait: bool = False) -> bool:
+        if self.status is None:
+            self.status = self.nursery.exit_status(self.pid, wait)
+        return self.status is not None
+
     def receive(self) -> Event:
         try:
             # A child of the user's code may hold the connection open after the worker has died.
@@ -80,18 +68,23 @@ class Worker:
         return {"type": "error", "stack": self.stack, "cause": "died", "error": f"The worker {how}{hint}."}
 
     def end(self) -> int:
-        if not self.connection.closed:
+        if self.pid and not self.connection.closed:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-            self.connection.close()
-        return self.process.wait()
+                os.killpg(self.pid, signal.SIGKILL)
+        self.connection.close()
+        self.has_ended(wait=True)
+        return self.status or 0
 
 
 class LocalGym:
     def __init__(self, device: str | None, workers: int | None, warm: bool) -> None:
         self.device, self.count = device, workers
         self.shelf = Shelf()
-        self.workers = {0: Worker(shelf=self.shelf)} if warm else {}  # it imports torch while the run is being planned
+        self.workers: dict[int, Worker] = {}
+        self.nursery = self._open_nursery() if warm else None  # it imports torch while the run is being planned
+
+    def _open_nursery(self) -> Nursery:
+        return Nursery(descriptors=[self.shelf.file.fileno()])
 
     def capacity(self) -> Capacity:
         return local_capacity(self.device, self.count)
@@ -116,7 +109,7 @@ class LocalGym:
                 return
             ready = wait([worker.connection for worker in busy.values()], timeout=0.1)
             for slot, worker in busy.items():
-                if worker.connection in ready or worker.process.poll() is not None:
+                if worker.connection in ready or (not ready and worker.has_ended()):
                     event = worker.receive()
                     if event["type"] in ENDINGS:
                         worker.stack = None
@@ -129,11 +122,16 @@ class LocalGym:
         free = [slot for slot in range(len(devices)) if slot not in self.workers or self.workers[slot].stack is None]
         free = sorted(free, key=lambda slot: slot not in self.workers)[: len(orders)]
         for slot in free:  # all start before the first is waited for
-            self.workers[slot] = self.workers.get(slot) or Worker(shelf=self.shelf)
+            if slot not in self.workers:
+                if not (self.nursery and self.nursery.alive):
+                    self.nursery = self._open_nursery()
+                self.workers[slot] = Worker(self.nursery, self.shelf)
         for slot in free:
             self.workers[slot].give(orders.popleft(), environment, devices[slot])
 
     def close(self) -> None:
         for worker in self.workers.values():
             worker.end()
+        if self.nursery:
+            self.nursery.close()
         self.shelf.file.close()

@@ -1,5 +1,6 @@
-"""A worker process: `python -m mlgym.execution.worker FD`. It takes its orders from that connection."""
+"""`python -m mlgym.execution.worker FD` is a nursery on that connection. Its forks go on as workers."""
 
+import gc
 import os
 import pickle
 import queue
@@ -8,6 +9,9 @@ import sys
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
+
+from mlgym.collector import collector_paused
+from mlgym.execution.nursery import serve
 
 STOP = b"stop"
 
@@ -23,20 +27,20 @@ def listen(connection: Connection, inbox: "queue.SimpleQueue[bytes]", stop: thre
 
 
 def main() -> None:
-    connection = Connection(int(sys.argv[1]))
-    os.set_inheritable(connection.fileno(), False)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a cluster signals every process of a job
+    with collector_paused():
+        from mlgym.config.registry import load_built_in, load_installed
+        from mlgym.execution.runner import Runner
+
+        load_built_in()  # an installed plugin might use CUDA or OpenMP as it loads, which no fork survives
+        gc.freeze()  # the collector need not go through torch's objects again and again
+
+    connection = serve(Connection(int(sys.argv[1])))
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())  # a cluster signals every process of a job
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
     threading.Thread(target=listen, args=(connection, inbox, stop), daemon=True).start()
-
-    import gc
-
-    from mlgym.config.registry import load_installed
-    from mlgym.execution.runner import Runner
-
     load_installed()
-    gc.freeze()  # the collector need not go through torch's objects again and again
 
     def emit(event: dict) -> None:
         with suppress(OSError):  # `listen` is about to end this process

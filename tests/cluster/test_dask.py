@@ -107,7 +107,7 @@ def background(project):
 
 
 def host_of(cluster, pid):
-    parent = psutil.Process(pid).ppid()
+    parent = psutil.Process(pid).parent().ppid()  # by way of the nursery
     return next(address for address, process in cluster.workers.items() if process.pid == parent)
 
 

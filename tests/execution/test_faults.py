@@ -5,6 +5,7 @@ import random
 import resource
 import signal
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 
@@ -13,6 +14,7 @@ import pytest
 import torch
 
 import mlgym
+from mlgym.execution.nursery import WORKER_DEFAULTS
 from mlgym.runs.state import RunState
 from support.runs import assert_same_run, cli, command, events, invoke, small, sweep, train, write_config
 from support.waiting import wait_until
@@ -125,7 +127,7 @@ def test_f11_f13_no_process_outlives_a_signal_and_the_run_goes_on(tmp_path, sent
         wait_until(lambda: logged(folder) > 10)
         assert mlgym.load(folder).jobs()["status"].tolist() == ["running"]
         descendants = psutil.Process(process.pid).children(recursive=True)
-        assert len(descendants) == 2
+        assert len(descendants) == 3  # the nursery, its worker, and the plugin's child
         process.send_signal(sent)
         message = process.communicate(timeout=60)[1]
         wait_until(lambda: all(map(is_gone, descendants)), 30)
@@ -182,7 +184,7 @@ def unbroken(tmp_path_factory):
 
 @pytest.mark.parametrize("number", range(ROUNDS))
 def test_kills_at_random_moments_change_no_bit(tmp_path, unbroken, number):
-    """Even rounds kill the command, and odd ones its workers."""
+    """Even rounds kill the command, and odd ones its workers or their nursery."""
     (run, straight), generator, folder = unbroken, random.Random(number), tmp_path / "run"
     epoch = generator.randrange(len(events(straight.folder, "epoch")) - 2)
     with started(*run, folder) as process:
@@ -190,7 +192,9 @@ def test_kills_at_random_moments_change_no_bit(tmp_path, unbroken, number):
         time.sleep(generator.uniform(0, 0.01))
         with suppress(psutil.NoSuchProcess):
             parent = psutil.Process(process.pid)
-            for victim in parent.children() if number % 2 else [parent]:
+            nurseries = parent.children()
+            workers = [worker for nursery in nurseries for worker in nursery.children()]
+            for victim in [[parent], workers, [parent], nurseries][number % 4]:
                 victim.kill()
         process.communicate(timeout=120)
     assert (process if number % 2 else cli("resume", folder)).returncode == 0
@@ -198,3 +202,15 @@ def test_kills_at_random_moments_change_no_bit(tmp_path, unbroken, number):
     print(
         f"round {number}: {len(events(folder, 'start')) - len(events(straight.folder, 'start'))} stacks started again"
     )
+
+
+def test_the_nursery_uses_neither_cuda_nor_threads_before_it_forks():
+    script = """
+import os, torch
+torch.cuda.is_available = torch.cuda.device_count = torch.cuda._lazy_init = None
+from mlgym.execution import worker
+worker.serve = lambda _: os._exit(len(os.listdir("/proc/self/task")) - 1)
+worker.main()
+"""
+    outcome = subprocess.run([sys.executable, "-c", script, "1"], env=WORKER_DEFAULTS | os.environ, capture_output=True)
+    assert outcome.returncode == 0, outcome.stderr
