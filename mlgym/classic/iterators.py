@@ -12,8 +12,6 @@ from mlgym.classic.vocabulary import FOLD_INDICES, ITERATORS
 from mlgym.config.problems import Location, refuse
 from mlgym.config.tree import Map, located
 
-_RELATIONS = ("group", "time")
-
 
 class Iterators:
     def __init__(self, graph: Graph, folded: Callable[[Graph, Part], tuple[str, str]] | None = None) -> None:
@@ -60,7 +58,7 @@ class Iterators:
             else:
                 source = self._ref(name, with_entries(rows, entry.rest("split")))
                 rows = node("classic_part", entry.where("split"), source=source, name=split)
-            splits[split] = Split(rows, related=next((entry.where(key) for key in _RELATIONS if key in entry), None))
+            splits[split] = Split(rows)
         return splits
 
     def _own(self, part: Part, name: str, wanted: list[str] | None, at: Location) -> Splits:
@@ -84,7 +82,6 @@ class Iterators:
             check_splits([old], splits, shares.where(old))
             parts, split = shares.section(old, required=True), splits[old]
             _not_folded(split, parts.at)
-            _not_related(split, parts.at)
             ratios = list(parts.written.values())
             if all(isinstance(ratio, float) for ratio in ratios) and sum(ratios) < 0.99:
                 self.graph.note(
@@ -126,7 +123,7 @@ class Iterators:
             return {new: replace(split, rows=rows) for new, rows in views.items()}
         if not self.folded:
             raise refuse(indices.at, f"{FOLD_INDICES} comes from a validation file. Name it in validation_config_path.")
-        _not_related(split, indices.at)
+        split = replace(split, rows=node("classic_unrelated", indices.at, source=split.rows))
         train, held = self.folded(self.graph, part)
         return {train: replace(split, fold="train"), held: replace(split, fold="held")}
 
@@ -137,15 +134,6 @@ def _not_folded(split: Split, at: Location) -> None:
             at,
             "The parts of a fold cannot be divided or combined further. Do that before the ITERATOR_VIEW, or write a "
             "validator. Nested cross-validation sets validation rows aside by itself.",
-        )
-
-
-def _not_related(split: Split, at: Location) -> None:
-    if split.related:
-        raise refuse(
-            at,
-            f"The original's splits and folds ignore the groups or times at {split.related}, which would inflate the "
-            "scores. Leave this step out, and divide the rows with `validation: holdout` or `cv` at the top level.",
         )
 
 

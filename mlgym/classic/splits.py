@@ -18,7 +18,6 @@ class Split:
     encoding: Map | None = None  # a preprocessing step
     one_hot: int | None = None
     shuffled: bool = False
-    related: Location | None = None  # where its rows are given groups or times
 
 
 Splits = dict[str, Split]

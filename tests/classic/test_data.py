@@ -197,19 +197,21 @@ def test_nested_cross_validation_stops_on_the_inner_fold_that_is_called_test(tmp
         assert "Results of nested cross-validation" in repr(results)
 
 
-@pytest.mark.parametrize("relation", ["group", "time"])
+@pytest.mark.parametrize("relation", ["group", "time", "npz"])
 def test_related_rows_are_not_divided_at_random(tmp_path, relation):
     (tmp_path / "t.csv").write_text("x,site,y\n" + "".join(f"{row},{row // 4},{row % 2}\n" for row in range(80)))
     split = {"split": "train", "path": str(tmp_path / "t.csv"), "target": "y", relation: "site"}
-    dataset = component(
-        "DATASET_ITERATORS", {"dataset_identifier": "table", "split_configs": [split]}, repository="repository"
-    )
-    config = experiment(tmp_path, dataset=dataset)
+    if relation == "npz":
+        np.savez(tmp_path / "t.npz", x=np.arange(80.0)[:, None], y=np.arange(80) % 2, groups=np.arange(80) // 4)
+        split = {"split": "train", "path": str(tmp_path / "t.npz")}
+    source = {"dataset_identifier": "arrays" if relation == "npz" else "table", "split_configs": [split]}
+    dataset = component("DATASET_ITERATORS", source, repository="repository")
+    config = feed_from(experiment(tmp_path, dataset=dataset), "splits", ["train", "val"])
     config["splits"]["requirements"][0]["subscription"] = ["train"]
     settings = {"num_folds": 2, "stratification": True, "shuffle": True}
     for divided in (config, cross_validated(tmp_path, "CROSS_VALIDATION", "val", settings, dataset=dataset)):
         with pytest.raises(mlgym.InputError, match="ignore the groups or times"):
-            read_study(divided)
+            train(divided, tmp_path / "run")
     del config["splits"]
     config = feed_from(config, "dataset", ["train"]) | {"validation": "cv"}
     assert not read_study(config).notes

@@ -32,6 +32,17 @@ def part(source: Any, name: str) -> Data:
     return data if not data.splits and name in ("train", "full", "all") else named_part(data, name)
 
 
+@register("data", "classic_unrelated")
+def unrelated(source: Data) -> Data:
+    """The source as it is, unless its rows have groups or times, which the original's folds would cut through."""
+    if source.groups is not None or source.times is not None:
+        raise InputError(
+            "The original's splits and folds ignore the groups or times of these rows, which would inflate the scores. "
+            "Leave this step out, and divide the rows with `validation: holdout` or `cv` at the top level."
+        )
+    return source
+
+
 @register("data", "classic_split")
 def split(
     source: Data,
@@ -45,7 +56,7 @@ def split(
     """
     if sum(parts.values()) > 1 + 1e-6:
         raise InputError(f"The shares {parts} add up to more than 1.")
-    rest, dealt = list(range(len(source.rows))), {}
+    rest, dealt = list(range(len(unrelated(source).rows))), {}
     if not stratified:
         random.Random(seed).shuffle(rest)
     *first, last = parts
