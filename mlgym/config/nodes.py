@@ -27,7 +27,7 @@ _KEYWORD = Setting("**kwargs", Any)
 class Checker:
     def __init__(self, base: Path, problems: list[Problem]) -> None:
         self.base, self.problems = base, problems
-        self.inputs: set[str] = set()  # files that components read, such as pretrained weights
+        self.inputs: set[str] = set()  # files and folders that components read, such as pretrained weights
 
     def note(self, at: Location, message: str) -> None:
         self.problems.append(Problem(at, message))
@@ -144,7 +144,7 @@ class Checker:
             hint = suggest(full.name, siblings) if siblings else "Paths are relative to the config file."
             self.note(at, f"There is no file or folder {full}. {hint}")
         name = str(path) if path.is_absolute() else os.path.relpath(full, self.base)
-        if kind not in _NO_INPUTS and full.is_file():
+        if kind not in _NO_INPUTS and full.exists():
             self.inputs.add(name)
         return name
 

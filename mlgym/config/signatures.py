@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 
 from mlgym.config.keywords import Keywords, read_keywords
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 PerMember = Annotated[float, "may differ between the members of a stack"]
+
+_UNRESOLVED = (NameError, AttributeError, SyntaxError, TypeError)  # by annotations meant for a type checker alone
 
 # What MLgym passes in, by parameter name. A config never sets these.
 _JOB = ("data",)
@@ -132,6 +135,14 @@ def read_signature(kind: str, factory: Callable[..., Any]) -> Signature:
 def _signature(factory: Callable[..., Any]) -> inspect.Signature:
     try:
         return inspect.signature(factory, eval_str=True)
-    except (NameError, AttributeError, SyntaxError, TypeError):  # annotations that only a type checker can resolve
+    except _UNRESOLVED:
         plain = inspect.signature(factory)
-        return plain.replace(parameters=[p.replace(annotation=p.empty) for p in plain.parameters.values()])
+    scope = getattr(inspect.unwrap(factory.__init__ if inspect.isclass(factory) else factory), "__globals__", {})
+
+    def resolved(parameter: inspect.Parameter) -> inspect.Parameter:
+        holder = SimpleNamespace(__annotations__={"own": parameter.annotation})
+        with suppress(*_UNRESOLVED):
+            return parameter.replace(annotation=typing.get_type_hints(holder, scope, include_extras=True)["own"])
+        return parameter.replace(annotation=parameter.empty)
+
+    return plain.replace(parameters=list(map(resolved, plain.parameters.values())))

@@ -17,6 +17,7 @@ from mlgym.config.plugins import file_hash, is_users, source_files
 from mlgym.config.registry import Component, file_of, written_at
 from mlgym.config.study import Study
 from mlgym.errors import InputError
+from mlgym.runs.events import LOG_NAME
 from mlgym.training.module_state import is_plain
 
 
@@ -54,7 +55,21 @@ def find_code(study: Study) -> Code:
     sources = source_files([*plugins, *defining])
     files = [*sources, *(study.base / name for name in study.inputs)]
     hashes |= {os.path.relpath(file, study.base): file_hash(file) for file in files if file.is_file()}
+    folders = [name for name in study.inputs if (study.base / name).is_dir()]
+    hashes |= {f"<the folder {name}>": _folder_hash(study.base / name) for name in folders}
     return Code(components, sources, hashes)
+
+
+def _folder_hash(folder: Path) -> str:
+    """Without what changes although its content does not: hidden files, bytecode and run folders."""
+    hashes: dict[str, str] = {}
+    for parent, folders, files in os.walk(folder):
+        if LOG_NAME in files:
+            folders[:] = files[:] = []
+        folders[:] = [name for name in folders if not name.startswith((".", "__pycache__"))]
+        paths = [Path(parent, name) for name in files if not name.startswith(".")]
+        hashes |= {str(path.relative_to(folder)): file_hash(path) for path in paths if path.is_file()}
+    return digest(sorted(hashes.items()))
 
 
 def _outside_values(factory: Any) -> list[tuple[str, Any]]:

@@ -4,9 +4,11 @@ import importlib
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from torch import nn
 
 import mlgym
@@ -141,6 +143,23 @@ def test_a_plugin_in_a_package_and_the_weights_that_it_names(tmp_path, monkeypat
     assert len(jobs) == 2
     shutil.rmtree(tmp_path / "nets")
     assert mlgym.load(tmp_path / "run", trust_code=True).model().model[0].out_features == 4
+
+
+def test_the_content_of_a_folder_in_a_setting_is_part_of_the_job(tmp_path):
+    @mlgym.register("model", "pretrained")
+    def pretrained(data, source: "Path", unused: "OnlyForTypeCheckers" = None):  # noqa: F821
+        assert source.is_dir()
+        return torch.nn.Linear(data.n_features, 2)
+
+    (tmp_path / "saved/part").mkdir(parents=True)
+    config, jobs = small(tmp_path, model={"use": "pretrained", "source": str(tmp_path / "saved")}, epochs=1), []
+    for content in "aab":
+        (tmp_path / "saved/part/weights").write_text(content)
+        jobs += train(config, tmp_path / "saved/run").state.jobs
+    assert jobs[0] == jobs[1] != jobs[2]
+    (tmp_path / "saved/vocabulary").touch()
+    with pytest.raises(mlgym.InputError, match=r"the folder .*saved> has changed"):
+        mlgym.resume(tmp_path / "saved/run", epochs=2, workers=0)
 
 
 def test_a_folder_has_one_writer(tmp_path):
