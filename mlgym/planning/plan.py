@@ -21,6 +21,7 @@ from mlgym.planning.fitting import fit
 from mlgym.planning.folds import Fold
 from mlgym.planning.identity import Digests, job_id
 from mlgym.planning.searches import Search
+from mlgym.planning.splitting import default_rule
 from mlgym.runs.state import Config, Experiment, Job, RunState
 from mlgym.training.feed import Feed, float_type
 from mlgym.training.network import Fitted
@@ -83,7 +84,10 @@ class Plan:
                     self._sources[key] = load_source(blueprint, Builder(self.study.base, storage=self.storage))
                 source = self._sources[key]
                 prepared = Prepared(source, make_folds(blueprint, source, self.builder(source)))
-                description = source.description | {"folds_fingerprint": folds_fingerprint(prepared.folds)}
+                description = source.description | {
+                    "folds_fingerprint": folds_fingerprint(prepared.folds),
+                    "default_rule": default_rule(source.data),
+                }
                 sizes = [{name: len(rows) for name, rows in fold.splits.items()} for fold in prepared.folds]
                 folds = [
                     {"role": f.role, "outer": f.outer, "sizes": s} for f, s in zip(prepared.folds, sizes, strict=True)

@@ -16,7 +16,11 @@ class Splitter:
 
     def __init__(self, data: Data, by: Rule | None, seed: int) -> None:
         self.data, self.seed = data, seed
-        self.by = by or _default_rule(data)
+        if (by := by or default_rule(data)) is None:
+            raise InputError(
+                "The data has both groups and times, and a split keeps to one. Set `by: group` or `by: time`."
+            )
+        self.by = by
         if self.by == "stratified" and data.task == "regression":
             raise InputError("`by: stratified` needs classes, and this is a regression. Use `by: random`.")
         if self.by == "group" and data.groups is None:
@@ -108,9 +112,9 @@ class Splitter:
                 )
 
 
-def _default_rule(data: Data) -> Rule:
+def default_rule(data: Data) -> Rule | None:
     if data.groups is not None and data.times is not None:
-        raise InputError("The data has both groups and times, and a split keeps to one. Set `by: group` or `by: time`.")
+        return None
     if data.groups is not None:
         return "group"
     if data.times is not None:

@@ -115,12 +115,12 @@ def _scored(jobs: list[Job]) -> dict[str, Row]:
 
 
 def _division(experiment: Experiment, config: Config) -> Row:
-    """The rule by which a built-in validator divided the rows, and the column that it followed, if the config tells."""
+    """The rule by which a built-in validator divided the rows, and the column that it followed."""
     rule, columns = None, {}
     if experiment.validator in SCHEMES and "validation" in config.blueprint:
         tables = [node for node in nodes_in(config.blueprint["data"]) if node["use"] == "data/table"]
         columns = {key: node[key] for node in reversed(tables) for key in ("group", "time") if node.get(key)}
-        rule = unshared(config.blueprint["validation"]).get("by") or next(iter(columns), None)
+        rule = unshared(config.blueprint["validation"]).get("by") or experiment.data.get("default_rule")
     return {"divided_by": rule, "divided_on": columns.get(rule or "")}
 
 

@@ -174,6 +174,7 @@ def test_the_notes_say_how_rows_were_divided(data, by, said):
         "data": {"use": "data/open_set", "source": {"use": "data/table", **data}},
         "validation": {"use": "validator/holdout", "by": by},
     }
+    log.events[1]["experiments"][0]["data"]["default_rule"] = next(iter(data), "stratified")
     assert f"The validator divided rows {said}." in render(log.state())
 
 
