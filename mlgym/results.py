@@ -102,10 +102,11 @@ class Results:
 
     def batches(self, job: str | None = None) -> dict[str, "Batch"]:
         """The raw inputs and targets of `val` and of each scored split, for `model(job)`. It loads the data again."""
-        from mlgym.runs.folder import run_storage
+        from mlgym.runs.folder import storage_of
         from mlgym.runs.predictions import read_predictions
 
-        splits = read_predictions(run_storage(self.folder, self.state), self._finished(job))
+        found = self._finished(job)
+        splits = read_predictions(storage_of(self.folder, self.state, found), found)
         return self._trained(job, None).batches({name: own["row"] for name, own in splits.items()})
 
     def plot_curves(self, jobs: list[str] | None = None, metrics: list[str] | None = None) -> "Figure":
@@ -146,11 +147,11 @@ class Results:
         return Trained(self.folder, self.state, self._finished(job), epoch, self.trust_code)
 
     def _rows(self, job: str | None, split: str | None) -> tuple[dict[str, "np.ndarray"], dict[str, Any], str]:
-        from mlgym.runs.folder import run_storage
+        from mlgym.runs.folder import storage_of
         from mlgym.runs.predictions import read_predictions
 
         found = self._finished(job)
-        splits = read_predictions(run_storage(self.folder, self.state), found)
+        splits = read_predictions(storage_of(self.folder, self.state, found), found)
         split = split or ("test" if "test" in splits else "val")
         if split not in splits:
             raise InputError(f"The job {found.id} has no split '{split}'. {suggest(split, splits)}")

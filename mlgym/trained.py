@@ -19,7 +19,7 @@ from mlgym.data.inputs import read_inputs, spec_from
 from mlgym.data.prepare import fingerprint
 from mlgym.errors import InputError, MLgymError, suggest
 from mlgym.execution.recorded import copied_base, find_base
-from mlgym.runs.folder import run_storage
+from mlgym.runs.folder import storage_of
 from mlgym.runs.frames import prediction_frame
 from mlgym.runs.state import Job, RunState
 from mlgym.training.batch import Batch
@@ -38,7 +38,7 @@ _NEEDED = ("model", "loss", "preprocess", "post_processors", "collator")
 class Trained:
     def __init__(self, folder: Path, state: RunState, job: Job, epoch: int | None, trust_code: bool) -> None:
         assert job.result
-        config, storage = state.configs[job.config], run_storage(folder, state)
+        config, storage = state.configs[job.config], storage_of(folder, state, job)
         self.job, self.blueprint, self.data = job, config.blueprint, state.experiments[config.experiment].data
         _import_components(folder, state, [self.blueprint[key] for key in _NEEDED], trust_code)
         saved = load_members(storage, job.result.weights, {job.id})[job.id]

@@ -17,6 +17,13 @@ def run_storage(folder: Path, state: RunState) -> StorageConnector:
     return open_storage(f"{root.rstrip('/')}/runs/{launch['run']}{mark}{settings}")
 
 
+def storage_of(folder: Path, state: RunState, job: Job) -> StorageConnector:
+    """For reading a finished job. A copy that went through a board has the files, and may not reach their storage."""
+    return (
+        open_storage(folder) if job.result and (folder / job.result.weights).is_file() else run_storage(folder, state)
+    )
+
+
 def checkpoint_keys(jobs: Iterable[Job]) -> Counter[str]:
     """How many uses each file under `checkpoints/` has."""
     return Counter(key for job in jobs for key in [*(saved["key"] for saved in job.checkpoints), *job.kept.values()])

@@ -1,4 +1,5 @@
 import hashlib
+import shutil
 import signal
 import subprocess
 import sys
@@ -6,9 +7,11 @@ from contextlib import contextmanager
 from urllib.parse import quote
 
 import httpx
+import numpy as np
 import orjson
 import pytest
 
+import mlgym
 from mlgym.errors import InputError, MLgymError
 from mlgym.remote import push as push_module
 from mlgym.remote.launch import start_board
@@ -17,6 +20,7 @@ from mlgym.remote.pull import pull
 from mlgym.remote.push import push, pushing
 from mlgym.runs.events import LOG_NAME, EventLog
 from support.board import Server, contents, lines, sweep, until, write_with_files
+from support.runs import small, train
 
 
 def copy_on(server, name):
@@ -47,6 +51,16 @@ def test_a_run_travels_to_the_board_and_on_to_another_machine(server, name, tmp_
     note(there, "resumed")
     push(there, board_url(link))
     assert contents(pull(link, tmp_path / "here")) == contents(there)
+
+
+def test_a_copy_predicts_without_the_storage_of_the_original(server, tmp_path):
+    config = small(tmp_path, storage=str(tmp_path / "store"), epochs=1)
+    original = train(config, tmp_path / "here")
+    x = np.load(config["data"]["path"])["x"]
+    expected = original.predict(x), original.predictions()
+    copy = mlgym.load(pull(push(tmp_path / "here", server.url), tmp_path / "there"))
+    shutil.rmtree(tmp_path / "store")
+    assert copy.predict(x).equals(expected[0]) and copy.predictions().equals(expected[1])
 
 
 def test_diverged_histories_are_refused_both_ways(server, name, tmp_path):
