@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlgym.classic.detect import may_be_run_config
+from mlgym.collector import collector_paused
 from mlgym.errors import InputError
 from mlgym.execution import torchrun
 from mlgym.execution.options import Options
@@ -67,10 +68,11 @@ def prepare(
                     yield launch
                 return
     with closing(options.open_gym(dry_run)) as gym:  # first, so that a worker starts up beside the planning
-        from mlgym.config.study import read_study
+        with collector_paused():
+            from mlgym.config.study import read_study
 
-        study = read_study(config, overrides)
-        from mlgym.execution.launch import Launch, read_past
+            study = read_study(config, overrides)
+            from mlgym.execution.launch import Launch, read_past
 
         folder = Path(out or Path("runs", study.name))
         launch = Launch(study, folder, gym, options, read_past(folder), resumed=False)
@@ -116,8 +118,9 @@ def _resuming(
     device = options.device or before.get("device")
     options = replace(options, workers=workers, device=device, stack=before.get("stack", True))
     with closing(options.open_gym(dry_run)) as gym:
-        from mlgym.execution.launch import Launch
-        from mlgym.execution.recorded import changes, extended, package_changes, recorded_study
+        with collector_paused():
+            from mlgym.execution.launch import Launch
+            from mlgym.execution.recorded import changes, extended, package_changes, recorded_study
 
         study = recorded_study(folder, past, trust_code)
         launch = Launch(study if epochs is None else extended(study, epochs), folder, gym, options, past, resumed=True)

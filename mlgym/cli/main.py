@@ -1,5 +1,6 @@
 """The `mlgym` command. Each subcommand imports what it needs, so that help and results come up at once."""
 
+import gc
 import sys
 import warnings
 from contextlib import ExitStack
@@ -254,4 +255,7 @@ def init(folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to write 
 
 
 def main() -> None:
-    app()
+    try:
+        app()
+    finally:
+        gc.freeze()  # else Python goes through all of torch's objects as it exits

@@ -10,7 +10,7 @@ from mlgym.planning.probe import Cost, small_member, try_alone, why_alone
 from mlgym.runs.state import Job
 from mlgym.training.member import Member
 
-STACK_BYTES = {"cpu": 32 << 20, "cuda": 4 << 30}  # on a CPU, a larger stack falls out of the cache
+STACK_BYTES = {"cpu": 20 << 20, "cuda": 4 << 30}  # on a CPU, a larger stack falls out of the cache
 LARGEST_STACK = {"cpu": 128, "cuda": 1024}
 LONGEST_CPU_STEP = 7e-4  # seconds; stacking saves Python's share of a step, which past this is too little
 

@@ -18,7 +18,7 @@ def prediction_frame(rows: dict[str, np.ndarray], data: dict[str, Any]) -> pd.Da
             columns[title] = labels[values]
         elif name == "probabilities":
             columns |= {f"p({label})": own for label, own in zip(data["classes"], values.T, strict=True)}
-        elif values.size > len(values):
+        elif values.size != len(values):
             columns |= {f"{title}_{index}": own for index, own in enumerate(values.reshape(len(values), -1).T)}
         else:
             columns[title] = values.ravel()

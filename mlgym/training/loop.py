@@ -8,6 +8,7 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
+from mlgym.collector import collector_paused
 from mlgym.runs.events import Event, number
 from mlgym.training.checkpoints import Checkpoints
 from mlgym.training.engines import Engine, LoneEngine
@@ -30,7 +31,8 @@ class Loop:
     def __init__(self, task: Task, feed: Feed, emit: Callable[[Event], None], stop_asked: Callable[[], bool]) -> None:
         self.task, self.feed, self.stop_asked = task, feed, stop_asked
         self.emit = lambda kind, **fields: emit({"type": kind, "stack": task.stack, **fields})
-        self.members = [Member(job, feed, task.base) for job in task.jobs]
+        with collector_paused():
+            self.members = [Member(job, feed, task.base) for job in task.jobs]
         for member in self.members:  # also for a warm start, since not all that it sets up can be stored
             member.prepare()
         self.checkpoints = Checkpoints(task, self.members, self.emit)

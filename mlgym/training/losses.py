@@ -145,6 +145,8 @@ class _Regression(nn.Module):
         super().__init__()
         if data.task != "regression":
             raise ValueError("This loss is for regression, and the targets are classes. Use cross_entropy.")
+        if not data.n_targets:
+            raise ValueError("The data has no target. For an autoencoder, use `loss: {use: lp, against: inputs}`.")
 
     def errors(self, predictions: Predictions, batch: Batch) -> Tensor:
         """Rows by targets. Subtracting shape (n,) from (n, 1) would silently give (n, n)."""

@@ -103,3 +103,6 @@ def test_an_autoencoder_learns_from_a_table_without_a_target(tmp_path):
     results = train(config | {"model": "autoencoder", "loss": {"use": "lp", "against": "inputs"}}, tmp_path / "run")
     on_the_line, off_it = results.predict(np.array([[2, 4], [8, 0]]))["score"]
     assert on_the_line < 0.01 < 1 < off_it
+    assert list(results.predictions()) == ["row", "score"]
+    with pytest.raises(mlgym.InputError, match="has no target"):
+        train(config | {"model": "autoencoder"}, tmp_path / "default_loss")
