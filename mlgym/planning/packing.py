@@ -10,7 +10,8 @@ from mlgym.planning.plan import Plan, UserFailure
 from mlgym.runs.events import Event
 from mlgym.runs.state import Job, RunState, position
 
-SECONDS_PER_WORKER = 1.5  # less work than this does not repay starting one
+SECONDS_PER_WORKER = 0.25  # less work than this does not repay starting one
+SECONDS_PER_STEP = 2.5e-4  # of Python, for a whole stack
 SECONDS_PER_THREAD = 1e-3  # of one step
 
 
@@ -59,7 +60,7 @@ class Packer:
     def _divide(self, groups: list[tuple[list[Job], Verdict]]) -> list[Stack]:
         def seconds(jobs: list[Job], verdict: Verdict) -> float:
             steps = sum(job.epochs * self._sizes(job)["train"] for job in jobs) / verdict.cost.rows
-            return steps * (verdict.cost.seconds + 5e-4 / min(len(jobs), verdict.largest))
+            return steps * (verdict.cost.seconds + SECONDS_PER_STEP / min(len(jobs), verdict.largest))
 
         work = [seconds(jobs, verdict) for jobs, verdict in groups]
         workers = max(1, min(self.capacity.slots, int(sum(work) / SECONDS_PER_WORKER)))

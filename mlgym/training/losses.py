@@ -5,7 +5,6 @@ from typing import Literal
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
-from torch.nn import functional
 
 import mlgym.training.loss_terms  # noqa: F401 (registers its losses)
 from mlgym.config.registry import register
@@ -57,10 +56,11 @@ class CrossEntropy(nn.Module):
         if logits.shape[1:] != (data.n_classes,):
             raise InputError(f"The logits have shape {tuple(logits.shape)}, but there are {data.n_classes} classes.")
         y = batch.y.clamp(min=0) if data.open_set else batch.y
-        log_p = functional.log_softmax(logits, dim=1)
+        # A CPU's kernel is vectorised along the last axis, and with less than a vector there it is ten times slower.
+        log_p = logits.T.log_softmax(0) if data.n_classes < 16 else logits.log_softmax(1).T
         if self.weights is not None:
-            log_p = log_p * self.weights
-        losses = -torch.lerp(log_p.gather(1, y[:, None]).squeeze(1), log_p.mean(1), self.label_smoothing)
+            log_p = log_p * self.weights[:, None]
+        losses = -torch.lerp(log_p.gather(0, y[None]).squeeze(0), log_p.mean(0), self.label_smoothing)
         return losses * (batch.y != UNKNOWN) if data.open_set else losses
 
 
