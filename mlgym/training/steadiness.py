@@ -20,6 +20,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mlgym.collector import collector_paused
+
 Result = TypeVar("Result")
 
 _STATELESS = {"torch", "mlgym", "math", "operator", "_operator", "itertools", "_functools", "abc", "typing"}
@@ -77,11 +79,12 @@ class Steadiness:
             result = step()
             self.steady = not self.changed()
             return result
-        sys.setprofile(self._note)
-        try:
-            result = step()
-        finally:
-            sys.setprofile(None)
+        with collector_paused():  # its callbacks and finalizers are no part of the step
+            sys.setprofile(self._note)
+            try:
+                result = step()
+            finally:
+                sys.setprofile(None)
         self._seen = self._state(self._held)
         if self._seen is None:
             self.steady = False
