@@ -62,12 +62,13 @@ class LoneEngine:
 
     def after_step(self, inputs: Inputs) -> None:
         if self.network.after_step_arguments is not None:
-            self.network.after_step(inputs.x, inputs.y, inputs.keys[0])
+            self.replays.part("after_step", lambda own: self.network.after_step(own.x, own.y, own.keys[0]), inputs)
 
     def _backward(self, step: Step, inputs: Inputs) -> Tensor:
         if not (step.fresh and step.update):  # the sum of several gradients is in no place that a tape could know
             return self._gradients(step, inputs)[0]
-        loss, *grads = self.replays.part(step, partial(self._gradients, step), inputs)
+        learning = tuple(parameter.requires_grad for parameter in self.parameters)  # a scheduler can reach these
+        loss, *grads = self.replays.part((step, learning), partial(self._gradients, step), inputs)
         for parameter, grad in zip(self.parameters, grads, strict=True):
             parameter.grad = grad
         return loss

@@ -64,6 +64,8 @@ class Replays:
             fixed = replace(inputs, x=inputs.x.clone(), y=inputs.y.clone(), keys=inputs.keys.clone())
             with self._undone():
                 self.untried[shape] = Tape(lambda: part(fixed), self.state), fixed
+            # A part that has to run in Python may at any step change what another does, as by freezing a layer.
+            self.uses_tapes = shape in self.untried
         return part(inputs)
 
     def _try(self, shape: Hashable, part: Part, inputs: Inputs) -> Sequence[Any]:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from enum import Enum
 from functools import cache, partial
 from importlib.machinery import EXTENSION_SUFFIXES
+from itertools import islice
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
@@ -23,6 +24,8 @@ from torch import Tensor, nn
 from mlgym.collector import collector_paused
 
 Result = TypeVar("Result")
+
+MOST_VALUES = 20_000  # they are gone through once an epoch
 
 _STATELESS = {"torch", "mlgym", "math", "operator", "_operator", "itertools", "_functools", "abc", "typing"}
 _SAFE_BUILTINS = "abs all any divmod isinstance len max min pow round sorted sum".split()  # noqa: SIM905
@@ -108,13 +111,13 @@ class Steadiness:
             for name in _globals_read(code)
         ]
         try:
-            state = list(_reachable([self.network, *read], names, visited))
-        except (_Unsteady, RecursionError):
+            state = list(islice(_reachable([self.network, *read], names, visited), MOST_VALUES))
+        except Exception:  # any object of the user's may be among them
             return None
         # Code that came another way, such as an optimizer or a hook on a tensor, has state that was not looked at.
         known = {value.__code__ for value in visited.values() if isinstance(value, FunctionType)}
         known |= {inner for code in self._code for inner in code.co_consts if isinstance(inner, CodeType)}
-        return state if known >= self._code.keys() else None
+        return state if known >= self._code.keys() and len(state) < MOST_VALUES else None
 
 
 def _reachable(value: Any, names: set[str], visited: dict[int, Any]) -> Iterator[Any]:

@@ -155,6 +155,19 @@ def test_a_hook_that_changes_a_number_at_each_step(both_ways):
     assert both_ways(model="annealed") == 0
 
 
+def test_a_hook_that_freezes_a_layer_within_an_epoch(both_ways):
+    @mlgym.register("model", "freezing")
+    class Freezing(nn.Sequential):
+        def __init__(self, data):
+            super().__init__(nn.Linear(data.n_features, 2), nn.BatchNorm1d(2))
+
+        def after_step(self):
+            if self[1].num_batches_tracked > LATE:
+                self[1].eval()
+
+    both_ways(model="freezing")
+
+
 class Schedule:
     scale = 1.0
 
