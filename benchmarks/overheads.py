@@ -137,6 +137,9 @@ def stacking(folder: Path) -> dict[str, float]:
         "NAdam, one-cycle": base
         | {"seed": {"sweep": list(range(32))}, "optimizer": "nadam", "scheduler": "one_cycle_lr"},
         "Informer, 32 jobs": base | rates(32) | known | {"model": {"use": "informer", "hidden": [32, 16]}},
+        "Early stopping, 64 jobs": base
+        | rates(64)
+        | {"epochs": 30, "early_stopping": {"use": "patience", "epochs": 3}},
         "Two jobs": base | rates(2) | {"epochs": 100},
     }
     return {
