@@ -47,6 +47,7 @@ class Nursery:
         with suppress(EOFError, OSError):
             self.connection.send(None)
             send_handle(self.connection, connection.fileno(), self.process.pid)
+            os.set_blocking(self.connection.fileno(), True)  # which that undoes if sockets have a default timeout
             return self.connection.recv()
         return None
 
@@ -55,7 +56,10 @@ class Nursery:
             with suppress(EOFError, OSError):
                 self.connection.send((worker, wait))
                 return self.connection.recv()
-        return self.process.wait()
+        with suppress(subprocess.TimeoutExpired):  # it is ending, or of no more use
+            self.process.wait(5)
+        self.close()
+        return self.process.returncode
 
     def close(self) -> None:
         self.process.kill()

@@ -39,6 +39,7 @@ def main() -> None:
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))  # for the user's own
     threading.Thread(target=listen, args=(connection, inbox, stop), daemon=True).start()
     load_installed()
 

@@ -131,7 +131,7 @@ class _MeanLoss(nn.Module):
 class SharedEngine(LoneEngine):
     def __init__(self, member: Member) -> None:
         super().__init__(member)
-        self.replays.uses_tapes = False  # a tape would leave out the exchanges between processes
+        self.replays.enabled = False  # a tape would leave out the exchanges between processes
         self.parallel: DistributedDataParallel | None = None
 
     def set_training(self, training: bool) -> None:

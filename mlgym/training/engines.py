@@ -35,7 +35,7 @@ class LoneEngine:
     def __init__(self, member: Member) -> None:
         self.members, self.member, self.network = [member], member, member.network
         self.parameters = list(self.network.parameters())
-        self.replays = Replays(self.network, [*self.parameters, *self.network.buffers()])
+        self.replays = Replays([member])
 
     def set_training(self, training: bool) -> None:
         self.network.train(training)
@@ -67,8 +67,7 @@ class LoneEngine:
     def _backward(self, step: Step, inputs: Inputs) -> Tensor:
         if not (step.fresh and step.update):  # the sum of several gradients is in no place that a tape could know
             return self._gradients(step, inputs)[0]
-        learning = tuple(parameter.requires_grad for parameter in self.parameters)  # a scheduler can reach these
-        loss, *grads = self.replays.part((step, learning), partial(self._gradients, step), inputs)
+        loss, *grads = self.replays.part("backward", partial(self._gradients, step), inputs)
         for parameter, grad in zip(self.parameters, grads, strict=True):
             parameter.grad = grad
         return loss

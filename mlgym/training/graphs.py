@@ -3,7 +3,7 @@
 import gc
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cache
 
@@ -13,7 +13,6 @@ from torch import Tensor
 from mlgym.training.steps import Inputs, Step
 
 WARM_UP_STEPS = 2  # these train as usual, and let the libraries allocate what a capture may not
-MOST_GRAPHS = 64  # a collator may give ever new shapes
 
 Eager = Callable[[Step, Inputs], Tensor]
 
@@ -28,24 +27,21 @@ class StepGraphs:
     """One graph for each shape of step. They run one at a time, so they share their memory."""
 
     def __init__(self) -> None:
-        self.seen: Counter[tuple[object, ...]] = Counter()
-        self.graphs: dict[tuple[object, ...], tuple[torch.cuda.CUDAGraph, Inputs, Tensor]] = {}
+        self.seen: Counter[Hashable] = Counter()
+        self.graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, Inputs, Tensor]] = {}
         self.pool = torch.cuda.graph_pool_handle()
         self.waits_for_host = False  # such a step cannot be captured
 
-    def run(self, eager: Eager, step: Step, inputs: Inputs) -> Tensor:
-        shape = (step, inputs.x.shape, inputs.shared)
+    def run(self, shape: Hashable, eager: Eager, step: Step, inputs: Inputs) -> Tensor:
         if shape not in self.graphs:
-            if self.waits_for_host or len(self.graphs) >= MOST_GRAPHS:
+            if self.waits_for_host:
                 return eager(step, inputs)
             self.seen[shape] += 1
             if self.seen[shape] <= WARM_UP_STEPS:
                 return self._warm_up(eager, step, inputs, watch=self.seen[shape] == WARM_UP_STEPS)
             self.graphs[shape] = self._capture(eager, step, inputs)
         graph, fixed, losses = self.graphs[shape]
-        fixed.x.copy_(inputs.x)
-        fixed.y.copy_(inputs.y)
-        fixed.keys.copy_(inputs.keys)
+        fixed.take(inputs)
         graph.replay()
         return losses
 

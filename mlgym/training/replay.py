@@ -1,99 +1,105 @@
 """Decides when a step is replayed without its Python. That changes no bit of any result."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from mlgym.config.blueprint import component_of
 from mlgym.training.graphs import Eager, StepGraphs
+from mlgym.training.member import Member
+from mlgym.training.randomness import own_random_state
 from mlgym.training.steadiness import Steadiness
 from mlgym.training.steps import Inputs, Step
-from mlgym.training.tape import MOST_BYTES, Tape
+from mlgym.training.tape import MOST_BYTES, Tape, bits
 
-PLAIN_STEPS = 3  # before watching, and again for each shape before recording, so that very short jobs pay for neither
-MOST_TAPES = 16  # a collator may give ever new shapes
+PLAIN_STEPS = 5  # so that a very short job pays for neither watching nor recording
+MOST_SHAPES = {"cpu": 16, "cuda": 64}  # a collator may give ever new ones
 
 Part = Callable[[Inputs], Sequence[Any]]  # gives tensors, or None in place of one
 
 
 class Replays:
-    """On a GPU, whole steps are CUDA graphs. On a CPU, the parts of a step around its optimizer are tapes."""
+    """On a GPU, whole steps are CUDA graphs. On a CPU, the parts of a step around its optimizer are tapes.
 
-    def __init__(self, network: nn.Module, state: list[Tensor], graphs: bool = False) -> None:
-        self.network, self.state = network, state  # all that a part may change
-        self.uses_graphs = graphs
-        self.uses_tapes = state[0].is_cpu and 4 * sum(tensor.nbytes for tensor in state) < MOST_BYTES
+    Each shape of step is watched twice first, since another shape may take another way through the user's code.
+    """
+
+    def __init__(self, members: list[Member], graphs: bool = False) -> None:
+        first = members[0]
+        self.network, self.device, self.uses_graphs = first.network, first.feed.device.type, graphs
+        weights = len(members) * sum(tensor.nbytes for tensor in self.network.parameters())
+        self.enabled = graphs or (self.device == "cpu" and 4 * weights < MOST_BYTES)
+        self.disturbed = _runs_code_between_steps(first)
         self._forget()
 
     def _forget(self) -> None:
         self.steadiness = Steadiness(self.network)
         self.graphs = StepGraphs() if self.uses_graphs else None
         self.updates = 0
-        self.seen: Counter[Hashable] = Counter()
+        self.watched: Counter[Hashable] = Counter()
+        self.hook_watched = False  # `after_step` runs only with an update
+        self.taping: Hashable = None  # the shape of the step under way, if tapes may stand in for its parts
         self.untried: dict[Hashable, tuple[Tape, Inputs]] = {}
         self.tapes: dict[Hashable, tuple[Tape, Inputs]] = {}
 
     def begin_epoch(self) -> None:
         """Between epochs, a metric or a scheduler of the user's may have changed what the model reads."""
-        if self.steadiness.steady and self.steadiness.changed():
+        if self.enabled and self.watched and self.steadiness.changed():
             self._forget()
 
     def step(self, eager: Eager, step: Step, inputs: Inputs) -> Tensor:
-        self.updates += step.update
-        if self.graphs and self.steadiness.steady:
-            return self.graphs.run(eager, step, inputs)
-        due = step.update and self.updates > PLAIN_STEPS and self.steadiness.steady is None
-        if due and (self.graphs or self.uses_tapes):
-            return self.steadiness.watch(lambda: eager(step, inputs))
+        self.updates, self.taping = self.updates + step.update, None
+        if self.enabled and self.disturbed and self.watched:
+            self.enabled = not self.steadiness.changed()
+        x, y = inputs.x, inputs.y
+        if not self.enabled or self.updates <= PLAIN_STEPS or not isinstance(x, Tensor):
+            return eager(step, inputs)
+        shape = (step, x.shape, x.stride(), x.dtype, y.shape, y.dtype, inputs.shared)
+        if self.watched[shape] < 2 and (shape in self.watched or len(self.watched) < MOST_SHAPES[self.device]):
+            self.watched[shape] += 1
+            self.hook_watched |= step.update and self.watched[shape] == 2
+            losses, self.enabled = self.steadiness.watch(lambda: eager(step, inputs))
+            return losses
+        if shape in self.watched and self.hook_watched:
+            if self.graphs:
+                return self.graphs.run(shape, eager, step, inputs)
+            self.taping = shape
         return eager(step, inputs)
 
     def part(self, name: Hashable, part: Part, inputs: Inputs) -> Sequence[Any]:
-        if not (self.uses_tapes and self.steadiness.steady and isinstance(inputs.x, Tensor)):
-            return part(inputs)
-        shape = (name, inputs.x.shape, inputs.x.stride(), inputs.x.dtype, inputs.y.shape, inputs.shared)
-        if shape in self.tapes:
-            return _replay(*self.tapes[shape], inputs)
-        if shape in self.untried:
-            return self._try(shape, part, inputs)
-        self.seen[shape] += 1
-        if self.seen[shape] == PLAIN_STEPS and len(self.tapes) + len(self.untried) < MOST_TAPES:
-            fixed = replace(inputs, x=inputs.x.clone(), y=inputs.y.clone(), keys=inputs.keys.clone())
-            with self._undone():
-                self.untried[shape] = Tape(lambda: part(fixed), self.state), fixed
-            # A part that has to run in Python may at any step change what another does, as by freezing a layer.
-            self.uses_tapes = shape in self.untried
-        return part(inputs)
-
-    def _try(self, shape: Hashable, part: Part, inputs: Inputs) -> Sequence[Any]:
         """A tape is kept only if, on another batch than its own, it gives just what Python gives."""
-        taped, replayed = self.untried.pop(shape), None
-        with self._undone():
-            replayed = _bits([*_replay(*taped, inputs), *self.state])
+        key = (name, self.taping)
+        if not (self.taping and self.enabled):
+            return part(inputs)
+        if key in self.tapes:
+            tape, fixed = self.tapes[key]
+            fixed.take(inputs)
+            return tape.replay()
+        # Whatever goes wrong in a trial ends all replays: a part that has to run in Python may at any step change
+        # what another does, as by freezing a layer.
+        self.enabled = False
+        if key not in self.untried:
+            fixed = replace(inputs, x=inputs.x.clone(), y=inputs.y.clone(), keys=inputs.keys.clone())
+            with suppress(Exception), own_random_state():
+                self.untried[key] = Tape(lambda: part(fixed)), fixed
+                self.enabled = True
+            return part(inputs)
+        (tape, fixed), replayed = self.untried.pop(key), None
+        fixed.take(inputs)
+        with suppress(Exception):
+            replayed = tape.rehearse()
         results = part(inputs)
-        if replayed and replayed == _bits([*results, *self.state]):
-            self.tapes[shape] = taped
+        if replayed and replayed == bits([*results, *tape.older]):
+            self.tapes[key], self.enabled = (tape, fixed), True
         return results
 
-    @contextmanager
-    def _undone(self) -> Iterator[None]:
-        """A trial leaves no trace, and whatever goes wrong in it only means that there is no tape."""
-        before = [tensor.detach().clone() for tensor in self.state]
-        with suppress(Exception):
-            yield
-        for tensor, value in zip(self.state, before, strict=True):
-            tensor.detach().copy_(value)
 
-
-def _replay(tape: Tape, fixed: Inputs, inputs: Inputs) -> list[Tensor | None]:
-    fixed.x.copy_(inputs.x)
-    fixed.y.copy_(inputs.y)
-    fixed.keys.copy_(inputs.keys)
-    return tape.replay()
-
-
-def _bits(tensors: list[Tensor | None]) -> list[bytes | None]:
-    return [None if t is None else t.detach().flatten().clone().view(torch.uint8).numpy().tobytes() for t in tensors]
+def _runs_code_between_steps(member: Member) -> bool:
+    """A collator, a dataset or a scheduler of the user's may hand the model a value by way of a global."""
+    stepping = member.schedule_every == "step" and component_of(member.blueprint["scheduler"]).factory
+    own_scheduler = stepping and not stepping.__module__.startswith("mlgym.")
+    return bool(own_scheduler or member.parts["collator"] or member.feed.x is None)

@@ -63,9 +63,7 @@ class StackEngine:
         self.best = self._stack_best(names)
         self._views: dict[tuple[int, int], tuple[dict[str, Tensor], list[Tensor]]] = {}
         capturable = weights[0].is_cuda and all(optimizer.rule for optimizer in self.optimizers)
-        state = [flat for optimizer in self.optimizers for flat in (optimizer.weights, optimizer.grads)]
-        state += [tensor for name, tensor in self.tensors.items() if name not in self.trained]
-        self.replays = Replays(self.network, state, capturable)
+        self.replays = Replays(members, capturable)
 
     def _stack_the_rest(self) -> dict[str, Tensor]:
         """Buffers, and parameters that are frozen."""
@@ -146,7 +144,7 @@ class StackEngine:
         return self.replays.step(self._step, step, inputs)
 
     def _step(self, step: Step, inputs: Inputs) -> Tensor:
-        losses, *unused = self.replays.part(step, partial(self.backward, step), inputs)
+        losses, *unused = self.replays.part("backward", partial(self.backward, step), inputs)
         if step.update:
             self.update(step.members, unused)
             self.after_step(step.members, inputs)
@@ -164,7 +162,7 @@ class StackEngine:
     def after_step(self, members: slice, inputs: Inputs) -> None:
         if self.network.after_step_arguments is not None:
             hook = partial(self._for_all, self.network.after_step, members)
-            self.replays.part((members.start, members.stop), hook, inputs)
+            self.replays.part("after_step", hook, inputs)
 
     def _clip(self, members: slice) -> None:
         if self.limits is not None:

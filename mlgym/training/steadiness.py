@@ -65,41 +65,38 @@ def _globals_read(code: CodeType) -> list[str]:
 
 
 class Steadiness:
-    """Watches two steps. From then on, `steady` says whether their Python may be skipped."""
-
     def __init__(self, network: nn.Module) -> None:
         self.network = network
-        self.steady: bool | None = None
         self._code: dict[CodeType, dict[str, Any]] = {}  # the user's that ran, with its globals
-        self._seen: list[Any] | None = None
         self._held: dict[int, Any] = {}  # so that nothing new can take the identity of what was seen
+        self._seen: list[Any] | None = None
 
-    def watch(self, step: Callable[[], Result]) -> Result:
+    def watch(self, step: Callable[[], Result]) -> tuple[Result, bool]:
+        """Also says whether the step was steady. What its code changes shows only from that code's second run on."""
         if sys.getprofile() or sys.gettrace():  # a debugger must get to its breakpoints
-            self.steady = False
-            return step()
-        if self._seen is not None:
-            result = step()
-            self.steady = not self.changed()
-            return result
+            return step(), False
+        ran = {}
+
+        def note(frame: FrameType, event: str, _: Any) -> None:
+            if event == "call" and _origin(frame.f_globals.get("__name__", "")) == "user":
+                ran[frame.f_code] = frame.f_globals
+
         with collector_paused():  # its callbacks and finalizers are no part of the step
-            sys.setprofile(self._note)
+            sys.setprofile(note)
             try:
                 result = step()
             finally:
                 sys.setprofile(None)
-        self._seen = self._state(self._held)
-        if self._seen is None:
-            self.steady = False
-        return result
+        if self._seen and self.changed():
+            return result, False
+        if not self._seen or ran.keys() - self._code.keys():
+            self._code |= ran
+            self._seen = self._state(self._held)
+        return result, self._seen is not None
 
     def changed(self) -> bool:
         """Whether anything that the step can reach is another than it was, apart from the contents of tensors."""
         return self._state({}) != self._seen
-
-    def _note(self, frame: FrameType, event: str, _: Any) -> None:
-        if event == "call" and _origin(frame.f_globals.get("__name__", "")) == "user":
-            self._code[frame.f_code] = frame.f_globals
 
     def _state(self, visited: dict[int, Any]) -> list[Any] | None:
         if any(map(_stores, self._code)):

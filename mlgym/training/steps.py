@@ -37,6 +37,12 @@ class Inputs:
     keys: Tensor  # one for each member
     shared: bool  # one batch serves all members, so `x` and `y` have no leading axis of members
 
+    def take(self, other: "Inputs") -> None:
+        """In place, where a recorded step will read them."""
+        self.x.copy_(other.x)
+        self.y.copy_(other.y)
+        self.keys.copy_(other.keys)
+
 
 def neighbours(items: Sequence[Item], key: Callable[[Item], Hashable]) -> Iterator[tuple[slice, Any]]:
     start = 0

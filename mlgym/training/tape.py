@@ -65,7 +65,7 @@ class _Call:
 def with_numpy(function: Callable[..., Any], *tensors: Tensor) -> None:
     """Call a numpy function that writes into its last argument. A recording would not see it otherwise."""
     if isinstance(recorder := _get_current_dispatch_mode(), _Recorder):
-        recorder.calls.append(_Call(function, [recorder.view(tensor) for tensor in tensors], {}))
+        recorder.calls += [] if recorder.refusal else [_Call(function, list(map(recorder.view, tensors)), {})]
     with np.errstate(all="ignore"):
         function(*(tensor.detach().numpy() for tensor in tensors))
 
@@ -79,63 +79,84 @@ def _is_recordable(kernel: Any) -> bool:
 
 
 class _Recorder(TorchDispatchMode):
-    def __init__(self, writable: list[Tensor]) -> None:
+    """It lets the function run to its end even when it cannot be recorded, since the user's code may tidy up there."""
+
+    def __init__(self) -> None:
         super().__init__()
         self.calls: list[_Call] = []
         self.memories: dict[int, torch.UntypedStorage] = {}  # held, so that no address comes twice
         self.made: set[int] = set()
-        self.writable = {tensor.untyped_storage().data_ptr() for tensor in writable}
+        self.older: dict[int, tuple[Tensor, Tensor]] = {}  # all other memory that it used, and what that held before
         self.bytes = 0
-        self.refusal: Exception | None = None
+        self.refusal: str | None = None
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # which would import it, for over a second
 
     def view(self, tensor: Tensor) -> _View:
-        if type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.is_complex() or tensor._is_zerotensor():
-            raise Unrecordable("a special kind of tensor")
         memory = tensor.untyped_storage()
         self.memories[memory.data_ptr()] = memory
         return _View(memory.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), int(tensor.storage_offset()))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        try:
-            return self._record(func, args, kwargs or {})
-        except Exception as error:
-            self.refusal = error  # the user's code might catch it
-            raise
+        kwargs = kwargs or {}
+        given = [leaf for leaf in tree_leaves([args, kwargs]) if isinstance(leaf, Tensor)]
+        masked = func is aten.index.Tensor and any(index.element_size() == 1 for index in given[1:])
+        if not _is_recordable(func) or masked or not all(map(_is_dense, given)) or self.bytes > MOST_BYTES:
+            self.refusal = self.refusal or str(func)
+        if not self.refusal or func._schema.is_mutable or "batch_norm" in func.__name__:  # which writes undeclared
+            self._keep_older([tensor.untyped_storage() for tensor in given if _is_dense(tensor)])
+        if self.refusal:
+            return func(*args, **kwargs)
+        call = _Call(func, *tree_map_only(Tensor, self.view, (args, kwargs)))
+        result = func(*args, **kwargs)
+        self._note(call, tree_leaves(result))
+        return result
 
-    def _record(self, kernel: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        masked = kernel is aten.index.Tensor and any(t is not None and t.element_size() == 1 for t in args[1])
-        if not _is_recordable(kernel) or masked or self.bytes > MOST_BYTES:
-            raise Unrecordable(str(kernel))
-        call = _Call(kernel, *tree_map_only(Tensor, self.view, (args, kwargs)))
-        writes = kernel._schema.is_mutable and Tag.inplace_view not in kernel.tags
-        if writes:
-            outs = [call.kwargs[argument.name] for argument in kernel._schema.arguments if argument.is_out]
-            if {view.memory for view in outs or call.args[:1]} - self.made - self.writable:
-                raise Unrecordable("it changes a tensor that is no parameter or buffer")
-        result = kernel(*args, **kwargs)
-        results = [None if tensor is None else self.view(tensor) for tensor in tree_leaves(result)]
+    def _keep_older(self, memories: list[torch.UntypedStorage]) -> None:
+        for memory in memories:
+            if memory.data_ptr() not in self.made and memory.data_ptr() not in self.older:
+                content = torch.empty(0, dtype=torch.uint8).set_(memory)
+                self.older[memory.data_ptr()] = content, content.clone()
+
+    def _note(self, call: _Call, outputs: list[Any]) -> None:
+        if not all(output is None or _is_dense(output) for output in outputs):
+            self.refusal = str(call.kernel)
+            return
+        results = [None if output is None else self.view(output) for output in outputs]
         read = {view.memory for view in call.views()}
         if new := {view.memory for view in results if view and view.memory and view.memory not in read}:
             self.made |= new
             self.bytes += sum(self.memories[memory].nbytes() for memory in new)
             self.calls.append(replace(call, results=results))
-        elif writes:
+        elif call.kernel._schema.is_mutable and Tag.inplace_view not in call.kernel.tags:
             self.calls.append(call)
-        return result
+
+
+def _is_dense(value: Any) -> bool:
+    plain = type(value) in (Tensor, torch.nn.Parameter) and value.layout == torch.strided and not value.is_nested
+    return plain and not value.is_complex() and not value._is_zerotensor()
+
+
+def bits(tensors: list[Tensor | None]) -> list[bytes | None]:
+    return [None if t is None else t.detach().flatten().clone().view(torch.uint8).numpy().tobytes() for t in tensors]
 
 
 class Tape:
-    """`function`'s kernels. It runs once while they are recorded, and may change no older tensor but `writable`."""
+    """`function`'s kernels. It runs once while they are recorded, and what that does to any tensor is undone."""
 
-    def __init__(self, function: Callable[[], Sequence[Tensor | None]], writable: list[Tensor]) -> None:
-        with _Recorder(writable) as recorder:
-            results = function()
+    def __init__(self, function: Callable[[], Sequence[Tensor | None]]) -> None:
+        recorder = _Recorder()
+        try:
+            with recorder:
+                results = function()
+        finally:
+            for content, before in recorder.older.values():
+                content.copy_(before)
         if recorder.refusal:
-            raise recorder.refusal
+            raise Unrecordable(recorder.refusal)
+        self.older = [content for content, _ in recorder.older.values()]  # as bytes
         outputs = [None if tensor is None else recorder.view(tensor) for tensor in results]
         memories = _share_memory(recorder, {view.memory for view in outputs if view})
 
@@ -158,6 +179,15 @@ class Tape:
             for step in self._steps:
                 step()
         return self.outputs
+
+    def rehearse(self) -> list[bytes | None]:
+        """The bits of the outputs and of `older` after a replay, which is then undone."""
+        before = [content.clone() for content in self.older]
+        try:
+            return bits([*self.replay(), *self.older])
+        finally:
+            for content, own in zip(self.older, before, strict=True):
+                content.copy_(own)
 
 
 def _share_memory(recorder: _Recorder, kept: set[int]) -> dict[int, torch.UntypedStorage]:

@@ -4,6 +4,7 @@ import os
 import random
 import resource
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -214,3 +215,11 @@ worker.main()
 """
     outcome = subprocess.run([sys.executable, "-c", script, "1"], env=WORKER_DEFAULTS | os.environ, capture_output=True)
     assert outcome.returncode == 0, outcome.stderr
+
+
+def test_a_default_timeout_for_sockets_does_not_disturb_the_workers(tmp_path):
+    socket.setdefaulttimeout(60)
+    try:
+        assert train(small(tmp_path), tmp_path / "run", workers=1).jobs()["status"].tolist() == ["done"]
+    finally:
+        socket.setdefaulttimeout(None)

@@ -50,7 +50,7 @@ def both_ways(tmp_path, monkeypatch):
     ids=["batch_norm", "convolution", "dae", "noise", "bfloat16"],
 )
 def test_built_in_parts_are_replayed(tmp_path, both_ways, changes, seed):
-    assert both_ways(data=blobs(tmp_path, shape=(1, 6, 6)), seed=seed, **changes) > 20
+    assert both_ways(data=blobs(tmp_path, shape=(1, 6, 6)), seed=seed, **changes) > 15
 
 
 def model(change, **attributes):
@@ -79,7 +79,7 @@ def test_a_users_model_with_lists_of_its_own_is_replayed(both_ways, seed):
         return sum(parts) + torch.randn_like(logits)
 
     optimizer = {"use": "adam", "weight_decay": 0.1}
-    assert both_ways(model=model(heads, factors=lambda: [1, 0.5]), seed=seed, optimizer=optimizer) > 20
+    assert both_ways(model=model(heads, factors=lambda: [1, 0.5]), seed=seed, optimizer=optimizer) > 15
 
 
 CALLS = [0]
@@ -104,10 +104,6 @@ def counts_in_a_list(self, logits):
 def counts_in_an_iterator(self, logits):
     (calls,) = itertools.islice(self.counter, 1)
     return logits * (1 + (calls > LATE))
-
-
-def counts_in_a_tensor(self, logits):
-    return logits * (1 + (self.total.add_(1) > LATE))
 
 
 @pytest.mark.parametrize(
@@ -135,8 +131,46 @@ def test_python_that_does_more_than_compute_always_runs(both_ways, change):
     assert both_ways(lambda: CALLS.__setitem__(0, 0), model=model(change, **made)) == 0
 
 
-def test_a_tensor_outside_the_weights_is_not_changed_by_a_trial(both_ways):
-    assert both_ways(model=model(counts_in_a_tensor, total=lambda: torch.zeros(()))) == 0
+@pytest.mark.parametrize("recordable", [True, False])
+def test_a_trial_changes_no_tensor(both_ways, recordable):
+    def counts(self, logits):
+        logits = logits if recordable else logits + logits[logits > 0].sum()
+        return logits * (1 + (self.total.add_(1) > LATE)) * self.ones.mean()
+
+    counting = model(counts, total=lambda: torch.zeros(()), ones=lambda: nn.Buffer(torch.ones(1).expand(3)))
+    assert bool(both_ways(model=counting)) == recordable
+
+
+def test_a_refused_recording_lets_the_model_tidy_up(both_ways):
+    def pseudo_labels(self, logits):
+        self.eval()
+        sure = logits[logits > 0].sum()
+        self.train()
+        return logits + sure
+
+    assert both_ways(model=model(pseudo_labels)) == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_code_that_only_the_short_batch_reaches(both_ways, seed):
+    def pad(logits):
+        return logits * random.choice([1, 1, 1, 2])
+
+    both_ways(model=model(lambda self, logits: logits if len(logits) == 16 else pad(logits)), epochs=12, seed=seed)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_that_are_soft_in_some_batches(both_ways, seed):
+    @mlgym.register("collator", "softens")
+    def softens(rows):
+        x, y = torch.tensor(np.array([x for x, _ in rows])), torch.tensor([y for _, y in rows])
+        return x, y * 0.9 if torch.is_grad_enabled() and random.random() < 0.3 else y
+
+    @mlgym.register("loss", "soft")
+    def soft(predictions, batch):
+        return (predictions["logits"][:, 1] - batch.y) ** 2
+
+    assert both_ways(collator="softens", loss="soft", seed=seed) > 5
 
 
 def test_a_hook_that_changes_a_number_at_each_step(both_ways):
@@ -184,7 +218,21 @@ def test_a_number_that_changes_between_epochs_is_heeded(both_ways, owner):
     assert (replays > 10) == (not isinstance(owner, SimpleNamespace))
 
 
+@pytest.mark.parametrize("seed", [0, sweep(0, 1)], ids=["alone", "stacked"])
+def test_a_number_that_a_scheduler_changes_within_an_epoch_is_heeded(both_ways, seed):
+    @mlgym.register("scheduler", "anneals", every="step")
+    class Anneals(torch.optim.lr_scheduler.LRScheduler):
+        def __init__(self, optimizer):
+            super().__init__(optimizer)
+
+        def get_lr(self):
+            Schedule.scale = 1.0 + (self.last_epoch > LATE)
+            return self.base_lrs
+
+    assert both_ways(model=model(lambda self, logits: logits * Schedule.scale), scheduler="anneals", seed=seed) > 5
+
+
 def test_a_tape_that_gives_other_bits_is_dropped(both_ways, monkeypatch):
     monkeypatch.setattr("mlgym.training.tape._writing_form", lambda kernel: None)
     monkeypatch.setattr("mlgym.training.tape._run_and_copy", lambda kernel, results: results[0].zero_())
-    assert both_ways() == 2  # one trial for each length of batch
+    assert both_ways() == 1  # its trial
