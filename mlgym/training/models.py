@@ -117,9 +117,8 @@ class ConvNet(_InTargetUnits):
             width = params.out_channels
             self.features.extend([nn.BatchNorm2d(width)] if batch_norm else [])
             self.features.append(_ACTIVATIONS[activation]())
-        if convolutions:  # a rising activation gives the same after these, on fewer values in one layout
-            for step in (nn.MaxPool2d(pool), nn.Flatten()):
-                self.features.insert(len(self.features) - (activation not in ("gelu", "silu")), step)
+        if convolutions:  # pooling before a rising activation gives the same, and leaves it a quarter of the values
+            self.features.insert(len(self.features) - (activation not in ("gelu", "silu")), nn.MaxPool2d(pool))
         sizes = [self._feature_count(), *(params.out_features for params in dense)]
         for index, layer in enumerate(dense):
             check_width(len(convolutions) + index, "in_features", layer.in_features, sizes[index])
