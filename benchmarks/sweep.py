@@ -38,8 +38,7 @@ class Outcome:
 def timed(commands: list[list], folder: Path, environment: dict | None = None) -> tuple[float, int, list[str]]:
     """The wall time of commands run together, their peak memory with shared pages counted once, and their output."""
     logs = [folder / f"output{index}" for index in range(len(commands))]
-    began, peak = time.perf_counter(), 0
-    look_at = began + 0.5  # at first, a child still has the memory of this process
+    began, peak, look_at = time.perf_counter(), 0, 0.0
     with (folder / "errors").open("w") as errors:
         processes = [
             psutil.Popen(list(map(str, command)), stdout=log.open("w"), stderr=errors, env=environment)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import OrderedDict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,9 @@ from mlgym.execution.recorded import copied_base, find_base
 from mlgym.runs.folder import storage_of
 from mlgym.runs.frames import prediction_frame
 from mlgym.runs.state import Job, RunState
-from mlgym.training.batch import Batch
-from mlgym.training.evaluation import SHOWN
-from mlgym.training.feed import Feed, float_type, to_device
+from mlgym.training.batch import Batch, Predictions
+from mlgym.training.evaluation import SHOWN, joined
+from mlgym.training.feed import Collator, Feed, float_type, to_device
 from mlgym.training.member import evaluation_size
 from mlgym.training.module_state import restore
 from mlgym.training.network import Fitted, build_network
@@ -83,7 +84,17 @@ class Trained:
                 warnings.warn(
                     f"In {share}, '{column['name']}' is empty or new, and counts as no category.", stacklevel=3
                 )
-        predictor, size, parts = self.network.predictor, evaluation_size(self.blueprint), []
+        shown = joined(self._shown(samples, collator), len(samples))
+        frame = prediction_frame({name: value[0].numpy() for name, value in shown.items()}, self.data)
+        if self.data["reader"].get("kind") == "images" and isinstance(inputs, str | Path) and Path(inputs).is_dir():
+            from datastack.images import image_files
+
+            frame.insert(0, "file", [str(file.relative_to(inputs)) for file in image_files(Path(inputs))])
+        return frame.set_axis(inputs.index) if isinstance(inputs, pd.DataFrame | pd.Series) else frame
+
+    def _shown(self, samples: Any, collator: Collator | None) -> Iterator[Predictions]:
+        """For each batch, with a leading axis for the one member."""
+        predictor, size = self.network.predictor, evaluation_size(self.blueprint)
         starts = range(0, len(samples), size)
         for start, key in zip(starts, step_keys([self.job.seed], EVALUATION, 0, len(starts))[:, 0], strict=True):
             x = samples[start : start + size]
@@ -96,15 +107,7 @@ class Trained:
                     f"The model gives {', '.join(predictions)}, and no class, value or score follows from that. "
                     "In Python, mlgym.load(DIR).model() gives the model with all of its outputs."
                 )
-            parts.append({name: predictions[name] for name in SHOWN if name in predictions})
-        frame = prediction_frame(
-            {name: torch.cat([part[name] for part in parts]).numpy() for name in parts[0]}, self.data
-        )
-        if self.data["reader"].get("kind") == "images" and isinstance(inputs, str | Path) and Path(inputs).is_dir():
-            from datastack.images import image_files
-
-            frame.insert(0, "file", [str(file.relative_to(inputs)) for file in image_files(Path(inputs))])
-        return frame.set_axis(inputs.index) if isinstance(inputs, pd.DataFrame | pd.Series) else frame
+            yield {name: predictions[name][None] for name in SHOWN if name in predictions}
 
 
 def _import_components(folder: Path, state: RunState, entries: list[Any], trust_code: bool) -> None:

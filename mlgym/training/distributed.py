@@ -1,6 +1,6 @@
 """Trains one job on all processes of torch's default group. Each takes a share of every batch's rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -175,13 +175,12 @@ class SharedEvaluator(Evaluator):
 
     table_type = SharedRows
 
-    def _predict(self, table: RowTable, run: slice, length: int, keys: Tensor) -> list[Predicted]:
+    def _predict(self, table: RowTable, run: slice, length: int, keys: Tensor) -> Iterator[Predicted]:
         by_rank: list[Any] = [None] * dist.get_world_size()
-        dist.all_gather_object(by_rank, copied(super()._predict(table, run, length, keys), torch.device("cpu")))
-        shares: list[Predicted] = []
+        own = list(super()._predict(table, run, length, keys))
+        dist.all_gather_object(by_rank, copied(own, torch.device("cpu")))
         for start, batch in zip(range(0, length, self.size), zip(*by_rank, strict=True), strict=True):
-            shares += batch[:1] if Share.of(min(self.size, length - start)).whole else batch
-        return copied(shares, table.feed.device)
+            yield from copied(batch[:1] if Share.of(min(self.size, length - start)).whole else batch, table.feed.device)
 
     def _named(self, member: Member, split: str, values: dict[str, float]) -> dict[str, float]:
         # Stopping and schedules follow these, so no process may have other digits.

@@ -1,7 +1,7 @@
 """Scores a split for all members of a stack at once, over all of its rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from mlgym.config.blueprint import Builder
 from mlgym.config.schema import metric_name
 from mlgym.data.source import DataSpec
+from mlgym.errors import InputError
 from mlgym.training.batch import Predictions
 from mlgym.training.engines import Engine
 from mlgym.training.member import Member, evaluation_size
@@ -23,7 +24,8 @@ from mlgym.training.steps import RowTable, neighbours
 WIDEST_KEPT = 32  # values per row; built-in metrics read nothing wider, unless there are more classes
 SHOWN = ("label", "value", "score", "reject", "probabilities")
 
-Predicted = tuple[Predictions, Tensor, Tensor]  # of one batch, with its targets and losses
+Predicted = dict[Any, Tensor]  # a batch's predictions, with two keys that no model uses
+TARGETS, LOSSES = range(2)
 
 
 @dataclass(frozen=True)
@@ -81,22 +83,20 @@ class Evaluator:
             scored += self._score(table, run, length, keys, split) if length else [None] * (run.stop - run.start)
         return scored
 
-    def _predict(self, table: RowTable, run: slice, length: int, keys: Tensor) -> list[Predicted]:
-        batches = []
+    def _predict(self, table: RowTable, run: slice, length: int, keys: Tensor) -> Iterator[Predicted]:
         for start, own_keys in zip(range(0, length, self.size), keys, strict=False):
             self.pulse()
             inputs = table.fetch(run, start, min(self.size, length - start), own_keys)
             predictions, loss = self.engine.predict(run, inputs)
             kept = {name: value for name, value in predictions.items() if self._keeps(value, loss)}
-            batches.append((kept, inputs.y.expand(len(loss), *inputs.y.shape) if inputs.shared else inputs.y, loss))
-        return batches
+            y = inputs.y.expand(len(loss), *inputs.y.shape) if inputs.shared else inputs.y
+            yield {LOSSES: loss, TARGETS: y, **kept}
 
     def _score(self, table: RowTable, run: slice, length: int, keys: Tensor, split: str) -> list[Scored]:
-        parts, targets, losses = zip(*self._predict(table, run, length, keys), strict=True)
-        per_row = [name for name in parts[0] if all(name in part for part in parts)]
-        predictions = complete({name: torch.cat([part[name] for part in parts], 1) for name in per_row}, self.data, 2)
-        y = torch.cat(targets, 1)
-        columns = {"loss": torch.cat(losses, 1).double().mean(1).tolist()}
+        outputs = joined(self._predict(table, run, length, keys), length)
+        y, losses = outputs.pop(TARGETS), outputs.pop(LOSSES)
+        predictions = complete(outputs, self.data, 2)
+        columns = {"loss": losses.double().mean(1).tolist()}
         columns |= {name: _measure(metric, predictions, y) for name, metric in self.metrics.items()}
         return [
             Scored(self._named(member, split, {name: own[row] for name, own in columns.items()}), predictions, y, row)
@@ -112,6 +112,30 @@ class Evaluator:
             member.network.eval()
             values |= evaluator(member.network.model, member.batches(split))
         return {f"{split}/{name}": float(value) for name, value in values.items()}
+
+
+def joined(batches: Iterable[dict[Any, Tensor]], length: int) -> dict[Any, Tensor]:
+    """What all batches have, as members by rows.
+
+    Each batch is copied and let go: small tensors that stayed would split the heap, which then grows with every batch.
+    """
+    whole: dict[Any, Tensor] = {}
+    start = 0
+    for own in batches:
+        stop = start + next(iter(own.values())).shape[1]
+        if not start:
+            whole = {name: value.new_empty(len(value), length, *value.shape[2:]) for name, value in own.items()}
+        whole = {
+            name: value.to(torch.promote_types(value.dtype, own[name].dtype))
+            for name, value in whole.items()
+            if name in own and own[name].shape[2:] == value.shape[2:]
+        }
+        for name, value in whole.items() if stop <= length else ():
+            value[:, start:stop] = own[name]
+        start = stop
+    if start != length:
+        raise InputError(f"There are predictions for {start:,} of {length:,} rows. A collator must keep every row.")
+    return whole
 
 
 def _measure(metric: Any, predictions: Predictions, targets: Tensor) -> list[float]:

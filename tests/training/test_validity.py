@@ -136,3 +136,12 @@ def test_the_settings_for_a_gpu_end_with_the_task():
     with gpu_settings():
         assert settings() == (True, False)
     assert settings() == (False, True)
+
+
+def test_a_collator_may_not_drop_rows_that_are_scored(tmp_path):
+    @mlgym.register("collator", "drops")
+    def drops(rows):
+        return torch.tensor(np.array([x for x, _ in rows[1:]])), [y for _, y in rows[1:]]
+
+    results = mlgym.run(small(tmp_path, collator="drops"), tmp_path / "run", workers=0, quiet=True)
+    assert "predictions for 29 of 30 rows" in "".join(results.failed.values())
