@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mlgym.execution.shipping import Environment
 
 GRACE_SECONDS = 20  # for a checkpoint, once asked to stop
+POLL_SECONDS = 0.1
 
 
 class Worker:
@@ -96,7 +97,7 @@ class LocalGym:
         report: Callable[[Event], None],
         stop_asked: Callable[[], bool],
     ) -> None:
-        devices, deadline = self.capacity().devices, None
+        devices, deadline, ask_at = self.capacity().devices, None, 0.0
         while True:
             if deadline is None and stop_asked():
                 deadline = time.monotonic() + GRACE_SECONDS
@@ -107,9 +108,11 @@ class LocalGym:
             busy = {slot: worker for slot, worker in self.workers.items() if worker.stack is not None}
             if not busy or (deadline and time.monotonic() > deadline):
                 return
-            ready = wait([worker.connection for worker in busy.values()], timeout=0.1)
+            ready = wait([worker.connection for worker in busy.values()], timeout=POLL_SECONDS)
+            if asking := time.monotonic() >= ask_at:  # the nursery, which would be too slow for each event
+                ask_at = time.monotonic() + POLL_SECONDS
             for slot, worker in busy.items():
-                if worker.connection in ready or (not ready and worker.has_ended()):
+                if worker.connection in ready or (asking and worker.has_ended()):
                     event = worker.receive()
                     if event["type"] in ENDINGS:
                         worker.stack = None

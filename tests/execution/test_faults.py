@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -223,3 +224,24 @@ def test_a_default_timeout_for_sockets_does_not_disturb_the_workers(tmp_path):
         assert train(small(tmp_path), tmp_path / "run", workers=1).jobs()["status"].tolist() == ["done"]
     finally:
         socket.setdefaulttimeout(None)
+
+
+def test_a_death_is_seen_while_a_fork_holds_the_connection_and_others_keep_reporting(tmp_path):
+    died, back = str(tmp_path / "died"), str(tmp_path / "back")
+
+    @mlgym.register("early_stopping", "waits_for_the_other")
+    def waits_for_the_other(values, higher_is_better, dies: bool):
+        if not dies:
+            return Path(back).exists()
+        if not Path(died).exists():
+            Path(died).touch()
+            if not os.fork():
+                time.sleep(600)
+            os._exit(1)
+        Path(back).touch()
+        return True
+
+    stopping = {"use": "waits_for_the_other", "dies": sweep(False, True)}
+    config = small(tmp_path, epochs=5000, early_stopping=stopping, checkpoint_seconds=600)
+    results = train(config, tmp_path / "run", workers=2, stack=False)
+    assert all(job.result.stopped_early for job in results.state.jobs.values())
