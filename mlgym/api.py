@@ -67,7 +67,7 @@ def prepare(
                     launch.notes += notes
                     yield launch
                 return
-    with closing(options.open_gym(dry_run)) as gym:  # first, so that a worker starts up beside the planning
+    with closing(options.open_gym(dry_run)) as gym:  # first, so that the workers' imports run beside the planning
         with collector_paused():
             from mlgym.config.study import read_study
 

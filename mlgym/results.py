@@ -102,11 +102,7 @@ class Results:
 
     def batches(self, job: str | None = None) -> dict[str, "Batch"]:
         """The raw inputs and targets of `val` and of each scored split, for `model(job)`. It loads the data again."""
-        from mlgym.runs.folder import storage_of
-        from mlgym.runs.predictions import read_predictions
-
-        found = self._finished(job)
-        splits = read_predictions(storage_of(self.folder, self.state, found), found)
+        splits = self._predicted(self._finished(job))
         return self._trained(job, None).batches({name: own["row"] for name, own in splits.items()})
 
     def plot_curves(self, jobs: list[str] | None = None, metrics: list[str] | None = None) -> "Figure":
@@ -146,12 +142,15 @@ class Results:
 
         return Trained(self.folder, self.state, self._finished(job), epoch, self.trust_code)
 
-    def _rows(self, job: str | None, split: str | None) -> tuple[dict[str, "np.ndarray"], dict[str, Any], str]:
+    def _predicted(self, job: Job) -> dict[str, dict[str, "np.ndarray"]]:
         from mlgym.runs.folder import storage_of
         from mlgym.runs.predictions import read_predictions
 
+        return read_predictions(storage_of(self.folder, self.state, job), job)
+
+    def _rows(self, job: str | None, split: str | None) -> tuple[dict[str, "np.ndarray"], dict[str, Any], str]:
         found = self._finished(job)
-        splits = read_predictions(storage_of(self.folder, self.state, found), found)
+        splits = self._predicted(found)
         split = split or ("test" if "test" in splits else "val")
         if split not in splits:
             raise InputError(f"The job {found.id} has no split '{split}'. {suggest(split, splits)}")

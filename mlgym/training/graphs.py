@@ -1,15 +1,14 @@
 """Replays a stack's step as a CUDA graph, so that its kernels are launched with one call."""
 
-import gc
 import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 from functools import cache
 
 import torch
 from torch import Tensor
 
+from mlgym.collector import collector_paused
 from mlgym.training.steps import Inputs, Step
 
 WARM_UP_STEPS = 2  # these train as usual, and let the libraries allocate what a capture may not
@@ -59,10 +58,7 @@ class StepGraphs:
 
     def _capture(self, eager: Eager, step: Step, inputs: Inputs) -> tuple[torch.cuda.CUDAGraph, Inputs, Tensor]:
         graph = torch.cuda.CUDAGraph()
-        fixed = replace(inputs, x=inputs.x.clone(), y=inputs.y.clone(), keys=inputs.keys.clone())
-        gc.disable()  # freeing an older graph would spoil the capture
-        try:
-            with torch.cuda.graph(graph, pool=self.pool, stream=_side_stream()):  # records without running
-                return graph, fixed, eager(step, fixed)
-        finally:
-            gc.enable()
+        fixed = inputs.cloned()
+        # A capture records without running. Freeing an older graph meanwhile would spoil it.
+        with collector_paused(), torch.cuda.graph(graph, pool=self.pool, stream=_side_stream()):
+            return graph, fixed, eager(step, fixed)

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mlgym.runs.provenance import processor
-from mlgym.training.tape import with_numpy
+from mlgym.training.recording import with_numpy
 
 LARGE_PRODUCT = 1 << 21  # multiplications; below this, oneDNN's set-up costs more than it saves
 

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -64,8 +63,11 @@ class Predictor(nn.Module):
         else:
             predictions = named(self.model(x))
         for post_processor in self.post_processors:
-            with suppress(*[MissingPrediction] * self.training):  # a model may give its scores in evaluation only
+            try:
                 predictions |= post_processor(predictions)
+            except MissingPrediction:
+                if not self.training:  # a model may give its scores in evaluation only
+                    raise
         return predictions
 
 

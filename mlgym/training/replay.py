@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
@@ -12,9 +11,10 @@ from mlgym.config.blueprint import component_of
 from mlgym.training.graphs import Eager, StepGraphs
 from mlgym.training.member import Member
 from mlgym.training.randomness import own_random_state
+from mlgym.training.recording import MOST_BYTES
 from mlgym.training.steadiness import Steadiness
 from mlgym.training.steps import Inputs, Step
-from mlgym.training.tape import MOST_BYTES, Tape, bits
+from mlgym.training.tape import Tape, bits
 
 PLAIN_STEPS = 5  # so that a very short job pays for neither watching nor recording
 MOST_SHAPES = {"cpu": 16, "cuda": 64}  # a collator may give ever new ones
@@ -83,7 +83,7 @@ class Replays:
         # what another does, as by freezing a layer.
         self.enabled = False
         if key not in self.untried:
-            fixed = replace(inputs, x=inputs.x.clone(), y=inputs.y.clone(), keys=inputs.keys.clone())
+            fixed = inputs.cloned()
             with suppress(Exception), own_random_state():
                 self.untried[key] = Tape(lambda: part(fixed)), fixed
                 self.enabled = True

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -36,6 +36,9 @@ class Inputs:
     y: Tensor
     keys: Tensor  # one for each member
     shared: bool  # one batch serves all members, so `x` and `y` have no leading axis of members
+
+    def cloned(self) -> "Inputs":
+        return replace(self, x=self.x.clone(), y=self.y.clone(), keys=self.keys.clone())
 
     def take(self, other: "Inputs") -> None:
         """In place, where a recorded step will read them."""

@@ -1,0 +1,130 @@
+"""Notes the kernels that a function runs on a CPU, and where their tensors lie, for a tape to be made of."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tag, Tensor
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+aten = torch.ops.aten
+
+MOST_BYTES = 256 << 20  # of all that a step computes; in a larger one, Python's share is too small to matter
+
+# With the pointwise kernels and the reductions, those that draw nothing and whose shapes do not depend on values. Among
+# those left out is `lift_fresh`, since `torch.tensor([a, b])` reads other tensors unseen.
+_KERNELS = """
+    mm bmm addmm baddbmm mv addmv dot _linear_pointwise convolution convolution_backward
+    _softmax _log_softmax _safe_softmax _softmax_backward_data _log_softmax_backward_data log_sigmoid_forward
+    native_batch_norm native_layer_norm native_group_norm _scaled_dot_product_flash_attention_for_cpu
+    max_pool2d_with_indices avg_pool2d _adaptive_avg_pool2d adaptive_max_pool2d upsample_nearest2d constant_pad_nd
+    nll_loss_forward mse_loss smooth_l1_loss huber_loss binary_cross_entropy binary_cross_entropy_with_logits
+    cat stack gather scatter scatter_add index index_put index_select index_add embedding embedding_dense
+    select slice cumsum flip roll repeat tril triu diagonal unfold sort topk masked_fill where floor_divide
+    gelu elu silu softplus leaky_relu hardtanh hardswish hardsigmoid mish glu log_sigmoid threshold _prelu_kernel
+    copy _to_copy clone fill zero zeros ones full zeros_like ones_like full_like new_zeros new_ones new_full
+    scalar_tensor arange eye empty empty_like new_empty empty_strided new_empty_strided
+""".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True)
+class View:
+    """Where a tensor lay when a kernel used it."""
+
+    memory: int
+    dtype: torch.dtype
+    shape: torch.Size
+    stride: tuple[int, ...]
+    offset: int
+
+
+@dataclass(frozen=True)
+class Call:
+    kernel: Any
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    results: Sequence[View | None] = ()  # the new tensors; without any, it works in place
+
+    def views(self) -> list[View]:
+        return [leaf for leaf in tree_leaves([self.args, self.kwargs]) if isinstance(leaf, View)]
+
+
+def with_numpy(function: Callable[..., Any], *tensors: Tensor) -> None:
+    """Call a numpy function that writes into its last argument. A recording would not see it otherwise."""
+    if isinstance(recorder := _get_current_dispatch_mode(), Recorder):
+        recorder.calls += [] if recorder.refusal else [Call(function, list(map(recorder.view, tensors)), {})]
+    with np.errstate(all="ignore"):
+        function(*(tensor.detach().numpy() for tensor in tensors))
+
+
+@cache
+def _is_recordable(kernel: Any) -> bool:
+    name, tags = kernel.overloadpacket.__name__.removesuffix("_backward").removesuffix("_"), set(kernel.tags)
+    is_view = kernel.is_view or name in ("_unsafe_view", "unsafe_split", "squeeze", "unsqueeze", "t", "transpose")
+    is_plain = bool(tags & {Tag.pointwise, Tag.reduction}) and Tag.nondeterministic_seeded not in tags
+    return name in _KERNELS or is_plain or (is_view and name != "lift_fresh")
+
+
+class Recorder(TorchDispatchMode):
+    """It lets the function run to its end even when it cannot be recorded, since the user's code may tidy up there."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[Call] = []
+        self.memories: dict[int, torch.UntypedStorage] = {}  # held, so that no address comes twice
+        self.made: set[int] = set()
+        self.older: dict[int, tuple[Tensor, Tensor]] = {}  # all other memory that it used, and what that held before
+        self.bytes = 0
+        self.refusal: str | None = None
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # which would import it, for over a second
+
+    def view(self, tensor: Tensor) -> View:
+        memory = tensor.untyped_storage()
+        self.memories[memory.data_ptr()] = memory
+        return View(memory.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), int(tensor.storage_offset()))
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        given = [leaf for leaf in tree_leaves([args, kwargs]) if isinstance(leaf, Tensor)]
+        masked = func is aten.index.Tensor and any(index.element_size() == 1 for index in given[1:])
+        if not _is_recordable(func) or masked or not all(map(_is_dense, given)) or self.bytes > MOST_BYTES:
+            self.refusal = self.refusal or str(func)
+        if not self.refusal or func._schema.is_mutable or "batch_norm" in func.__name__:  # which writes undeclared
+            self._keep_older([tensor.untyped_storage() for tensor in given if _is_dense(tensor)])
+        if self.refusal:
+            return func(*args, **kwargs)
+        call = Call(func, *tree_map_only(Tensor, self.view, (args, kwargs)))
+        result = func(*args, **kwargs)
+        self._note(call, tree_leaves(result))
+        return result
+
+    def _keep_older(self, memories: list[torch.UntypedStorage]) -> None:
+        for memory in memories:
+            if memory.data_ptr() not in self.made and memory.data_ptr() not in self.older:
+                content = torch.empty(0, dtype=torch.uint8).set_(memory)
+                self.older[memory.data_ptr()] = content, content.clone()
+
+    def _note(self, call: Call, outputs: list[Any]) -> None:
+        if not all(output is None or _is_dense(output) for output in outputs):
+            self.refusal = str(call.kernel)
+            return
+        results = [None if output is None else self.view(output) for output in outputs]
+        read = {view.memory for view in call.views()}
+        if new := {view.memory for view in results if view and view.memory and view.memory not in read}:
+            self.made |= new
+            self.bytes += sum(self.memories[memory].nbytes() for memory in new)
+            self.calls.append(replace(call, results=results))
+        elif call.kernel._schema.is_mutable and Tag.inplace_view not in call.kernel.tags:
+            self.calls.append(call)
+
+
+def _is_dense(value: Any) -> bool:
+    plain = type(value) in (Tensor, torch.nn.Parameter) and value.layout == torch.strided and not value.is_nested
+    return plain and not value.is_complex() and not value._is_zerotensor()
