@@ -17,7 +17,7 @@ import orjson
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from mlgym.remote.push import push
-from mlgym.runs.events import LOG_NAME, EventLog
+from mlgym.runs.log import LOG_NAME, EventLog
 from support.board import Server
 from support.events import Log
 

@@ -23,9 +23,9 @@ from table import write
 
 import mlgym
 from mlgym.api import prepare
-from mlgym.config.registry import components
+from mlgym.core.registry import components
 from mlgym.execution.options import Options
-from mlgym.runs.events import read_events
+from mlgym.runs.log import read_events
 
 TINY = {"epochs": 1, "data": "digits", "preprocess": ["standardize"], "model": {"use": "mlp", "hidden": [16]}}
 

@@ -22,8 +22,8 @@ import torch
 from workloads import NAMES, Workload, workload, write_rows
 
 import mlgym
-from mlgym.execution.capacity import local_capacity
-from mlgym.execution.nursery import WORKER_DEFAULTS
+from mlgym.execution.local.fork_server import WORKER_DEFAULTS
+from mlgym.planning.capacity import local_capacity
 
 AGREEMENT = 0.01  # of the mean best validation AUROC, over the same jobs
 

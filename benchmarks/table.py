@@ -16,10 +16,10 @@ import pyarrow as pa
 import pyarrow.csv
 import torch
 
+from mlgym.components.preprocess import Standardize
 from mlgym.data.inputs import describe, spec_from
 from mlgym.data.prepare import as_data
 from mlgym.data.table import table
-from mlgym.training.preprocess import Standardize
 
 TABLES = {"long": (1_000_000, 50, 0), "mixed": (1_000_000, 40, 10), "wide": (2_000, 5_000, 0), "tiny": (500, 30, 0)}
 

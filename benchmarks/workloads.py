@@ -58,9 +58,9 @@ def workload(name: str, gpu: bool) -> Workload:
 def write_rows(name: str, folder: Path) -> Path:
     """Also writes the split that MLgym will make, for the peers."""
     from datastack import default_storage
-    from mlgym.config.registry import components
+    from mlgym.core.registry import components
     from mlgym.data.prepare import as_data
-    from mlgym.planning.validators import holdout
+    from mlgym.data.validators import holdout
 
     if name == "small":  # inliers lie near one 8-dimensional plane, and the rest near others
         rng = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from mlboard.api import files, ingest, jobs, runs, streams
 from mlboard.guard import Access, Guard
 from mlboard.library import Library, NotFound
 from mlboard.storages import Storages
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
 
 FRONTEND = Path(__file__).with_name("static")
 NO_FRONTEND = (

@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from mlgym.runs.cells import setting
+from mlgym.reports.cells import setting
+from mlgym.reports.summary import is_scored
+from mlgym.reports.typeset import markdown_text
 from mlgym.runs.state import RunState
-from mlgym.runs.summary import is_scored
-from mlgym.runs.typeset import markdown_text
 
 
 def model_card(state: RunState, job: dict[str, Any]) -> str:

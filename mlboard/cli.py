@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from urllib.parse import urlencode
 
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
 from mlgym.remote.links import MAX_MESSAGE, TOKEN_VARIABLE
 
 DEFAULT_PORT = 8765

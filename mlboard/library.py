@@ -12,9 +12,9 @@ from pathlib import Path
 import orjson
 
 from mlboard.run import MALFORMED, Run
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
 from mlgym.remote.launch import run_key
-from mlgym.runs.events import LOG_NAME
+from mlgym.runs.log import LOG_NAME
 
 MAX_FOLDERS = 50_000
 SCAN_SECONDS = 1.0

@@ -6,10 +6,10 @@ from itertools import chain
 from typing import Any
 
 from mlboard.state import BoardState
-from mlgym.runs.scores import job_row, score
+from mlgym.reports.scores import job_row, score
+from mlgym.reports.tables import Row, strict
 from mlgym.runs.selection import contests, rank, winner
 from mlgym.runs.state import Job, RunState
-from mlgym.runs.tables import Row, strict
 
 
 def overview(key: str, state: BoardState) -> dict[str, Any]:

@@ -10,9 +10,9 @@ from pathlib import Path
 import orjson
 
 from mlboard.state import BoardState
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
 from mlgym.remote.files import file_path
-from mlgym.runs.events import LOG_NAME, Event, EventLog, has_writer, read_events
+from mlgym.runs.log import LOG_NAME, Event, EventLog, has_writer, read_events
 
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 """What reading an event of the wrong shape raises."""

@@ -1,6 +1,6 @@
 """A run's state, with the few extra facts that only the board shows."""
 
-from mlgym.runs.events import Event
+from mlgym.runs.log import Event
 from mlgym.runs.state import RunState
 
 

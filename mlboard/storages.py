@@ -8,7 +8,7 @@ from datastack import StorageConnector
 from datastack.storage.file import FileStorage
 from mlboard.library import RUN_ID, NotFound
 from mlboard.run import Run
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
 from mlgym.remote.files import file_path
 from mlgym.runs.folder import run_storage
 from mlgym.runs.state import RunState

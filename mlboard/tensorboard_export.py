@@ -11,10 +11,10 @@ from pathlib import Path
 
 import orjson
 
-from mlgym.errors import InputError, MLgymError
+from mlgym.core.errors import InputError, MLgymError
 from mlgym.remote.links import Board, outages
-from mlgym.runs.events import Event
 from mlgym.runs.history import column_of
+from mlgym.runs.log import Event
 from mlgym.runs.state import RunState
 
 FILE_NAME = "events.out.tfevents.0.mlboard"

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mlgym.api import resume, run
     from mlgym.classic.blueprint import Blueprint
-    from mlgym.config.registry import register
-    from mlgym.config.signatures import PerMember
+    from mlgym.core.batch import Batch, Predictions
+    from mlgym.core.errors import InputError, MLgymError
+    from mlgym.core.fold import Fold
+    from mlgym.core.registry import register
+    from mlgym.core.signatures import PerMember
     from mlgym.data.source import UNKNOWN, Column, Data, DataSpec
-    from mlgym.errors import InputError, MLgymError
-    from mlgym.planning.folds import Fold
     from mlgym.results import Results, load
-    from mlgym.training.batch import Batch, Predictions
-    from mlgym.training.outputs import complete
+    from mlgym.scoring.outputs import complete
     from mlgym.verification import verify
 
 __all__ = [
@@ -45,13 +45,13 @@ _HOMES = {
     "mlgym.api": ["resume", "run"],
     "mlgym.results": ["Results", "load"],
     "mlgym.classic.blueprint": ["Blueprint"],
-    "mlgym.config.registry": ["register"],
-    "mlgym.config.signatures": ["PerMember"],
+    "mlgym.core.registry": ["register"],
+    "mlgym.core.signatures": ["PerMember"],
     "mlgym.data.source": ["UNKNOWN", "Column", "Data", "DataSpec"],
-    "mlgym.errors": ["InputError", "MLgymError"],
-    "mlgym.planning.folds": ["Fold"],
-    "mlgym.training.batch": ["Batch", "Predictions"],
-    "mlgym.training.outputs": ["complete"],
+    "mlgym.core.errors": ["InputError", "MLgymError"],
+    "mlgym.core.fold": ["Fold"],
+    "mlgym.core.batch": ["Batch", "Predictions"],
+    "mlgym.scoring.outputs": ["complete"],
 }
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlgym.classic.detect import may_be_run_config
-from mlgym.collector import collector_paused
-from mlgym.errors import InputError
-from mlgym.execution import torchrun
+from mlgym.core.errors import InputError
+from mlgym.core.garbage import collector_paused
 from mlgym.execution.options import Options
+from mlgym.execution.torchrun import gym as torchrun
 from mlgym.results import Results, load
 from mlgym.runs.state import RunState
 
@@ -120,7 +120,7 @@ def _resuming(
     with closing(options.open_gym(dry_run)) as gym:
         with collector_paused():
             from mlgym.execution.launch import Launch
-            from mlgym.execution.recorded import changes, extended, package_changes, recorded_study
+            from mlgym.execution.resume import changes, extended, package_changes, recorded_study
 
         study = recorded_study(folder, past, trust_code)
         launch = Launch(study if epochs is None else extended(study, epochs), folder, gym, options, past, resumed=True)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mlgym.errors import InputError, suggest
+from mlgym.core.errors import InputError, suggest
 from mlgym.runs.state import Job, RunState
 
 if TYPE_CHECKING:
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
     from torch import nn
 
-    from mlgym.trained import Trained
-    from mlgym.training.batch import Batch
+    from mlgym.core.batch import Batch
+    from mlgym.inference.trained import Trained
 
 
 def load(folder: str | Path, *, trust_code: bool = False) -> "Results":
@@ -29,36 +29,36 @@ class Results:
         self.state = RunState.read(folder)
 
     def __repr__(self) -> str:
-        from mlgym.runs.formats import closing_report
+        from mlgym.reports.formats import closing_report
 
         return closing_report(self.state)
 
     def jobs(self) -> "DataFrame":
         """A row for each job, with a column for each swept value and each score."""
-        from mlgym.runs.tables import by_job
+        from mlgym.reports.tables import by_job
 
         return _frame(by_job(self.state))
 
     def configs(self) -> "DataFrame":
         """A row for each config, with means and deviations over its folds and seeds."""
-        from mlgym.runs.tables import by_config
+        from mlgym.reports.tables import by_config
 
         return _frame(by_config(self.state))
 
     def epochs(self) -> "DataFrame":
-        from mlgym.runs.tables import by_epoch
+        from mlgym.reports.tables import by_epoch
 
         return _frame(by_epoch(self.state))
 
     def summary(self) -> "DataFrame":
         """The table for the paper: a row for each experiment and algorithm."""
-        from mlgym.runs.tables import summary
+        from mlgym.reports.tables import summary
 
         return _frame(summary(self.state))
 
     def comparison(self, metric: str | None = None) -> "DataFrame":
         """Paired tests between the algorithms."""
-        from mlgym.runs.comparison import comparison
+        from mlgym.reports.comparison import comparison
 
         return _frame(comparison(self.state, metric))
 
@@ -106,22 +106,22 @@ class Results:
         return self._trained(job, None).batches({name: own["row"] for name, own in splits.items()})
 
     def plot_curves(self, jobs: list[str] | None = None, metrics: list[str] | None = None) -> "Figure":
-        from mlgym.runs.plots import plot_curves
+        from mlgym.reports.plots import plot_curves
 
         return plot_curves(self.state, None if jobs is None else [self._job(job) for job in jobs], metrics)
 
     def plot_roc(self, job: str | None = None, split: str | None = None) -> "Figure":
-        from mlgym.runs.plots import plot_roc
+        from mlgym.reports.plots import plot_roc
 
         return plot_roc(*self._rows(job, split))
 
     def plot_precision_recall(self, job: str | None = None, split: str | None = None) -> "Figure":
-        from mlgym.runs.plots import plot_precision_recall
+        from mlgym.reports.plots import plot_precision_recall
 
         return plot_precision_recall(*self._rows(job, split))
 
     def plot_confusion(self, job: str | None = None, split: str | None = None) -> "Figure":
-        from mlgym.runs.plots import plot_confusion
+        from mlgym.reports.plots import plot_confusion
 
         return plot_confusion(*self._rows(job, split))
 
@@ -138,7 +138,7 @@ class Results:
         return found
 
     def _trained(self, job: str | None, epoch: int | None) -> "Trained":
-        from mlgym.trained import Trained
+        from mlgym.inference.trained import Trained
 
         return Trained(self.folder, self.state, self._finished(job), epoch, self.trust_code)
 
@@ -160,6 +160,6 @@ class Results:
 def _frame(rows: list[dict[str, Any]]) -> "DataFrame":
     import pandas as pd
 
-    from mlgym.runs.export import flat
+    from mlgym.reports.export import flat
 
     return pd.DataFrame([flat(row) for row in rows])

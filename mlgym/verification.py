@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mlgym.errors import InputError, suggest
-from mlgym.execution import torchrun
+from mlgym.core.errors import InputError, suggest
 from mlgym.execution.options import Options
+from mlgym.execution.torchrun import gym as torchrun
 from mlgym.runs.folder import run_storage
 from mlgym.runs.selection import contests, selected_job
 from mlgym.runs.state import Job, RunState
@@ -49,7 +49,7 @@ def verify(
     options = Options(workers, device or settings["device"], settings["stack"], quiet=quiet, cluster=cluster)
     with closing(options.open_gym()) as gym, tempfile.TemporaryDirectory() as scratch:
         from mlgym.execution.launch import Launch
-        from mlgym.execution.recorded import changes, package_changes, recorded_study
+        from mlgym.execution.resume import changes, package_changes, recorded_study
 
         study = recorded_study(folder, past, trust_code)
         launch = Launch(study, Path(scratch), gym, options, past, resumed=True)
@@ -81,8 +81,8 @@ def _choose(state: RunState, ids: list[str] | None, everything: bool) -> list[Jo
 def _compare(folder: Path, past: RunState, job: Job, scratch: Path, again: RunState) -> str:
     import torch
 
-    from mlgym.training.module_state import same
-    from mlgym.training.tensor_files import load_members
+    from mlgym.backends.torch.module_state import same
+    from mlgym.backends.torch.tensor_files import load_members
 
     twin = again.jobs.get(job.id)
     if twin is None or twin.result is None or job.result is None:

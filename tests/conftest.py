@@ -21,7 +21,8 @@ def dataset_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def own_registry():
     """What a test registers, or loads from a plugin file, is gone after it."""
-    from mlgym.config import plugins, registry
+    from mlgym.config import plugins
+    from mlgym.core import registry
 
     before = dict(registry.components())
     yield

@@ -7,7 +7,7 @@ from mlboard import schema
 from mlboard.api.common import Opened, attachment, json
 from mlboard.library import NotFound
 from mlgym.remote.files import file_path, log_chunks, stored_keys
-from mlgym.runs.events import LOG_NAME
+from mlgym.runs.log import LOG_NAME
 
 router = APIRouter(prefix="/runs/{run}")
 

@@ -13,10 +13,10 @@ from starlette.concurrency import run_in_threadpool
 
 from mlboard.api.common import Served
 from mlboard.run import MALFORMED, Run
-from mlgym.errors import InputError, MLgymError
+from mlgym.core.errors import InputError, MLgymError
 from mlgym.remote.files import file_path, log_digest, replacing, stored_keys
-from mlgym.runs.events import EventLog
 from mlgym.runs.folder import checkpoint_keys
+from mlgym.runs.log import EventLog
 
 MAX_FILE = 64 << 30
 GREETING_SECONDS = 60

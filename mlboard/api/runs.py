@@ -12,12 +12,12 @@ from mlboard.curves import curves
 from mlboard.library import NotFound
 from mlboard.overview import detail, overview, unreadable
 from mlboard.run import MALFORMED, Run
-from mlgym.errors import InputError
-from mlgym.runs.comparison import comparison
-from mlgym.runs.formats import By, render
-from mlgym.runs.notes import summary_notes
-from mlgym.runs.scores import counted_trials, statistics
-from mlgym.runs.tables import by_config, strict, summary
+from mlgym.core.errors import InputError
+from mlgym.reports.comparison import comparison
+from mlgym.reports.formats import By, render
+from mlgym.reports.notes import summary_notes
+from mlgym.reports.scores import counted_trials, statistics
+from mlgym.reports.tables import by_config, strict, summary
 
 IDLE_SECONDS = 300
 

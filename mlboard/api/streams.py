@@ -14,7 +14,7 @@ from starlette.concurrency import run_in_threadpool
 from mlboard.api.common import Served
 from mlboard.library import Library
 from mlboard.run import Cursor, Run
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
 from mlgym.remote.files import read_lines
 
 POLL_SECONDS = 0.25

@@ -8,9 +8,9 @@ from typing import Any
 import cloudpickle
 
 from mlgym.classic.vocabulary import KINDS, REPLACEMENTS
-from mlgym.config.blueprint import encode
-from mlgym.config.registry import register
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
+from mlgym.core.job_config import encode
+from mlgym.core.registry import register
 
 Factory = Callable[..., Any]
 

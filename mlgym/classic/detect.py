@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
 
 RUN_SECTION = "run_configuration"
 

@@ -13,10 +13,10 @@ from mlgym.classic.sweeps import decided, is_swept, walk
 from mlgym.classic.training import READERS, Model, Stopping, read_model, read_stopping
 from mlgym.classic.validation import HELD_OUT, Roles, ValidationFile
 from mlgym.classic.vocabulary import DESCRIPTIVE, KINDS, NEEDED_ROOTS, ROOTS
-from mlgym.config.problems import ConfigError, refuse
 from mlgym.config.schema import ALL_KEYS
 from mlgym.config.tree import Map, located
-from mlgym.errors import suggest
+from mlgym.core.errors import suggest
+from mlgym.core.problems import ConfigError, refuse
 
 VALIDATION_FILE = "validation_config_path"
 _RENAMED = {"custom_trainer": "trainer", "custom_evaluator": "evaluator"}  # their short keys are roots here

@@ -8,10 +8,10 @@ from typing import Any
 
 from mlgym.classic.sweeps import decided, settled
 from mlgym.config.nodes import Checker
-from mlgym.config.problems import ConfigError, Location, Problem, refuse
-from mlgym.config.signatures import Setting
 from mlgym.config.tree import Map, Seq, located
-from mlgym.errors import suggest
+from mlgym.core.errors import suggest
+from mlgym.core.problems import ConfigError, Location, Problem, refuse
+from mlgym.core.signatures import Setting
 
 READS = "prediction_subscription_key"
 TARGET = "target_subscription_key"

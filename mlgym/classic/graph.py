@@ -7,10 +7,10 @@ from typing import Any
 
 from mlgym.classic.fields import Fields, node, with_entries
 from mlgym.classic.vocabulary import KINDS, REGISTRIES, REPLACEMENTS, VARIANTS
-from mlgym.config.problems import ConfigError, Location, Problem, refuse
-from mlgym.config.registry import Component, components
 from mlgym.config.tree import MAX_DEPTH, Map, located
-from mlgym.errors import suggest
+from mlgym.core.errors import suggest
+from mlgym.core.problems import ConfigError, Location, Problem, refuse
+from mlgym.core.registry import Component, components
 
 _TRANSLATED = Location("the translation")
 

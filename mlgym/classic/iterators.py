@@ -9,8 +9,8 @@ from mlgym.classic.graph import Graph, Part, Requirement, needed
 from mlgym.classic.splits import PER_SPLIT, Split, Splits, check_splits
 from mlgym.classic.sweeps import decided
 from mlgym.classic.vocabulary import FOLD_INDICES, ITERATORS
-from mlgym.config.problems import Location, refuse
 from mlgym.config.tree import Map, located
+from mlgym.core.problems import Location, refuse
 
 
 class Iterators:

@@ -10,9 +10,9 @@ from mlgym.classic.splits import Split, Splits, check_splits
 from mlgym.classic.sweeps import decided
 from mlgym.classic.validation import check_label_position
 from mlgym.classic.vocabulary import STANDARD_COLLATOR
-from mlgym.config.problems import refuse
 from mlgym.config.tree import Map, Seq
-from mlgym.errors import suggest
+from mlgym.core.errors import suggest
+from mlgym.core.problems import refuse
 
 STRATEGIES = {"IN_ORDER": "in_order", "RANDOM": "shuffled", "WEIGHTED_RANDOM": "balanced"}
 _TARGET_KEY, _SAMPLE_KEY = "target_publication_key", "sample_publication_key"

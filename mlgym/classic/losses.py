@@ -7,9 +7,9 @@ from mlgym.classic.graph import needed
 from mlgym.classic.loaders import Collator
 from mlgym.classic.predictions import Predictions
 from mlgym.classic.sweeps import decided
-from mlgym.config.problems import refuse
-from mlgym.config.registry import Component
 from mlgym.config.tree import Map, Seq
+from mlgym.core.problems import refuse
+from mlgym.core.registry import Component
 
 _AVERAGE, _SELECTION = "average_batch_loss", "class_selection_fun_params"
 LOSSES = {

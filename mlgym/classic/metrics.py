@@ -7,10 +7,10 @@ from mlgym.classic.graph import Graph, needed
 from mlgym.classic.losses import LOSSES, Scope, read_loss
 from mlgym.classic.splits import check_splits
 from mlgym.classic.sweeps import is_swept, rewritten, walk
-from mlgym.config.problems import refuse
 from mlgym.config.tree import Map
+from mlgym.core.errors import suggest
+from mlgym.core.problems import refuse
 from mlgym.data.source import Label
-from mlgym.errors import suggest
 
 OF_LABELS = {
     "F1_SCORE": "f1",

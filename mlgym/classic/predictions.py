@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from mlgym.classic.fields import READS, WRITES, Fields, node, with_entries
 from mlgym.classic.graph import Graph, needed
 from mlgym.classic.splits import check_splits
-from mlgym.config.problems import Location, refuse
 from mlgym.config.tree import Map
-from mlgym.errors import suggest
+from mlgym.core.errors import suggest
+from mlgym.core.problems import Location, refuse
 
 POST_PROCESSORS = {
     "SOFT_MAX": ("softmax", ()),

@@ -15,12 +15,12 @@ from mlgym.classic.detect import RUN_SECTION
 from mlgym.classic.fields import Fields
 from mlgym.classic.sweeps import is_sweep, walk
 from mlgym.config.document import override, read_file
-from mlgym.config.problems import ConfigError, Location, Problem, refuse
 from mlgym.config.tree import Map, located
-from mlgym.errors import InputError, suggest
+from mlgym.core.errors import InputError, suggest
+from mlgym.core.problems import ConfigError, Location, Problem, refuse
 from mlgym.execution.options import Options
 from mlgym.remote.links import Board
-from mlgym.runs.events import LOG_NAME
+from mlgym.runs.log import LOG_NAME
 
 SECTIONS = (RUN_SECTION, "environment", "logging")
 ENVIRONMENTS = {

@@ -10,9 +10,9 @@ from mlgym.classic.loaders import read_collator
 from mlgym.classic.sweeps import rewritten, walk
 from mlgym.classic.training import READERS, read_model, read_stopping
 from mlgym.classic.vocabulary import DESCRIPTIVE, ITERATORS, REGISTRIES
-from mlgym.config.problems import ConfigError, refuse
 from mlgym.config.schema import ALL_KEYS
 from mlgym.config.tree import Map
+from mlgym.core.problems import ConfigError, refuse
 
 
 def translate_nodes(root: Map, notes: dict[str, None]) -> Map:

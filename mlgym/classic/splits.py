@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from mlgym.classic.fields import Fields, node
-from mlgym.config.problems import Location, refuse
 from mlgym.config.tree import Map
+from mlgym.core.errors import suggest
+from mlgym.core.problems import Location, refuse
 from mlgym.data.source import Label
-from mlgym.errors import suggest
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from itertools import count
 from typing import Any
 
 from mlgym.config.axes import Axis, read_axis
-from mlgym.config.problems import ConfigError, Problem, refuse
 from mlgym.config.tree import Map, Seq
+from mlgym.core.problems import ConfigError, Problem, refuse
 
 MAX_TRANSLATIONS = 2_000
 

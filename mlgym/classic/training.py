@@ -7,9 +7,9 @@ from typing import Any
 from mlgym.classic.fields import Fields, Placed, node, with_entries
 from mlgym.classic.graph import Graph, Part, lookup, needed
 from mlgym.classic.predictions import Predictions
-from mlgym.config.problems import refuse
-from mlgym.config.signatures import Setting
 from mlgym.config.tree import Map, located
+from mlgym.core.problems import refuse
+from mlgym.core.signatures import Setting
 
 LAST_K = "LAST_K_EPOCHS_IMPROVEMENT_STRATEGY"
 CHECKPOINTING = {
@@ -55,7 +55,7 @@ def read_model(graph: Graph, part: Part) -> Model:
     if not single or signature.keywords.open or set(signature.names) & set(keys):
         built = with_entries(built, keys.rest())
     chain = [node("classic_output", keys.at, name=published[0])] if single else []
-    complete = single and model.factory.__module__ == "mlgym.training.models"
+    complete = single and model.factory.__module__ == "mlgym.components.models"
     predictions = Predictions({name: name for name in published}, complete, chain, set(published))
     built = graph.with_requirements(built, part, model)
     return Model(built, predictions, seed, _outputs(model.key, definition), signature.settings.get("seed"))

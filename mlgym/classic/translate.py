@@ -13,11 +13,11 @@ from mlgym.classic.vocabulary import DESCRIPTIVE, DEVICE
 from mlgym.config.document import read_file
 from mlgym.config.nodes import Checker
 from mlgym.config.plugins import load_plugins
-from mlgym.config.problems import ConfigError, Problem, refuse
-from mlgym.config.registry import components
-from mlgym.config.signatures import Setting
 from mlgym.config.tree import Map, located, overrides_in
-from mlgym.errors import suggest
+from mlgym.core.errors import suggest
+from mlgym.core.problems import ConfigError, Problem, refuse
+from mlgym.core.registry import components
+from mlgym.core.signatures import Setting
 
 
 def translate(written: Map, checker: Checker) -> tuple[Map, list[str]]:

@@ -6,8 +6,8 @@ from typing import Any
 from mlgym.classic.fields import Fields, Placed, node
 from mlgym.classic.graph import Graph, Part
 from mlgym.classic.splits import Splits, check_splits
-from mlgym.config.problems import Location, refuse
 from mlgym.config.tree import Map
+from mlgym.core.problems import Location, refuse
 
 NESTED = ("NESTED_CROSS_VALIDATION", "NESTED_CV", "NestedCV")
 VALIDATION_NAMES = ("val", "valid", "validation", "dev")

@@ -6,9 +6,9 @@ import textwrap
 from itertools import groupby
 from typing import Any
 
-from mlgym.config.registry import Component, components
-from mlgym.config.signatures import Setting
-from mlgym.errors import InputError, suggest
+from mlgym.core.errors import InputError, suggest
+from mlgym.core.registry import Component, components
+from mlgym.core.signatures import Setting
 
 _WORDS = {"array": "list", "object": "mapping", "string": "text", "boolean": "true or false"}
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}

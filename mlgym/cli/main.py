@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperGroup
 
-from mlgym.errors import InputError, MLgymError
+from mlgym.core.errors import InputError, MLgymError
 
 if TYPE_CHECKING:
     from mlgym.results import Results
@@ -105,7 +105,7 @@ def resume(
 ) -> None:
     """Go on with a run exactly where it stopped."""
     from mlgym import api
-    from mlgym.execution import torchrun
+    from mlgym.execution.torchrun import gym as torchrun
 
     torchrun.join()  # only rank 0 fetches the run and starts a board
     folder, boards = Path(run), list(log_to or ())
@@ -156,7 +156,7 @@ def results(
     top: Annotated[int | None, Option(min=1, help="Only this many of the best jobs or configs.")] = None,
 ) -> None:
     """Show a run's results. CSV and JSON are by job unless --by says otherwise."""
-    from mlgym.runs.formats import closing_report, render
+    from mlgym.reports.formats import closing_report, render
     from mlgym.runs.state import RunState
 
     state = RunState.read(folder)
@@ -225,7 +225,7 @@ def components(
     """List the components that a config can use, or explain one."""
     from mlgym.cli.catalogue import catalogue, reference
     from mlgym.config.plugins import load_plugins
-    from mlgym.config.problems import Location
+    from mlgym.core.problems import Location
 
     load_plugins(Path(), plugin or [], Location("--plugin"))
     print(reference() if markdown else catalogue(key))
@@ -240,7 +240,7 @@ def schema(
 
     from mlgym.config.json_schema import config_schema
     from mlgym.config.plugins import load_plugins
-    from mlgym.config.problems import Location
+    from mlgym.core.problems import Location
 
     load_plugins(Path(), plugin or [], Location("--plugin"))
     print(json.dumps(config_schema()))

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mlgym.errors import InputError
-from mlgym.runs.export import as_csv, as_json
+from mlgym.core.errors import InputError
+from mlgym.reports.export import as_csv, as_json
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -4,7 +4,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
 
 FILES = ("config.yaml", "my_models.py")
 

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from mlgym.config.problems import Location, Problem, refuse
 from mlgym.config.tree import Map, Seq, as_json
-from mlgym.errors import suggest
+from mlgym.core.errors import suggest
+from mlgym.core.problems import Location, Problem, refuse
 
 MAX_JOBS = 100_000
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import yaml
 
-from mlgym.config.problems import Location, Problem, refuse
 from mlgym.config.tree import MAX_DEPTH, MAX_VALUES, Map, Seq, located
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
+from mlgym.core.problems import Location, Problem, refuse
 
 MAX_BYTES = 4_000_000
 

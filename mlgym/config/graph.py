@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlgym.config.axes import Axis, read_axis
-from mlgym.config.problems import Location, Problem, refuse
 from mlgym.config.tree import MAX_DEPTH, MAX_VALUES, Map, Seq, overrides_in
-from mlgym.errors import suggest
+from mlgym.core.errors import suggest
+from mlgym.core.problems import Location, Problem, refuse
 
 _IMPLIED = ("loss", "sampler", "checkpointing")  # a job builds these under their names even when none is written
 

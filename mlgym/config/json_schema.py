@@ -10,10 +10,10 @@ from contextlib import suppress
 from typing import Any
 
 from mlgym.config import schema
-from mlgym.config.blueprint import encode
-from mlgym.config.keywords import Keywords
-from mlgym.config.registry import Component, components
-from mlgym.config.signatures import Setting
+from mlgym.core.job_config import encode
+from mlgym.core.keywords import Keywords
+from mlgym.core.registry import Component, components
+from mlgym.core.signatures import Setting
 
 Schema = dict[str, Any]
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from mlgym.config.blueprint import Node, encode
 from mlgym.config.graph import BROKEN, Ref, children
-from mlgym.config.problems import Location, Problem
-from mlgym.config.registry import Component, components
-from mlgym.config.signatures import CALLED_WITH, Setting
 from mlgym.config.tree import Map, Seq, as_json
-from mlgym.errors import suggest
+from mlgym.core.errors import suggest
+from mlgym.core.job_config import Node, encode
+from mlgym.core.problems import Location, Problem
+from mlgym.core.registry import Component, components
+from mlgym.core.signatures import CALLED_WITH, Setting
 
 _NEEDS_NODE = ("value_error", "needs_python_object", "is_instance_of", "dataclass_type")
 _NO_INPUTS = ("", "data", "embedding")  # the data has its own fingerprint

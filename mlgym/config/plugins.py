@@ -12,9 +12,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from mlgym.config.problems import Location, refuse
-from mlgym.config.registry import forget
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
+from mlgym.core.problems import Location, refuse
+from mlgym.core.registry import forget
 
 _OWN_PACKAGES = ("datastack", "mlgym", "mlgym_datasets", "mlgym_openset")
 _loaded: dict[Path, str] = {}  # the plugins and the files that they import, with the hashes of what was run

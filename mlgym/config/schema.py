@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from mlgym.config.blueprint import Blueprint, component_of, unshared
 from mlgym.config.nodes import Checker
-from mlgym.config.problems import Location
-from mlgym.config.signatures import Setting
 from mlgym.config.tree import Map, Seq
-from mlgym.errors import suggest
+from mlgym.core.errors import suggest
+from mlgym.core.job_config import Blueprint, component_of, unshared
+from mlgym.core.problems import Location
+from mlgym.core.signatures import Setting
 
 SEED = Setting("seed", Annotated[int, Field(ge=0, lt=2**32)], 0)
 

@@ -8,15 +8,15 @@ from typing import Any
 from mlgym.classic.detect import RUN_SECTION, has_components
 from mlgym.config import schema
 from mlgym.config.axes import Axis
-from mlgym.config.blueprint import Blueprint, Builder, BuildError, digest
 from mlgym.config.document import extended, override, read_file
 from mlgym.config.graph import Graph, Ref, is_broken, link
 from mlgym.config.nodes import Checker
 from mlgym.config.plugins import load_plugins
-from mlgym.config.problems import ConfigError, Location, Problem, refuse
-from mlgym.config.signatures import Setting
 from mlgym.config.sweeps import Choices, Reading, check_size, grid, grid_size, reached, sample
 from mlgym.config.tree import Map, as_json, located
+from mlgym.core.job_config import Blueprint, Builder, BuildError, digest
+from mlgym.core.problems import ConfigError, Location, Problem, refuse
+from mlgym.core.signatures import Setting
 
 EXPERIMENT_KEYS = ("data", "validation")
 

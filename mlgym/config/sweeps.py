@@ -9,8 +9,8 @@ from typing import Any
 
 from mlgym.config.axes import MAX_JOBS, Axis
 from mlgym.config.graph import Graph, Ref, children
-from mlgym.config.problems import Location, refuse
 from mlgym.config.tree import Map
+from mlgym.core.problems import Location, refuse
 
 # The position of a listed value, or the share of a continuous range, by the axis's key.
 Choices = dict[object, float]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from mlgym.config.problems import NOWHERE, Location, refuse
+from mlgym.core.problems import NOWHERE, Location, refuse
 
 MAX_DEPTH = 50
 MAX_VALUES = 1_000_000

@@ -9,11 +9,11 @@ from zipfile import BadZipFile
 import numpy as np
 
 import datastack
-from mlgym.config.registry import register
+from mlgym.core.errors import InputError, suggest
+from mlgym.core.registry import register
 from mlgym.data.labels import checked_labels
 from mlgym.data.prepare import as_data, as_inputs
 from mlgym.data.source import Data, Task
-from mlgym.errors import InputError, suggest
 
 TASK_ADVICE = "Set `task: classification` or `task: regression`."
 _SUFFIXES = {"train": ("", "_train"), "val": ("_val",), "test": ("_test",)}

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mlgym.core.errors import InputError
 from mlgym.data.source import Column
-from mlgym.errors import InputError
 
 if TYPE_CHECKING:
     from datastack.tables import Field

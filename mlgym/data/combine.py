@@ -7,9 +7,9 @@ from itertools import combinations
 import numpy as np
 
 import datastack
+from mlgym.core.errors import InputError, suggest
 from mlgym.data.columns import align, merge_columns
 from mlgym.data.source import Data
-from mlgym.errors import InputError, suggest
 
 
 def take(data: Data, rows: np.ndarray) -> Data:

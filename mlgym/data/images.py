@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Len
 
 import datastack
-from mlgym.config.registry import register
+from mlgym.core.registry import register
 from mlgym.data.source import Data
 
 Pixels = Annotated[int, Ge(1)]

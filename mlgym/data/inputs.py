@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from datastack.errors import TableError
+from mlgym.core.errors import InputError
 from mlgym.data.prepare import fingerprint
 from mlgym.data.source import UNKNOWN, Column, Data, DataSpec
-from mlgym.errors import InputError
 
 Description = dict[str, Any]
 Build = Callable[[dict[str, Any]], Any]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mlgym.core.errors import InputError, suggest
 from mlgym.data.source import Label, Task
-from mlgym.errors import InputError, suggest
 
 FEW_CLASSES = 20
 

@@ -11,12 +11,12 @@ import numpy as np
 from datastack.images import SUFFIXES, image_files, read_images
 from datastack.tables import Field, Format, Table, encode, from_frame, read_table
 from datastack.tables.delimited import DELIMITERS
+from mlgym.core.errors import InputError, suggest
 from mlgym.data.arrays import load_arrays
 from mlgym.data.columns import align, columns_of
 from mlgym.data.inputs import Build
 from mlgym.data.source import DataSpec
 from mlgym.data.table import require_columns
-from mlgym.errors import InputError, suggest
 
 
 def read_rows(source: Any, spec: DataSpec, dtype: str | None, reader: dict[str, Any], build: Build) -> np.ndarray:

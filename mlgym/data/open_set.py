@@ -8,12 +8,12 @@ import numpy as np
 from annotated_types import MinLen
 
 import datastack
-from mlgym.config.registry import register
+from mlgym.core.errors import InputError
+from mlgym.core.registry import register
 from mlgym.data.combine import concatenate, take
 from mlgym.data.labels import find_class
 from mlgym.data.prepare import REST
 from mlgym.data.source import Data, Label
-from mlgym.errors import InputError
 
 INLIER = "inlier"
 

@@ -8,10 +8,10 @@ import numpy as np
 
 import datastack
 from datastack import ArrayDataset, Dataset
+from mlgym.core.errors import InputError
 from mlgym.data.combine import from_splits
 from mlgym.data.labels import checked_labels, find_class
 from mlgym.data.source import Column, Data, Label, Task
-from mlgym.errors import InputError
 
 REST = "rest"
 _ADVICE = "Return `mlgym.Data(rows, task=…)` with the task 'classification' or 'regression'."

@@ -10,8 +10,8 @@ import pyarrow as pa
 from datastack.tables import Cells, Field, Table, infer_field
 from datastack.tables.dates import days
 from datastack.tables.table import UNNAMED
+from mlgym.core.errors import InputError, suggest
 from mlgym.data.columns import loose_category
-from mlgym.errors import InputError, suggest
 
 INFERRED_CATEGORIES = 200
 MOST_CATEGORIES = 10_000

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from annotated_types import Ge, Len
 
 from datastack import ArrayDataset
-from mlgym.config.registry import register
+from mlgym.core.errors import InputError, suggest
+from mlgym.core.registry import register
 from mlgym.data.arrays import TASK_ADVICE
 from mlgym.data.columns import columns_of
 from mlgym.data.combine import from_splits
 from mlgym.data.labels import checked_labels
 from mlgym.data.source import Data, Task
-from mlgym.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from datastack.tables import Table

@@ -7,11 +7,11 @@ import numpy as np
 from annotated_types import Ge, Gt, MinLen
 
 import datastack
-from mlgym.config.registry import register
+from mlgym.core.errors import InputError
+from mlgym.core.registry import register
 from mlgym.data.combine import concatenate, from_splits, named_part, take
 from mlgym.data.labels import find_class
 from mlgym.data.source import Data, Label
-from mlgym.errors import InputError
 
 Seed = Annotated[int, Ge(0)]
 

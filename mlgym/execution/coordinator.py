@@ -6,17 +6,17 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from datastack import ArrayDataset
-from mlgym.config.blueprint import component_of
-from mlgym.errors import MLgymError
+from mlgym.backends.work_item import Position, Task
+from mlgym.core.errors import MLgymError
+from mlgym.core.job_config import component_of
 from mlgym.execution.gym import Gym, Order
 from mlgym.execution.journal import Journal
 from mlgym.execution.shipping import Environment, ShippedData, pack_components
 from mlgym.planning.packing import Packer, Stack
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import stages
-from mlgym.runs.events import Event
+from mlgym.runs.log import Event
 from mlgym.runs.state import Job, position
-from mlgym.training.task import Position, Task
 
 MAX_DEATHS = 3  # of one stack's worker, with no checkpoint in between
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from mlgym.execution.capacity import Capacity
-from mlgym.runs.events import Event
+from mlgym.planning.capacity import Capacity
+from mlgym.runs.log import Event
 
 if TYPE_CHECKING:
+    from mlgym.backends.work_item import Task
     from mlgym.execution.shipping import Environment, ShippedData
-    from mlgym.training.task import Task
 
 ENDINGS = ("done", "paused", "error")
 """The last event of a task. An `error` has a `cause` (raised, memory, died or fatal) and its `error` text."""

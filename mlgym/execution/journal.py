@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from datastack import StorageConnector
-from mlgym.runs.events import Event, EventLog
 from mlgym.runs.folder import checkpoint_keys, run_storage
+from mlgym.runs.log import Event, EventLog
 from mlgym.runs.state import Job, RunState
 
 _CHANGES_FILES = ("start", "checkpoint", "keep", "done")

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from datastack import StorageConnector, default_storage, open_storage
-from mlgym.config.problems import NOWHERE, refuse
 from mlgym.config.study import Study
-from mlgym.errors import InputError, MLgymError
+from mlgym.core.errors import InputError, MLgymError
+from mlgym.core.problems import NOWHERE, refuse
 from mlgym.execution.coordinator import Coordinator
 from mlgym.execution.gym import Gym
 from mlgym.execution.journal import Journal
-from mlgym.execution.opening import copy_code, launch_event, plan_event
+from mlgym.execution.launch_events import copy_code, launch_event, plan_event
 from mlgym.execution.options import Options
 from mlgym.execution.progress import Display
-from mlgym.execution.recorded import stacks_behind
+from mlgym.execution.resume import stacks_behind
 from mlgym.execution.runner import cpu_settings
 from mlgym.planning import overview
 from mlgym.planning.packing import Packer
@@ -27,7 +27,7 @@ from mlgym.planning.plan import Plan
 from mlgym.planning.stages import rungs, trials
 from mlgym.remote.links import Board
 from mlgym.remote.push import pushing
-from mlgym.runs.events import LOG_NAME, EventLog
+from mlgym.runs.log import LOG_NAME, EventLog
 from mlgym.runs.state import Job, RunState
 
 

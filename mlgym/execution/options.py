@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-from mlgym.errors import InputError
-from mlgym.execution import torchrun
+from mlgym.core.errors import InputError
 from mlgym.execution.gym import Gym
+from mlgym.execution.torchrun import gym as torchrun
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Options:
             from mlgym.execution.runner import InlineGym
 
             return InlineGym(self.device)
-        from mlgym.execution.local import LocalGym
+        from mlgym.execution.local.gym import LocalGym
 
         return LocalGym(self.device, self.workers, warm=not dry_run)
 
@@ -39,6 +39,6 @@ class Options:
             raise InputError(f"On a cluster, `workers` is the most stacks at a time, and cannot be {self.workers}.")
         if not find_spec("distributed"):
             raise InputError("A cluster needs Dask: pip install distributed")
-        from mlgym.execution.cluster import ClusterGym
+        from mlgym.execution.dask.gym import ClusterGym
 
         return ClusterGym(self.cluster, self.device, self.workers, self.quiet)

@@ -6,7 +6,7 @@ from collections import Counter
 from datetime import timedelta
 from typing import Any
 
-from mlgym.runs.events import Event
+from mlgym.runs.log import Event
 from mlgym.runs.state import RunState
 
 

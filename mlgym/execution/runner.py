@@ -10,17 +10,17 @@ from typing import Any
 import torch
 
 from datastack import StorageError
-from mlgym.config.blueprint import BuildError
+from mlgym.backends.torch.batch_source import Feed, float_type
+from mlgym.backends.torch.loop import Loop, Paused
+from mlgym.backends.torch.randomness import own_random_state
 from mlgym.config.plugins import describe_failure
+from mlgym.core.errors import InputError, MLgymError
+from mlgym.core.job_config import BuildError
 from mlgym.data.source import Data
-from mlgym.errors import InputError, MLgymError
-from mlgym.execution.capacity import Capacity, local_capacity
 from mlgym.execution.gym import Order
 from mlgym.execution.shipping import Environment
-from mlgym.runs.events import Event
-from mlgym.training.feed import Feed, float_type
-from mlgym.training.loop import Loop, Paused
-from mlgym.training.randomness import own_random_state
+from mlgym.planning.capacity import Capacity, local_capacity
+from mlgym.runs.log import Event
 
 
 class Runner:

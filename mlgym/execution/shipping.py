@@ -9,13 +9,13 @@ from typing import Any
 import cloudpickle
 
 from datastack import StorageConnector
-from mlgym.config.blueprint import Builder
 from mlgym.config.plugins import file_hash, load_plugins
-from mlgym.config.problems import NOWHERE
-from mlgym.config.registry import components
+from mlgym.core.errors import MLgymError
+from mlgym.core.job_config import Builder
+from mlgym.core.problems import NOWHERE
+from mlgym.core.registry import components
 from mlgym.data.prepare import fingerprint
 from mlgym.data.source import Data
-from mlgym.errors import MLgymError
 
 
 @dataclass(frozen=True)

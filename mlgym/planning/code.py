@@ -12,13 +12,13 @@ from typing import Any
 
 import cloudpickle
 
-from mlgym.config.blueprint import component_of, digest, nodes_in
+from mlgym.backends.torch.module_state import is_plain
 from mlgym.config.plugins import file_hash, is_users, source_files
-from mlgym.config.registry import Component, file_of, written_at
 from mlgym.config.study import Study
-from mlgym.errors import InputError
-from mlgym.runs.events import LOG_NAME
-from mlgym.training.module_state import is_plain
+from mlgym.core.errors import InputError
+from mlgym.core.job_config import component_of, digest, nodes_in
+from mlgym.core.registry import Component, file_of, written_at
+from mlgym.runs.log import LOG_NAME
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 import datastack
-from mlgym.config.blueprint import Blueprint, Builder, BuildError, unshared
+from mlgym.core.errors import InputError
+from mlgym.core.fold import Fold
+from mlgym.core.job_config import Blueprint, Builder, BuildError, unshared
 from mlgym.data.inputs import describe, spec_from
 from mlgym.data.source import Data, DataSpec
-from mlgym.errors import InputError
-from mlgym.planning.folds import Fold
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mlgym.config.blueprint import Blueprint, component_of, digest, unshared
+from mlgym.core.job_config import Blueprint, component_of, digest, unshared
 
 # Each member has its own, so these never keep jobs apart.
 _HELD_PER_MEMBER = {"epochs", "clip_norm", "early_stopping", "checkpointing", "select"}

@@ -4,10 +4,10 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from mlgym.execution.capacity import Capacity
-from mlgym.planning.judging import Judge, Verdict
+from mlgym.planning.capacity import Capacity
 from mlgym.planning.plan import Plan, UserFailure
-from mlgym.runs.events import Event
+from mlgym.planning.stack_policy import Judge, Verdict
+from mlgym.runs.log import Event
 from mlgym.runs.state import Job, RunState, position
 
 SECONDS_PER_WORKER = 0.25  # less work than this does not repay starting one

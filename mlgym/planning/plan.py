@@ -9,23 +9,23 @@ from typing import Any
 import torch
 
 from datastack import DatastackError, StorageConnector
-from mlgym.config.blueprint import Blueprint, Builder, BuildError, component_of, digest, nodes_in
+from mlgym.backends.torch.batch_source import Feed, float_type
+from mlgym.backends.torch.fitting import fit
+from mlgym.backends.torch.network import Fitted
+from mlgym.backends.work_item import JobSpec
 from mlgym.config.plugins import describe_failure
-from mlgym.config.problems import NOWHERE, ConfigError, Problem
 from mlgym.config.study import Point, Study
 from mlgym.config.sweeps import check_size
-from mlgym.errors import InputError, Misfit, suggest
+from mlgym.core.errors import InputError, Misfit, suggest
+from mlgym.core.fold import Fold
+from mlgym.core.job_config import Blueprint, Builder, BuildError, component_of, digest, nodes_in
+from mlgym.core.problems import NOWHERE, ConfigError, Problem
+from mlgym.data.splitting import default_rule
 from mlgym.planning.code import Code, find_code, is_users_component
 from mlgym.planning.experiments import Source, folds_fingerprint, load_source, make_folds
-from mlgym.planning.fitting import fit
-from mlgym.planning.folds import Fold
 from mlgym.planning.identity import Digests, job_id
-from mlgym.planning.searches import Search
-from mlgym.planning.splitting import default_rule
 from mlgym.runs.state import Config, Experiment, Job, RunState
-from mlgym.training.feed import Feed, float_type
-from mlgym.training.network import Fitted
-from mlgym.training.task import JobSpec
+from mlgym.search.strategies import Search
 
 
 class UserFailure(Exception):

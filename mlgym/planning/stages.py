@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mlgym.planning.plan import Plan
-from mlgym.runs.events import Event
+from mlgym.runs.log import Event
 from mlgym.runs.selection import contests, rank, winner
 from mlgym.runs.state import Job, RunState
 

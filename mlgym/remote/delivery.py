@@ -10,11 +10,11 @@ from urllib.parse import quote, urlencode
 import orjson
 
 from datastack.errors import MissingKey
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
 from mlgym.remote.files import CHUNK, log_digest, read_lines, stored_keys
 from mlgym.remote.links import TIMEOUT, Board, Refused
-from mlgym.runs.events import LOG_NAME, Event
 from mlgym.runs.folder import run_storage
+from mlgym.runs.log import LOG_NAME, Event
 from mlgym.runs.state import RunState
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from mlgym.errors import InputError
-from mlgym.runs.events import LOG_NAME
+from mlgym.core.errors import InputError
+from mlgym.runs.log import LOG_NAME
 
 CHUNK = 1 << 20
 _KEY = re.compile(r"(weights|predictions|checkpoints)/.+\.safetensors|code/.+/.+")

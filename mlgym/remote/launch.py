@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
 from mlgym.remote.links import TOKEN_VARIABLE, Board
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
 
 if TYPE_CHECKING:
     import httpx

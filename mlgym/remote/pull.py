@@ -6,10 +6,10 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-from mlgym.errors import InputError, MLgymError
+from mlgym.core.errors import InputError, MLgymError
 from mlgym.remote.files import log_digest, replacing
 from mlgym.remote.links import Board, outages
-from mlgym.runs.events import LOG_NAME, EventLog
+from mlgym.runs.log import LOG_NAME, EventLog
 
 
 def pull(url: str, out: Path | None = None) -> Path:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from mlgym.errors import InputError, MLgymError
+from mlgym.core.errors import InputError, MLgymError
 from mlgym.remote.delivery import POLL_SECONDS, Busy, Delivery
 from mlgym.remote.links import Board, outages
-from mlgym.runs.events import LOG_NAME
+from mlgym.runs.log import LOG_NAME
 
 FLUSH_SECONDS = 10.0
 RETRY_SECONDS = 1.0

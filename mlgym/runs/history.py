@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlgym.runs.events import Event
+from mlgym.runs.log import Event
 
 
 def column_of(metrics: dict[str, list[Any]], column: int) -> dict[str, float]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
 from mlgym.runs.state import Job
 
 if TYPE_CHECKING:

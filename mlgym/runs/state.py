@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from mlgym.collector import collector_paused
-from mlgym.errors import InputError
-from mlgym.runs.events import FORMAT, Event, has_writer, read_events
+from mlgym.core.errors import InputError
+from mlgym.core.garbage import collector_paused
 from mlgym.runs.history import Block, History, column_of
+from mlgym.runs.log import FORMAT, Event, has_writer, read_events
 
 Status = Literal["done", "failed", "running", "interrupted", "queued"]
 

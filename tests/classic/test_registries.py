@@ -10,7 +10,7 @@ from sklearn import metrics
 from torch.nn import functional
 
 import mlgym
-from mlgym.training.strategies import last_k
+from mlgym.components.strategies import last_k
 from support.classic import (
     READS,
     TARGET,
@@ -305,7 +305,7 @@ def test_unlisted_tags_are_not_computed(tmp_path):
 
 
 def test_layer_config_builds_the_same_net_as_the_short_settings():
-    from mlgym.training.models import ConvNet
+    from mlgym.components.models import ConvNet
 
     data = mlgym.DataSpec((1, 8, 8), classes=(0, 1, 2))
     layers = [{"type": "conv", "params": {"in_channels": 1, "out_channels": 4, "kernel_size": 3, "stride": 1}}]

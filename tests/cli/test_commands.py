@@ -132,7 +132,7 @@ def test_init_writes_a_project_that_runs_and_verifies(tmp_path):
 
 
 def test_components_are_listed_and_explained():
-    from mlgym.config.registry import components
+    from mlgym.core.registry import components
 
     listing = invoke("components").stdout
     for key, component in components().items():

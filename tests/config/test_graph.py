@@ -9,8 +9,8 @@ import pytest
 from torch import nn
 
 import mlgym
-from mlgym.config.blueprint import Builder
 from mlgym.config.study import read_study
+from mlgym.core.job_config import Builder
 from support.runs import small, sweep, train
 
 
@@ -64,7 +64,7 @@ def test_a_blueprint_survives_json_and_builds_typed_values(tmp_path):
 
 
 def test_an_installed_package_is_found_by_its_entry_point(tmp_path, monkeypatch):
-    from mlgym.config.registry import components, load_installed
+    from mlgym.core.registry import components, load_installed
 
     (tmp_path / "theirs.py").write_text("import mlgym\nmlgym.register('sampler', 'theirs')(lambda targets, rng: [0])")
     (tmp_path / "theirs-1.dist-info").mkdir()

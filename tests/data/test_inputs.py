@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from datastack import ArrayDataset
+from mlgym.core.errors import InputError
 from mlgym.data.inputs import describe, read_inputs
 from mlgym.data.prepare import as_data
 from mlgym.data.source import Data
 from mlgym.data.table import table
-from mlgym.errors import InputError
 
 TRAIN = """age,zip,weight,seen,note,label
 31,01,70.5,13/01/1970,short,ill

@@ -8,12 +8,12 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from datastack import ArrayDataset, DatastackError, shuffle
+from mlgym.core.errors import InputError
 from mlgym.data.arrays import arrays, digits
 from mlgym.data.images import images
 from mlgym.data.inputs import describe, read_inputs, spec_from
 from mlgym.data.prepare import as_data, fingerprint
 from mlgym.data.source import Column, Data
-from mlgym.errors import InputError
 
 X = np.arange(24, dtype=np.float32).reshape(12, 2)
 Y = np.array([0, 1, 2] * 4)

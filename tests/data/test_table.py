@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from datastack import DatastackError
 from datastack.tables import delimited, read_table
+from mlgym.core.errors import InputError
 from mlgym.data.prepare import as_data, fingerprint
 from mlgym.data.source import Column
 from mlgym.data.table import table
-from mlgym.errors import InputError
 
 CLEAN = """age,colour,weight,seen,label
 31,red,70.5,2024-01-13,ill

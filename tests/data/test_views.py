@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from datastack import ArrayDataset
+from mlgym.core.errors import InputError
 from mlgym.data import views
 from mlgym.data.inputs import describe
 from mlgym.data.open_set import open_set
 from mlgym.data.prepare import as_data
 from mlgym.data.source import UNKNOWN, Column, Data
-from mlgym.errors import InputError
 
 
 def numbered(rows=60, start=0, **fields):

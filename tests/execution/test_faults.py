@@ -16,7 +16,7 @@ import pytest
 import torch
 
 import mlgym
-from mlgym.execution.nursery import WORKER_DEFAULTS
+from mlgym.execution.local.fork_server import WORKER_DEFAULTS
 from mlgym.runs.state import RunState
 from support.runs import assert_same_run, cli, command, events, invoke, small, sweep, train, write_config
 from support.waiting import wait_until
@@ -91,7 +91,7 @@ def test_f12_a_fault_in_one_job_fails_that_job_alone(tmp_path):
     "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 )
 def test_a_stack_that_runs_out_of_memory_splits(tmp_path, monkeypatch, device):
-    from mlgym.training.loop import Loop
+    from mlgym.backends.torch.loop import Loop
 
     config = small(tmp_path, seed=sweep(*range(7)), precision="float64", checkpoint_seconds=0)
     expected, train_epoch = train(config, tmp_path / "roomy"), Loop._train_epoch
@@ -210,7 +210,7 @@ def test_the_nursery_uses_neither_cuda_nor_threads_before_it_forks():
     script = """
 import os, torch
 torch.cuda.is_available = torch.cuda.device_count = torch.cuda._lazy_init = None
-from mlgym.execution import worker
+from mlgym.execution.local import worker
 worker.serve = lambda _: os._exit(len(os.listdir("/proc/self/task")) - 1)
 worker.main()
 """

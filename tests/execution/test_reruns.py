@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 import mlgym
-from mlgym.runs.events import EventLog
+from mlgym.runs.log import EventLog
 from support.runs import assert_same_run, events, invoke, small, sweep, train, write_config
 
 PLUGIN = """

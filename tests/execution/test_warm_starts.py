@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 import mlgym
+from mlgym.backends.torch.tensor_files import load_members
 from mlgym.execution.journal import Journal
-from mlgym.training.tensor_files import load_members
 from support.runs import assert_same_run, events, small, sweep, train
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mlgym.errors import InputError
-from mlgym.runs.comparison import comparison
-from mlgym.runs.formats import closing_report
+from mlgym.core.errors import InputError
+from mlgym.reports.comparison import comparison
+from mlgym.reports.formats import closing_report
 from support.events import Log, cv, nested
 
 SCORES = np.random.default_rng(0).normal([[[0.8]], [[0.83]], [[0.9]]], 0.02, (3, 5, 2))  # algorithm, fold, seed

@@ -9,8 +9,8 @@ from typing import get_args
 
 import pytest
 
-from mlgym.errors import InputError
-from mlgym.runs.formats import By, Format, closing_report, render
+from mlgym.core.errors import InputError
+from mlgym.reports.formats import By, Format, closing_report, render
 from mlgym.runs.state import RunState
 from support.events import Log, cv, fold, nested
 
@@ -113,7 +113,7 @@ def test_every_view_works_at_every_moment_of_a_run():
 
 def test_reports_import_no_heavy_library(tmp_path):
     script = (
-        "import pathlib, sys; from mlgym.runs import formats, state;"
+        "import pathlib, sys; from mlgym.reports import formats; from mlgym.runs import state;"
         "formats.closing_report(state.RunState.read(pathlib.Path(sys.argv[1])));"
         "print({'torch', 'pandas', 'scipy', 'sklearn', 'rich', 'matplotlib'} & set(sys.modules))"
     )

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 
-from mlgym.errors import InputError, MLgymError
-from mlgym.runs.plots import plot_confusion, plot_curves, plot_precision_recall, plot_roc
+from mlgym.core.errors import InputError, MLgymError
+from mlgym.reports.plots import plot_confusion, plot_curves, plot_precision_recall, plot_roc
 from support.events import Log
 
 DATA = {"classes": ["$x^$", "_rare"], "positive_index": 1}

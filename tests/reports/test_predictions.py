@@ -6,7 +6,7 @@ import pytest
 from safetensors.numpy import save
 from sklearn import metrics
 
-from mlgym.errors import InputError
+from mlgym.core.errors import InputError
 from mlgym.runs.predictions import confusion, precision_recall, read_predictions, roc
 from support.events import BINARY, Log
 

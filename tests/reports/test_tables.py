@@ -4,8 +4,8 @@ import statistics
 
 import pytest
 
-from mlgym.runs.notes import summary_notes
-from mlgym.runs.tables import by_config, by_epoch, by_job, strict, summary
+from mlgym.reports.notes import summary_notes
+from mlgym.reports.tables import by_config, by_epoch, by_job, strict, summary
 from support.events import Log, cv, nested
 
 RATES = [{"optimizer.lr": 0.1}, {"optimizer.lr": 0.01}]

@@ -2,7 +2,7 @@
 
 import orjson
 
-from mlgym.runs.events import FORMAT, LOG_NAME, number
+from mlgym.runs.log import FORMAT, LOG_NAME, number
 from mlgym.runs.state import RunState
 
 BINARY = {

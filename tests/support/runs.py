@@ -10,7 +10,7 @@ import torch
 import yaml
 
 import mlgym
-from mlgym.runs.events import read_events
+from mlgym.runs.log import read_events
 
 
 def blobs(folder, rows=150, features=6, classes=2, shape=None, seed=0, name="blobs.npz"):
@@ -55,8 +55,8 @@ def stack_sizes(results):
 
 
 def weights(results, job):
+    from mlgym.backends.torch.tensor_files import load_members
     from mlgym.runs.folder import run_storage
-    from mlgym.training.tensor_files import load_members
 
     key = results.state.jobs[job].result.weights
     return load_members(run_storage(results.folder, results.state), key, {job})[job]["weights"]

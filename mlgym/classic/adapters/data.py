@@ -11,12 +11,12 @@ from annotated_types import Gt, MinLen
 from pydantic import NonNegativeInt
 
 import datastack
-from mlgym.config.registry import register
+from mlgym.core.errors import InputError, suggest
+from mlgym.core.registry import register
 from mlgym.data import views
 from mlgym.data.combine import from_splits, named_part, take
 from mlgym.data.prepare import as_data
 from mlgym.data.source import Data, Label
-from mlgym.errors import InputError, suggest
 
 MOST_CLASSES = 100_000
 

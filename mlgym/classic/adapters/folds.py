@@ -5,12 +5,12 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Len
 
-from mlgym.config.registry import register
+from mlgym.core.errors import InputError
+from mlgym.core.fold import Fold
+from mlgym.core.registry import register
 from mlgym.data.source import Data
-from mlgym.errors import InputError
-from mlgym.planning.folds import Fold
-from mlgym.planning.splitting import Splitter
-from mlgym.planning.validators import FINAL_VAL_SHARE, Folds, Seed
+from mlgym.data.splitting import Splitter
+from mlgym.data.validators import FINAL_VAL_SHARE, Folds, Seed
 
 
 @register("validator", "classic_folds")

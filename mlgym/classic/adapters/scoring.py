@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mlgym.config.registry import components, register
+from mlgym.components.loss_terms import as_module
+from mlgym.core.batch import Batch, Predictions
+from mlgym.core.errors import InputError, suggest
+from mlgym.core.registry import components, register
 from mlgym.data.labels import find_class
 from mlgym.data.source import DataSpec, Label
-from mlgym.errors import InputError, suggest
-from mlgym.training.batch import Batch, Predictions
-from mlgym.training.loss_terms import as_module
-from mlgym.training.metrics.base import Metric
-from mlgym.training.metrics.classes import CountMetric
-from mlgym.training.outputs import NO_LABEL
+from mlgym.scoring.metrics.base import Metric
+from mlgym.scoring.metrics.classes import CountMetric
+from mlgym.scoring.outputs import NO_LABEL
 
 
 @register("metric", "classic_score")

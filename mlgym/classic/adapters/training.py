@@ -8,11 +8,11 @@ from pydantic import NonNegativeInt
 from torch import Tensor, nn
 from torch.optim import Optimizer, lr_scheduler
 
-from mlgym.config.registry import register
+from mlgym.components.loss_terms import Composed
+from mlgym.components.preprocess import Standardize
+from mlgym.core.batch import Batch, Predictions
+from mlgym.core.registry import register
 from mlgym.data.source import DataSpec
-from mlgym.training.batch import Batch, Predictions
-from mlgym.training.loss_terms import Composed
-from mlgym.training.preprocess import Standardize
 
 
 @register("loss", "classic_summed")

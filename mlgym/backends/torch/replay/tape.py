@@ -1,0 +1,140 @@
+"""Runs a function's recorded kernels again, on fixed buffers.
+
+It is to a CPU what a CUDA graph is to a GPU. Modules, `vmap`, autograd, views and allocation fall away, which in a
+small step take most of the time.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tag, Tensor
+from torch.utils._pytree import tree_map_only
+
+from mlgym.backends.torch.replay.recording import Recorder, View
+
+aten = torch.ops.aten
+
+BYTES_PER_KERNEL = 100_000  # copying these takes as long as the Python around one kernel
+
+
+class Unrecordable(Exception):
+    pass
+
+
+def bits(tensors: list[Tensor | None]) -> list[bytes | None]:
+    return [None if t is None else t.detach().flatten().clone().view(torch.uint8).numpy().tobytes() for t in tensors]
+
+
+class Tape:
+    """`function`'s kernels. It runs once while they are recorded, and what that does to any tensor is undone."""
+
+    def __init__(self, function: Callable[[], Sequence[Tensor | None]]) -> None:
+        recorder = Recorder()
+        try:
+            with recorder:
+                results = function()
+        finally:
+            for content, before in recorder.older.values():
+                content.copy_(before)
+        if recorder.refusal:
+            raise Unrecordable(recorder.refusal)
+        self.older = [content for content, _ in recorder.older.values()]  # as bytes
+        outputs = [None if tensor is None else recorder.view(tensor) for tensor in results]
+        memories = _share_memory(recorder, {view.memory for view in outputs if view})
+
+        def tensor(view: View) -> Tensor:
+            return torch.empty(0, dtype=view.dtype).set_(memories[view.memory], view.offset, view.shape, view.stride)
+
+        self.outputs = tree_map_only(View, tensor, outputs)
+        self._steps = [
+            step
+            for call in recorder.calls
+            for step in _bound(call.kernel, *tree_map_only(View, tensor, (call.args, call.kwargs, call.results)))
+        ]
+        copied = [result for step in self._steps if step.func is _run_and_copy for result in step.args[1]]
+        if sum(result.nbytes for result in copied if result is not None) > BYTES_PER_KERNEL * len(self._steps):
+            raise Unrecordable("it would be no quicker")
+
+    def replay(self) -> list[Tensor | None]:
+        """The outputs hold until the next replay."""
+        with torch.inference_mode(), np.errstate(all="ignore"):
+            for step in self._steps:
+                step()
+        return self.outputs
+
+    def rehearse(self) -> list[bytes | None]:
+        """The bits of the outputs and of `older` after a replay, which is then undone."""
+        before = [content.clone() for content in self.older]
+        try:
+            return bits([*self.replay(), *self.older])
+        finally:
+            for content, own in zip(self.older, before, strict=True):
+                content.copy_(own)
+
+
+def _share_memory(recorder: Recorder, kept: set[int]) -> dict[int, torch.UntypedStorage]:
+    """Results take the memory of those that are no longer needed, which is still in the cache."""
+    last_use = {
+        view.memory: index
+        for index, call in enumerate(recorder.calls)
+        for view in [*call.views(), *filter(None, call.results)]
+    }
+    placed, free = dict(recorder.memories), list[torch.UntypedStorage]()
+    for index, call in enumerate(recorder.calls):
+        views, results = call.views(), list(filter(None, call.results))
+        spent = {
+            view.memory: view
+            for view in [*views, *results]
+            if last_use[view.memory] == index and view.memory in recorder.made - kept
+        }
+        for result in results:
+            alike = [
+                memory
+                for memory, view in spent.items()
+                if replace(view, memory=result.memory) == result
+                and {own for own in views if own.memory == memory} == {view}
+            ]
+            size = placed[result.memory].nbytes()
+            fitting = [position for position, memory in enumerate(free) if size <= memory.nbytes() <= 2 * size]
+            if alike and len(results) == 1 and Tag.pointwise in call.kernel.tags:
+                placed[result.memory] = placed[spent.pop(alike[0]).memory]
+            elif fitting and result.memory in recorder.made:
+                placed[result.memory] = free.pop(fitting[-1])
+        free += [placed[memory] for memory in spent]
+    return placed
+
+
+@cache
+def _writing_form(kernel: Any) -> tuple[Any, list[str]] | None:
+    """The overload that writes its results into given tensors, and the names for those."""
+    wanted = [(argument.name, argument.type) for argument in kernel._schema.arguments]
+    for name in kernel.overloadpacket.overloads():
+        form = getattr(kernel.overloadpacket, name)
+        outs = [argument.name for argument in form._schema.arguments if argument.is_out]
+        if outs and [(own.name, own.type) for own in form._schema.arguments if not own.is_out] == wanted:
+            return None if Tag.generated in form.tags else (form._op, outs)
+    return None
+
+
+def _bound(kernel: Any, args: Any, kwargs: dict[str, Any], results: list[Any]) -> Iterator[partial[Any]]:
+    if not isinstance(kernel, torch._ops.OpOverload):
+        yield partial(kernel, *(tensor.numpy() for tensor in args))
+    elif not results:
+        yield partial(kernel._op, *args, **kwargs)
+    elif kernel in (aten.clone.default, aten._to_copy.default):
+        yield partial(results[0].copy_, args[0])
+    elif (form := _writing_form(kernel)) and all(result is not None for result in results):
+        yield partial(form[0], *args, **kwargs, **dict(zip(form[1], results, strict=True)))
+    elif "empty" not in kernel.__name__:
+        yield partial(_run_and_copy, partial(kernel._op, *args, **kwargs), results)
+
+
+def _run_and_copy(kernel: Callable[[], Any], results: list[Tensor | None]) -> None:
+    found = kernel()
+    for result, tensor in zip(results, [found] if isinstance(found, Tensor) else found, strict=True):
+        if result is not None:
+            result.copy_(tensor)

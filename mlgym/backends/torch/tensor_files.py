@@ -1,0 +1,90 @@
+"""Stores the states of a stack's members in one safetensors file: tensors and plain data, never code.
+
+The header's `members` entry holds each member's state as JSON, in which `{"tensor": NAME}` stands for a tensor. Where
+every member has one of the same name and shape, they are stored as one, with the members along its first axis.
+"""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+import xxhash
+from torch import Tensor
+
+from datastack import MissingKey, StorageConnector
+from mlgym.backends.torch.module_state import State
+from mlgym.core.errors import InputError
+
+
+class DamagedFile(InputError):
+    pass
+
+
+def store(storage: StorageConnector, folder: str, content: bytes) -> str:
+    """The name carries the checksum, so a file is never overwritten by other content, and damage shows."""
+    key = f"{folder}/{xxhash.xxh3_64_hexdigest(content)}.safetensors"
+    storage.put(key, content)
+    return key
+
+
+def save_members(storage: StorageConnector, folder: str, states: dict[str, State]) -> str:
+    found: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    outlines = {job: _outline(state, "", job, found) for job, state in states.items()}
+    tensors = {}
+    for name, by_job in found.items():
+        if len(by_job) == len(states) and len({(t.shape, t.dtype, t.device) for t in by_job.values()}) == 1:
+            tensors[name] = torch.stack(list(by_job.values())).contiguous().cpu()
+        else:
+            tensors |= {f"{job}:{name}": tensor.contiguous().to("cpu", copy=True) for job, tensor in by_job.items()}
+    return store(storage, folder, safetensors.torch.save(tensors, {"members": json.dumps(outlines)}))
+
+
+def load_members(storage: StorageConnector, key: str, jobs: set[str]) -> dict[str, State]:
+    try:
+        with storage.get(key) as file:
+            content = file.read()
+    except MissingKey:
+        raise DamagedFile(f"{key} is missing from {storage.url}.") from None
+    if xxhash.xxh3_64_hexdigest(content) not in key:
+        raise DamagedFile(f"{key} in {storage.url} is damaged.")
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    tensors = safetensors.torch.load(content)
+    outlines = json.loads(header["__metadata__"]["members"])
+    return {
+        job: _filled(outline, tensors, job, row) for row, (job, outline) in enumerate(outlines.items()) if job in jobs
+    }
+
+
+def _outline(value: Any, name: str, job: str, found: dict[str, dict[str, Tensor]]) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Tensor | np.ndarray):
+        while job in found[name]:  # the keys 1 and "1", say
+            name += "'"
+        found[name][job] = value.detach() if isinstance(value, Tensor) else torch.tensor(value)
+        return {"tensor" if isinstance(value, Tensor) else "array": name}
+    if isinstance(value, dict) and all(isinstance(key, str | int | float) for key in value):
+        return {"dict": [[key, _outline(item, f"{name}/{key}".lstrip("/"), job, found)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        items = [_outline(item, f"{name}/{index}", job, found) for index, item in enumerate(value)]
+        return items if isinstance(value, list) else {"tuple": items}
+    raise InputError(f"Cannot store the {type(value).__name__} at '{name}': a state holds tensors and plain data only.")
+
+
+def _filled(outline: Any, tensors: dict[str, Tensor], job: str, row: int) -> Any:
+    if isinstance(outline, list):
+        return [_filled(item, tensors, job, row) for item in outline]
+    if not isinstance(outline, dict):
+        return outline
+    ((kind, content),) = outline.items()
+    if kind == "dict":
+        return {key: _filled(item, tensors, job, row) for key, item in content}
+    if kind == "tuple":
+        return tuple(_filled(content, tensors, job, row))
+    tensor = (tensors[content][row] if content in tensors else tensors[f"{job}:{content}"]).clone()
+    return tensor if kind == "tensor" else tensor.numpy()

@@ -1,0 +1,78 @@
+"""Losses made of other losses."""
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from mlgym.backends.torch.network import FunctionModule
+from mlgym.core.batch import Batch, Predictions
+from mlgym.core.errors import InputError
+from mlgym.core.registry import register
+from mlgym.core.signatures import PerMember
+
+if TYPE_CHECKING:
+    from mlgym.backends.torch.member import Batches
+
+
+def as_module(loss: Any) -> nn.Module:
+    if not callable(loss):
+        raise ValueError(f"A loss is written as a node, such as {{use: cross_entropy}}, not as {loss!r}.")
+    return loss if isinstance(loss, nn.Module) else FunctionModule(loss)
+
+
+class Composed(nn.Module):
+    def __init__(self, terms: Iterable[Any]) -> None:
+        super().__init__()
+        self.terms = nn.ModuleList(map(as_module, terms))
+
+    def prepare(self, model: nn.Module, train: "Batches") -> None:
+        for term in self.terms:
+            if hasattr(term, "prepare"):
+                term.prepare(model, train)  # type: ignore[operator]
+
+    def total(self, predictions: Predictions, batch: Batch) -> Tensor:
+        rows, values = len(batch.y), [term(predictions, batch) for term in self.terms]
+        if any(value.shape not in ((rows,), (rows, 1)) for value in values):  # adding would broadcast them
+            raise InputError(f"Each term of a loss returns one value for each of the {rows} rows. Do not average them.")
+        return sum((value.flatten() for value in values[1:]), values[0].flatten())
+
+
+@register("loss", "sum")
+class Sum(Composed):
+    """Adds up its `terms`, each a loss. Wrap one in `weighted` to give it a weight or a fitted scale."""
+
+    def __init__(self, terms: list[Any]) -> None:
+        if not terms:
+            raise ValueError("`terms` needs at least one loss.")
+        super().__init__(terms)
+
+    def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
+        return self.total(predictions, batch)
+
+
+@register("loss", "weighted")
+class Weighted(Composed):
+    """A loss times `weight`. With `scale: mean` it is first divided by its mean on the training rows.
+
+    The mean is that of the untrained model, so each such term starts at its weight.
+    """
+
+    divisor: Tensor
+
+    def __init__(self, loss: Any, weight: PerMember = 1.0, scale: Literal["none", "mean"] = "none") -> None:
+        super().__init__([loss])
+        self.weight, self.scale = weight, scale
+        self.register_buffer("divisor", torch.ones(()))
+
+    def prepare(self, model: nn.Module, train: "Batches") -> None:
+        super().prepare(model, train)
+        if self.scale == "mean":
+            predict = train.member.network.predictor.predict  # the model with its post-processors
+            mean = torch.cat([self.total(predict(batch.x), batch) for batch in train]).double().mean().item()
+            self.divisor.fill_(abs(mean) if mean and math.isfinite(mean) else 1.0)
+
+    def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
+        return self.total(predictions, batch) * (self.weight / self.divisor)

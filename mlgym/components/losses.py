@@ -1,0 +1,191 @@
+"""Built-in losses. Each gives one value per row."""
+
+from typing import Literal
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat
+from torch import Tensor, nn
+
+import mlgym.components.loss_terms  # noqa: F401 (registers its losses)
+from mlgym.core.batch import Batch, Predictions
+from mlgym.core.errors import InputError
+from mlgym.core.registry import register
+from mlgym.core.signatures import PerMember
+from mlgym.data.labels import find_class
+from mlgym.data.source import UNKNOWN, DataSpec, Label
+
+
+def _output(predictions: Predictions, *keys: str) -> Tensor:
+    for key in keys:
+        if key in predictions:
+            return predictions[key]
+    raise InputError(f"The loss reads the prediction '{keys[-1]}', but the model gives {', '.join(predictions)}.")
+
+
+@register("loss", "cross_entropy")
+class CrossEntropy(nn.Module):
+    """Cross-entropy from logits: one for each class, or a single one for the positive class.
+
+    `weights` has a factor for each class. Rows of an unknown class count as zero. `source` names the prediction.
+    """
+
+    weights: Tensor | None
+
+    def __init__(
+        self,
+        data: DataSpec,
+        label_smoothing: PerMember = 0.0,
+        weights: list[NonNegativeFloat] | None = None,
+        source: str = "logits",
+    ) -> None:
+        super().__init__()
+        if data.task != "classification":
+            raise ValueError("Cross-entropy needs classes, and this is a regression. Use mse, mae or huber.")
+        if not 0 <= label_smoothing <= 1:
+            raise ValueError("`label_smoothing` is a share from 0 to 1.")
+        if weights is not None and len(weights) != data.n_classes:
+            raise ValueError(f"`weights` needs one number for each of the classes {list(data.classes)}.")
+        self.label_smoothing, self.source = label_smoothing, source
+        self.register_buffer("weights", None if weights is None else torch.tensor(weights), persistent=False)
+
+    def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
+        logits, data = _output(predictions, self.source), batch.data
+        if data.positive is not None and logits.shape[1:] in ((), (1,)):
+            pair = [torch.zeros_like(logits.flatten()), logits.flatten()]
+            logits = torch.stack(pair if data.positive else pair[::-1], dim=1)
+        if logits.shape[1:] != (data.n_classes,):
+            raise InputError(f"The logits have shape {tuple(logits.shape)}, but there are {data.n_classes} classes.")
+        y = batch.y.clamp(min=0) if data.open_set else batch.y
+        # A CPU's kernel is vectorised along the last axis, and with less than a vector there it is ten times slower.
+        log_p = logits.T.log_softmax(0) if data.n_classes < 16 else logits.log_softmax(1).T
+        if self.weights is not None:
+            log_p = log_p * self.weights[:, None]
+        losses = -torch.lerp(log_p.gather(0, y[None]).squeeze(0), log_p.mean(0), self.label_smoothing)
+        return losses * (batch.y != UNKNOWN) if data.open_set else losses
+
+
+def _targets_for(values: Tensor, batch: Batch) -> Tensor:
+    """Numbers to compare with `[rows, width]` values. Classes are one-hot or, for one column, 1 where positive."""
+    data, width = batch.data, values.shape[1]
+    if data.task == "regression" and width == data.n_targets:
+        return batch.y.reshape(-1, width)
+    if width == data.n_classes:
+        return (batch.y[:, None] == torch.arange(width, device=values.device)).to(values.dtype)
+    if width == 1 and data.positive is not None:
+        return batch.positive[:, None].to(values.dtype)
+    raise InputError(f"The model gives {width} values for each row, and the targets need {data.n_outputs}.")
+
+
+@register("loss", "bce")
+class BinaryCrossEntropy(nn.Module):
+    """Binary cross-entropy of logits or probabilities, summed over a row's outputs.
+
+    It compares with the targets or, for an autoencoder, with the inputs. `source` names the prediction.
+    """
+
+    def __init__(
+        self,
+        of: Literal["logits", "probabilities"] = "logits",
+        against: Literal["targets", "inputs"] = "targets",
+        source: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.of, self.against, self.source = of, against, source or of
+
+    def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
+        values, targets = _compared(_output(predictions, self.source), batch, self.against)
+        if self.of == "logits":
+            return (torch.logaddexp(values, torch.zeros_like(values)) - values * targets).sum(1)
+        tiny = torch.finfo(values.dtype).tiny
+        losses = -torch.lerp((1 - values).clamp(min=tiny).log(), values.clamp(min=tiny).log(), targets)
+        # Logits given by mistake would otherwise be clamped into a plausible loss.
+        return torch.where((values < 0) | (values > 1), torch.nan, losses).sum(1)
+
+
+@register("loss", "lp")
+class Lp(nn.Module):
+    """The `root` of a row's summed absolute errors, each raised to `exponent`.
+
+    It compares with the targets or, for an autoencoder, with the inputs. With `label`, other classes count as zero.
+    """
+
+    def __init__(
+        self,
+        data: DataSpec,
+        exponent: PositiveFloat = 2.0,
+        root: PositiveFloat = 1.0,
+        against: Literal["targets", "inputs"] = "targets",
+        label: Label | None = None,
+        source: str = "logits",
+    ) -> None:
+        super().__init__()
+        self.exponent, self.root, self.against, self.source = exponent, root, against, source
+        self.only = None if label is None else data.classes.index(find_class(label, data.classes, "label"))
+
+    def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
+        values, targets = _compared(_output(predictions, self.source), batch, self.against)
+        losses = (values - targets).abs().pow(self.exponent).sum(1)
+        if self.root != 1:  # a root has no gradient at zero
+            losses = losses.clamp(min=torch.finfo(losses.dtype).tiny).pow(1 / self.root)
+        return losses if self.only is None else losses * (batch.y == self.only)
+
+
+def _compared(values: Tensor, batch: Batch, against: str) -> tuple[Tensor, Tensor]:
+    """Predictions and what they should be, both as `[rows, width]`."""
+    values = values.reshape(len(batch.y), -1)
+    if against == "targets":
+        return values, _targets_for(values, batch)
+    if values.numel() != batch.x.numel():
+        raise InputError(f"The model gives {values.shape[1]} values for each row of {batch.x[0].numel()} inputs.")
+    return values, batch.x.reshape(values.shape).to(values.dtype)
+
+
+class _Regression(nn.Module):
+    def __init__(self, data: DataSpec) -> None:
+        super().__init__()
+        if data.task != "regression":
+            raise ValueError("This loss is for regression, and the targets are classes. Use cross_entropy.")
+        if not data.n_targets:
+            raise ValueError("The data has no target. For an autoencoder, use `loss: {use: lp, against: inputs}`.")
+
+    def errors(self, predictions: Predictions, batch: Batch) -> Tensor:
+        """Rows by targets. Subtracting shape (n,) from (n, 1) would silently give (n, n)."""
+        values, rows = _output(predictions, "value", "logits"), len(batch.y)
+        if values.numel() != batch.y.numel():
+            raise InputError(f"The model gives shape {tuple(values.shape)} for targets of {tuple(batch.y.shape)}.")
+        return values.reshape(rows, -1) - batch.y.reshape(rows, -1)
+
+
+@register("loss", "mse")
+class SquaredError(_Regression):
+    """Mean squared error."""
+
+    def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
+        return self.errors(predictions, batch).square().mean(1)
+
+
+@register("loss", "mae")
+class AbsoluteError(_Regression):
+    """Mean absolute error."""
+
+    def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
+        return self.errors(predictions, batch).abs().mean(1)
+
+
+@register("loss", "huber")
+class Huber(_Regression):
+    """Squared error up to `delta`, and absolute error beyond it."""
+
+    def __init__(self, data: DataSpec, delta: PositiveFloat = 1.0) -> None:
+        super().__init__(data)
+        self.delta = delta
+
+    def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
+        size = self.errors(predictions, batch).abs()
+        return torch.where(size < self.delta, size.square() / 2, self.delta * (size - self.delta / 2)).mean(1)
+
+
+@register("loss", "default")
+def default(data: DataSpec) -> nn.Module:
+    """Cross-entropy for classes, and mean squared error for regression."""
+    return CrossEntropy(data) if data.task == "classification" else SquaredError(data)

@@ -1,0 +1,123 @@
+"""The components that a config can name, keyed by kind and variant."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, TypeVar
+
+from mlgym.core.errors import InputError
+from mlgym.core.signatures import Signature, read_signature
+
+Factory = TypeVar("Factory", bound=Callable[..., Any])
+
+BUILT_IN_MODULES = (
+    "mlgym.data.components",
+    "mlgym.search.strategies",
+    "mlgym.data.validators",
+    "mlgym.components.losses",
+    "mlgym.scoring.metrics",
+    "mlgym.components.models",
+    "mlgym.components.optimizers",
+    "mlgym.scoring.post_processors",
+    "mlgym.components.preprocess",
+    "mlgym.components.samplers",
+    "mlgym.components.strategies",
+    "mlgym.classic.adapters",
+)
+
+
+@dataclass(frozen=True)
+class Component:
+    kind: str
+    variant: str
+    factory: Callable[..., Any]
+    traits: dict[str, Any] = field(default_factory=dict)
+    written_at: int | None = None  # of its source file, when it was registered
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}/{self.variant}"
+
+    @cached_property
+    def signature(self) -> Signature:
+        return read_signature(self.kind, self.factory)
+
+    def trait(self, name: str, default: Any = None) -> Any:
+        """A fact known before building: given to `register`, or an attribute of the class or function."""
+        return self.traits.get(name, getattr(self.factory, name, default))
+
+
+_components: dict[str, Component] = {}
+_replaced: dict[str, Component] = {}
+
+
+def register(kind: str, variant: str, *, replace: bool = False, **traits: Any) -> Callable[[Factory], Factory]:
+    """Make a class or function available to configs as `{use: variant}`. Its signature is its schema.
+
+    Taking over a name that is in use needs `replace=True`. `traits` state facts such as a metric's
+    `higher_is_better` or a model's `default_loss`; attributes of the same names do as well.
+    """
+
+    def add(factory: Factory) -> Factory:
+        if replace:
+            load_installed()
+        component = Component(kind, variant, factory, traits, written_at(factory))
+        taken = _components.get(component.key)
+        # A reloaded file or a rerun notebook cell defines the same thing again.
+        if taken and not replace and _origin(taken.factory) != _origin(factory):
+            raise InputError(
+                f"The {kind} '{variant}' is defined by both {_origin(taken.factory)} and {_origin(factory)}. "
+                "Choose another name, or register yours with replace=True."
+            )
+        if taken and replace:
+            _replaced.setdefault(component.key, taken)
+        _components[component.key] = component
+        return factory
+
+    return add
+
+
+def forget(modules: set[str]) -> None:
+    """Drop what these modules registered, and bring back what they replaced."""
+    for key in [key for key, component in _components.items() if component.factory.__module__ in modules]:
+        del _components[key]
+        if key in _replaced:
+            _components[key] = _replaced.pop(key)
+
+
+def components() -> dict[str, Component]:
+    """Every known component by its key, `kind/variant`."""
+    load_installed()
+    return _components
+
+
+def load_built_in() -> None:
+    for module in BUILT_IN_MODULES:
+        import_module(module)
+
+
+@cache
+def load_installed() -> None:
+    load_built_in()
+    for entry_point in entry_points(group="mlgym.plugins"):
+        try:
+            entry_point.load()
+        except Exception as error:
+            raise InputError(f"The installed plugin '{entry_point.value}' does not load: {error!r}") from error
+
+
+def file_of(factory: Callable[..., Any]) -> str | None:
+    return getattr(sys.modules.get(factory.__module__), "__file__", None)
+
+
+def written_at(factory: Callable[..., Any]) -> int | None:
+    file = Path(file_of(factory) or "")
+    return file.stat().st_mtime_ns if file.is_file() else None
+
+
+def _origin(factory: Callable[..., Any]) -> str:
+    return f"{factory.__module__}.{getattr(factory, '__qualname__', factory)}"

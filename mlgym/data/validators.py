@@ -1,0 +1,149 @@
+"""Which rows each job trains on, picks its epoch on, and is scored on. `docs/validation.md` gives the exact rules."""
+
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Interval
+
+from mlgym.core.errors import InputError, suggest
+from mlgym.core.fold import Fold
+from mlgym.core.registry import register
+from mlgym.data.source import UNKNOWN, Data
+from mlgym.data.splitting import Rule, Splitter
+
+Splits = dict[str, np.ndarray]
+Folds = Annotated[int, Interval(ge=2, le=100_000)]
+Seed = Annotated[int, Interval(ge=0, lt=2**32)]
+
+DEFAULT_SHARE = 0.2
+FINAL_VAL_SHARE = 0.1  # of the training rows of an outer or refit job
+
+
+@register("validator", "holdout")
+def holdout(
+    data: Data,
+    val: Annotated[float, Interval(gt=0, lt=1)] | None = None,
+    test: Annotated[float, Interval(ge=0, lt=1)] | None = None,
+    by: Rule | None = None,
+    seed: Seed = 0,
+) -> list[Fold]:
+    """One split into training, validation and test rows.
+
+    `val` and `test` are shares of the rows. By default each is the data's own split of that name, or else 0.2.
+    """
+    pool, official = _pool(data)
+    if test and "test" in official:
+        raise InputError(
+            f"The data has an official test split of {len(official['test']):,} rows, and `holdout` respects it. "
+            "Remove `test`."
+        )
+    if test is None:
+        test = 0 if "test" in official else DEFAULT_SHARE
+    splitter = Splitter(data, by, seed)
+    if val is None and "val" in (named := _named(data)):
+        rest = np.setdiff1d(pool, named["val"])
+        parts = splitter.divide(rest, test=test * len(pool) / max(1, len(rest))) | {"val": named["val"]}
+    else:
+        parts = splitter.divide(pool, val=val or DEFAULT_SHARE, test=test)
+    train, held = parts.pop("train"), parts.pop("val")
+    return [Fold(train, held, _with_unseen(data, parts | official, data.unseen))]
+
+
+@register("validator", "cv")
+def cv(data: Data, folds: Folds = 5, by: Rule | None = None, seed: Seed = 0, refit: bool = True) -> list[Fold]:
+    """Cross-validation to choose a config, which is then refitted on all rows.
+
+    The best score is a selection score. Only the refit is tested, and only on the data's own test split.
+    """
+    pool, official = _pool(data)
+    scored = _with_unseen(data, official if refit else {}, data.unseen)
+    splitter = Splitter(data, by, seed)
+    trials = [Fold(train, held) for train, held in splitter.folds(pool, folds)]
+    return [*trials, _refit(splitter, pool, scored)] if refit else trials
+
+
+@register("validator", "nested_cv")
+def nested_cv(
+    data: Data,
+    outer_folds: Folds = 5,
+    inner_folds: Folds = 2,
+    by: Rule | None = None,
+    seed: Seed = 0,
+    refit: bool = True,
+) -> list[Fold]:
+    """Nested cross-validation: inner folds choose a config, and outer folds test that choice."""
+    pool, official = _pool(data)
+    splitter = Splitter(data, by, seed)
+    unseen = _deal_unseen(data, outer_folds, seed)
+    trials, outers = [], []
+    for outer, (rows, test) in enumerate(splitter.folds(pool, outer_folds)):
+        trials += [Fold(train, held, outer=outer) for train, held in splitter.folds(rows, inner_folds)]
+        parts = splitter.divide(rows, val=FINAL_VAL_SHARE)
+        scored = _with_unseen(data, {"test": test}, unseen[outer])
+        outers.append(Fold(parts["train"], parts["val"], scored, "outer", outer))
+    if not refit:
+        return [*trials, *outers]
+    scored = _with_unseen(data, official, data.unseen) if "test" in official else official
+    return [*trials, *outers, _refit(splitter, pool, scored)]
+
+
+@register("validator", "given")
+def given(data: Data, train: str = "train", val: str = "val") -> list[Fold]:
+    """The data's own splits, as they are: one to train on, one to validate on, and all others scored."""
+    named = _named(data)
+    for name in (train, val):
+        if name not in named:
+            raise InputError(f"The data has no split '{name}'. {suggest(name, named)} `holdout` makes its own.")
+    if train == val:
+        raise InputError(f"`train` and `val` both name the split '{train}'.")
+    scored = {name: rows for name, rows in named.items() if name not in (train, val, "train", "val")}
+    return [Fold(named[train], named[val], _with_unseen(data, scored, data.unseen))]
+
+
+def _named(data: Data) -> Splits:
+    """The data's own splits, without the rows that are only ever scored."""
+    unseen = np.concatenate([np.empty(0, np.int64), *data.unseen.values()])
+    named = {name: np.setdiff1d(rows, unseen) for name, rows in data.splits.items()}
+    return {name: rows for name, rows in named.items() if len(rows)}
+
+
+def _pool(data: Data) -> tuple[np.ndarray, Splits]:
+    """The rows that may be divided, and the official splits that are only scored."""
+    official = {name: rows for name, rows in _named(data).items() if name not in ("train", "val")}
+    free = np.ones(len(data.targets), bool)
+    for rows in (*official.values(), *data.unseen.values()):
+        free[rows] = False
+    return np.flatnonzero(free), official
+
+
+def _refit(splitter: Splitter, pool: np.ndarray, scored: Splits) -> Fold:
+    parts = splitter.divide(pool, val=FINAL_VAL_SHARE)
+    return Fold(parts["train"], parts["val"], scored, "refit")
+
+
+def _deal_unseen(data: Data, count: int, seed: int) -> list[Splits]:
+    dealt: list[Splits] = [{} for _ in range(count)]
+    for name, rows in data.unseen.items():
+        if len(rows) < count:
+            raise InputError(f"'{name}' has {len(rows)} rows, too few to divide among {count} outer folds.")
+        for own, part in zip(dealt, np.array_split(np.random.default_rng(seed).permutation(rows), count), strict=True):
+            own[name] = part
+    return dealt
+
+
+def _with_unseen(data: Data, scored: Splits, unseen: Splits) -> Splits:
+    """Adds each set of unseen rows, joined with the inliers among the test rows."""
+    if not unseen:
+        return scored
+    if "test" not in scored:
+        raise InputError(
+            f"'{next(iter(unseen))}' is scored against the inliers of a job's test rows, and this validation has none. "
+            "Use `nested_cv`, or `holdout` with a `test` share."
+        )
+    if taken := [name for name in unseen if name in ("train", "val", *scored)]:
+        raise InputError(f"'{taken[0]}' names both a split and a set of unseen rows. Rename the set.")
+    targets = data.targets[scored["test"]]
+    inliers = scored["test"][
+        targets != UNKNOWN if data.positive is None else targets == data.classes.index(data.positive)
+    ]
+    return scored | {name: np.union1d(inliers, rows) for name, rows in unseen.items()}

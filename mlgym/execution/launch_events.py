@@ -1,0 +1,72 @@
+"""What a launch puts in the run folder before it trains: a copy of the user's code, and its first two events."""
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+from mlgym.config.schema import directions
+from mlgym.core.errors import InputError
+from mlgym.planning.plan import Plan
+from mlgym.planning.stages import total_epochs
+from mlgym.runs import provenance
+from mlgym.runs.log import FORMAT, Event
+from mlgym.runs.state import RunState
+
+
+def _code_root(plan: Plan) -> Path:
+    return Path(os.path.commonpath([plan.study.base, *plan.code.sources]))
+
+
+def copy_code(plan: Plan, folder: Path) -> None:
+    try:
+        for file in plan.code.sources:
+            copy = folder / "code" / plan.code.digest / file.relative_to(_code_root(plan))
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+    except OSError as error:
+        raise InputError(f"Cannot write to the run folder {folder}: {error.strerror}.") from None
+
+
+def launch_event(
+    plan: Plan, folder: Path, state: RunState, storage: str | None, settings: dict[str, Any], cores: int
+) -> Event:
+    study, code = plan.study, plan.code
+    return {
+        "type": "launch",
+        "format": FORMAT,
+        "run": state.launches[0]["run"] if state.launches else uuid.uuid4().hex[:16],
+        "name": study.name,
+        "config": study.written,
+        "base": str(study.base),
+        "base_from_here": os.path.relpath(study.base, folder.resolve()),
+        "storage": storage,
+        "settings": settings,
+        "code": {"digest": code.digest, "files": code.hashes, "base": str(study.base.relative_to(_code_root(plan)))},
+        "provenance": {
+            "git": provenance.git(study.base, code.sources),
+            "packages": provenance.packages(),
+            "hardware": provenance.hardware(cores),
+        },
+    }
+
+
+def plan_event(plan: Plan) -> Event:
+    study = plan.study
+    blueprints = {plan.digests.of(config.blueprint["evaluator"]): config.blueprint for config in plan.configs.values()}
+    return {
+        "type": "plan",
+        "select": study.points[0].blueprint["select"],
+        "higher_is_better": {name: up for own in blueprints.values() for name, up in directions(own).items()},
+        "seeds": study.seeds,
+        "total_epochs": total_epochs(plan),
+        "study": {
+            "plugins": [os.path.relpath(study.base / name, study.base) for name in study.plugins],
+            "inputs": study.inputs,
+            "search": study.search,
+            "checkpoint_seconds": study.checkpoint_seconds,
+        },
+        "experiments": [vars(experiment) for experiment in plan.experiments.values()],
+        "configs": [vars(config) for config in plan.configs.values()],
+    }

@@ -1,0 +1,99 @@
+"""Whether two algorithms differ, judged on the folds that both ran.
+
+Folds share most of their training rows, so their scores are correlated and a plain paired t-test finds differences that
+are not there. This is the corrected resampled t-test of Nadeau and Bengio, which widens the variance to allow for it.
+"""
+
+import math
+from itertools import combinations
+from statistics import fmean, variance
+
+from mlgym.core.errors import InputError, suggest
+from mlgym.reports.scores import Row, grouped, own_scores, score
+from mlgym.reports.summary import is_scored, tested_jobs, unfinished
+from mlgym.runs.selection import contests
+from mlgym.runs.state import Experiment, Job, RunState
+
+FEWEST_FOLDS = 3
+
+
+def comparison(state: RunState, metric: str | None = None) -> list[Row]:
+    """A row for each pair of algorithms in an experiment, and for each split that they are scored on.
+
+    `metric` is a name such as `f1`, by default that of `select`. Where no test can be made, `reason` says why.
+    """
+    name = (metric or state.select).rpartition("/")[2]
+    if metric and name not in (known := _metric_names(state)):
+        raise InputError(f"This run has no metric '{name}'. {suggest(name, known)}")
+    by_experiment: dict[str, dict[str, list[Job]]] = {}
+    for (experiment, algorithm), jobs in contests(state).items():
+        if algorithm is not None:
+            settled = not any(unfinished(state, job) for job in jobs if job.role == "trial")
+            by_experiment.setdefault(experiment, {})[algorithm] = tested_jobs(state, jobs) if settled else []
+    rows = []
+    for experiment, tested in by_experiment.items():
+        about = state.experiments[experiment]
+        if not about.folds[0]["sizes"]:  # its data failed to load
+            continue
+        role = "outer" if any(fold["role"] == "outer" for fold in about.folds) else "trial"
+        folds = [index for index, fold in enumerate(about.folds) if fold["role"] == role]
+        splits = [split for split in about.folds[folds[0]]["sizes"] if is_scored(f"{split}/{name}")] or ["val"]
+        for split in splits:
+            scores = {algorithm: _by_fold(jobs, folds, f"{split}/{name}") for algorithm, jobs in tested.items()}
+            pairs = [
+                {"experiment": experiment, "experiment_params": about.params, "metric": f"{split}/{name}"}
+                | {"first": first, "second": second, "folds": len(folds)}
+                | corrected_t_test(
+                    [a - b for a, b in zip(scores[first], scores[second], strict=True)], _ratio(about, folds)
+                )
+                for first, second in combinations(tested, 2)
+            ]
+            rows += _with_holm(pairs)
+    return rows
+
+
+def corrected_t_test(differences: list[float], held_out_ratio: float) -> Row:
+    """The mean difference, its 95% interval and two-sided p. The ratio is of held-out rows to training rows."""
+    blank = dict.fromkeys(("difference", "low", "high", "t", "p", "p_adjusted", "reason"))
+    if not all(map(math.isfinite, differences)):
+        return blank | {"reason": "a fold has no score"}
+    count, mean = len(differences), fmean(differences)
+    if count < FEWEST_FOLDS:
+        return blank | {"difference": mean, "reason": f"needs {FEWEST_FOLDS} folds; seeds share their test rows"}
+    error = math.sqrt((1 / count + held_out_ratio) * variance(differences))
+    if error <= 1e-8 * abs(mean):  # scores are stored to ten digits
+        return blank | {"difference": mean, "reason": "every fold gives the same difference"}
+
+    from scipy.special import stdtr, stdtrit
+
+    margin, t = float(stdtrit(count - 1, 0.975)) * error, mean / error
+    p = 2 * float(stdtr(count - 1, -abs(t)))
+    return blank | {"difference": mean, "low": mean - margin, "high": mean + margin, "t": t, "p": p}
+
+
+def _metric_names(state: RunState) -> list[str]:
+    scored = {metric.rpartition("/")[2] for job in state.jobs.values() for metric in own_scores(job)}
+    return sorted({*scored, *state.plan.get("higher_is_better", ())})
+
+
+def _by_fold(jobs: list[Job], folds: list[int], metric: str) -> list[float]:
+    """Seeds see the same rows, so they are averaged, not counted as more evidence."""
+    by_fold = grouped(jobs, "fold")
+    scores = [[score(job, metric) for job in by_fold.get(fold, [])] for fold in folds]
+    return [sum(own) / len(own) if own else math.nan for own in scores]
+
+
+def _ratio(experiment: Experiment, folds: list[int]) -> float:
+    sizes = [experiment.folds[fold]["sizes"] for fold in folds]
+    if all("test" in size for size in sizes):
+        return sum(size["test"] for size in sizes) / sum(size["train"] + size["val"] for size in sizes)
+    return sum(size["val"] for size in sizes) / sum(size["train"] for size in sizes)
+
+
+def _with_holm(pairs: list[Row]) -> list[Row]:
+    """Holm's adjustment for testing several pairs."""
+    tested = sorted((pair for pair in pairs if pair["p"] is not None), key=lambda pair: pair["p"])
+    highest = 0.0
+    for place, pair in enumerate(tested):
+        highest = pair["p_adjusted"] = min(1.0, max(highest, (len(tested) - place) * pair["p"]))
+    return pairs

@@ -1,0 +1,91 @@
+"""Results as text: what `mlgym results` prints, and what `mlgym run` closes with."""
+
+import math
+import shutil
+import sys
+from collections import Counter
+from typing import Literal, get_args
+
+from mlgym.core.errors import InputError, suggest
+from mlgym.reports import report
+from mlgym.reports.export import as_csv, as_json
+from mlgym.reports.tables import Row, by_config, by_epoch, by_job, summary
+from mlgym.reports.typeset import PROSE_WIDTH, Table, as_latex, as_markdown, as_text
+from mlgym.runs.state import RunState
+
+By = Literal["summary", "job", "config", "epoch"]
+Format = Literal["table", "csv", "json", "markdown", "latex"]
+
+BEST_CONFIGS = 10
+NO_JOBS = "The run has no jobs yet."
+
+
+def render(
+    state: RunState, by: By = "summary", format: Format = "table", top: int | None = None, width: int | None = None
+) -> str:
+    """One view of the results, with no newline at the end.
+
+    `top` keeps the best jobs, or the best configs of each experiment and algorithm. A `table` keeps to `width`, which
+    is by default the terminal's; in a pipe, each row stays on one line.
+    """
+    for value, choices in ((by, get_args(By)), (format, get_args(Format))):
+        if value not in choices:
+            raise InputError(f"Results cannot be shown as '{value}'. {suggest(value, choices)}")
+    if top is not None and top < 1:
+        raise InputError(f"`top` must be at least 1, not {top}.")
+    rows = _rows(state, by, top)
+    if format in ("json", "csv"):
+        return as_json(rows) if format == "json" else as_csv(rows)
+    if not rows:
+        return "No epoch has ended yet." if state.jobs else NO_JOBS
+    layouts = {"job": report.job_table, "config": report.config_table, "epoch": report.epoch_table}
+    tables = report.summary_tables(state, rows) if by == "summary" else [layouts[by](state, rows)]
+    if format == "table":
+        return _as_text(tables, width or _terminal_width(sys.maxsize))
+    return "\n\n".join(map(as_markdown if format == "markdown" else as_latex, tables))
+
+
+def closing_report(state: RunState, width: int | None = None) -> str:
+    """The best configs, the summary with its notes, the comparison of algorithms, and the failures."""
+    if not (rows := summary(state)):
+        return NO_JOBS
+    tables = [*report.summary_tables(state, rows), report.failures(state)]
+    if len(state.configs) > len(rows):
+        best = _rows(state, "config", max(2, BEST_CONFIGS // len(rows)))
+        tables.insert(0, report.best_configs(state, best, rows))
+    return _as_text(tables, width or _terminal_width(PROSE_WIDTH))
+
+
+def _rows(state: RunState, by: By, top: int | None) -> list[Row]:
+    rows = {"summary": summary, "job": by_job, "config": by_config, "epoch": by_epoch}[by](state)
+    if top is None or by == "summary":
+        return rows
+    if by == "job":
+        return _best_jobs(state, rows)[:top]
+    if by == "epoch":
+        best = {row["job"] for row in _rows(state, "job", top)}
+        return [row for row in rows if row["job"] in best]
+    kept, seen = [], Counter[tuple[str, str | None]]()
+    for row in rows:
+        seen[contest := (row["experiment"], row["algorithm"])] += 1
+        if seen[contest] <= top:
+            kept.append(row)
+    return kept
+
+
+def _best_jobs(state: RunState, rows: list[Row]) -> list[Row]:
+    sign = -1 if state.higher_is_better(state.select) else 1
+
+    def badness(row: Row) -> float:
+        score = row["metrics"].get(state.select, math.nan)
+        return sign * score if math.isfinite(score) else math.inf
+
+    return sorted(rows, key=badness)
+
+
+def _terminal_width(otherwise: int) -> int:
+    return shutil.get_terminal_size((otherwise, 0)).columns if sys.stdout.isatty() else otherwise
+
+
+def _as_text(tables: list[Table], width: int) -> str:
+    return "\n\n\n".join(filter(None, (as_text(table, width) for table in tables)))

@@ -1,0 +1,146 @@
+"""The table for the paper: what was selected, how it scores, and what those scores do and do not mean."""
+
+from typing import Any
+
+from mlgym.core.job_config import nodes_in, unshared
+from mlgym.reports.scores import Row, counted_trials, grouped, standings, statistics, tally
+from mlgym.runs.selection import contests, winner
+from mlgym.runs.state import Config, Experiment, Job, RunState
+
+SCHEMES = {"holdout": "holdout", "cv": "cross-validation", "nested_cv": "nested cross-validation"}
+
+
+def summary(state: RunState) -> list[Row]:
+    """One row for each experiment and algorithm. `docs/results.md` lists the keys.
+
+    Scores stand in three places that never mix: `selection` (validation scores, which chose the config), `test` (rows
+    that chose nothing: held out, or the outer folds) and `refit` (the refitted model on the data's own test split).
+    Each is empty until every job behind it is done.
+    """
+    return [_row(state, jobs) for jobs in contests(state).values()]
+
+
+def scheme(experiment: Experiment) -> str:
+    """`holdout`, `cv` or `nested_cv`, told from the folds, so that a user's validator is reported rightly too."""
+    roles = [fold["role"] for fold in experiment.folds]
+    return "nested_cv" if "outer" in roles else "cv" if roles.count("trial") > 1 else "holdout"
+
+
+def is_scored(metric: str) -> bool:
+    """Whether a metric comes from rows that decide nothing."""
+    return not metric.startswith(("train/", "val/"))
+
+
+def tested_jobs(state: RunState, jobs: list[Job]) -> list[Job]:
+    """The jobs of a contest that its estimate stands on: those of all outer folds, or else the winner's trials."""
+    if scheme(state.experiments[state.configs[jobs[0].config].experiment]) == "nested_cv":
+        return [job for job in jobs if job.role == "outer"]
+    best = winner(state, jobs)
+    return [job for job in jobs if job.role == "trial" and job.config == best]
+
+
+def _row(state: RunState, jobs: list[Job]) -> Row:
+    first = state.configs[jobs[0].config]
+    experiment = state.experiments[first.experiment]
+    configs = standings(state, jobs, metrics=())
+    best = next((config for config in configs if config["selected"]), None)
+    provisional = any(unfinished(state, job) for job in jobs if job.role == "trial")
+    outer_folds = [_outer_fold(state, jobs, fold["outer"]) for fold in experiment.folds if fold["role"] == "outer"]
+    trials = counted_trials([job for job in jobs if job.role == "trial" and best and job.config == best["config"]])
+    complete = all(fold["status"] == "done" for fold in outer_folds)
+    refits = [job for job in jobs if job.role == "refit" and best and job.config == best["config"]]
+    awaits_refit = not refits and any(fold["role"] == "refit" for fold in experiment.folds)
+    progress = tally(state, jobs)
+    if progress["status"] == "done" and (best is None or any(fold["status"] == "no winner" for fold in outer_folds)):
+        progress["status"] = "no winner"
+    elif progress["status"] == "done" and (provisional or awaits_refit or not complete):
+        progress["status"] = "running" if state.live and not state.ended else "interrupted"
+    data = experiment.data
+    return {
+        "experiment": experiment.id,
+        "experiment_params": experiment.params,
+        "algorithm": first.algorithm,
+        "validation": scheme(experiment),
+        "validator": experiment.validator,
+        **_division(experiment, first),
+        **progress,
+        "provisional": provisional,
+        "select": state.select,
+        "configs": len(configs),
+        "ruled_out": sum(config["rank"] is None and config["status"] in ("done", "failed") for config in configs),
+        "config": best["config"] if best else None,
+        "params": best["params"] if best else {},
+        "selection": {name: own for name, own in statistics(trials).items() if name.startswith("val/")},
+        "test": _scored(tested_jobs(state, jobs)) if complete else {},
+        "refit": _scored(refits),
+        "outer_folds": outer_folds,
+        "seeds": len(state.plan["seeds"]),
+        "positive": data.get("positive"),
+        "base_rate": data.get("base_rate"),
+        "averages": _averages(first, data),
+        "sizes": _sizes(experiment),
+        "device_seconds": sum(job.history.seconds for job in jobs),
+        "run_seconds": state.seconds,
+    }
+
+
+def unfinished(state: RunState, job: Job) -> bool:
+    """Whether the job's score is yet to come."""
+    if job.dropped or job.error:
+        return False
+    # Between two rounds of successive halving a survivor has a result, though not its last.
+    result = job.result
+    return not result or (
+        not result.stopped_early and job.epochs < state.configs[job.config].blueprint.get("epochs", 0)
+    )
+
+
+def _outer_fold(state: RunState, jobs: list[Job], outer: int) -> Row:
+    by_role = grouped((job for job in jobs if job.outer == outer), "role")
+    own = by_role.get("outer", [])
+    progress = tally(state, own)
+    if not own:
+        waiting = any(unfinished(state, job) for job in by_role.get("trial", [])) or winner(state, jobs, outer)
+        progress |= {"status": "queued" if waiting else "no winner", "expected": len(state.plan["seeds"])}
+    config = own[0].config if own else None
+    params = state.configs[config].params if config else {}
+    return {"outer": outer, "config": config, "params": params, **progress, "test": _scored(own)}
+
+
+def _scored(jobs: list[Job]) -> dict[str, Row]:
+    """A mean over the jobs that happened to finish would pass for the whole, so it is all of them or nothing."""
+    if not all(job.result for job in jobs):
+        return {}
+    return {name: own for name, own in statistics(jobs).items() if is_scored(name)}
+
+
+def _division(experiment: Experiment, config: Config) -> Row:
+    """The rule by which a built-in validator divided the rows, and the column that it followed."""
+    rule, columns = None, {}
+    if experiment.validator in SCHEMES and "validation" in config.blueprint:
+        tables = [node for node in nodes_in(config.blueprint["data"]) if node["use"] == "data/table"]
+        columns = {key: node[key] for node in reversed(tables) for key in ("group", "time") if node.get(key)}
+        rule = unshared(config.blueprint["validation"]).get("by") or experiment.data.get("default_rule")
+    return {"divided_by": rule, "divided_on": columns.get(rule or "")}
+
+
+def _averages(config: Config, data: dict[str, Any]) -> dict[str, str]:
+    """How precision, recall and F1 average over classes, by the metric's name."""
+    default = "binary" if len(data.get("classes") or ()) == 2 and data.get("positive") is not None else "macro"
+    found = {}
+    for entry in config.blueprint.get("metrics") or ():
+        node = unshared(entry)
+        variant = node["use"].rpartition("/")[2]
+        if variant in ("precision", "recall", "f1"):
+            found[node.get("name") or variant] = node.get("average") or default
+    return found
+
+
+def _sizes(experiment: Experiment) -> dict[str, dict[str, list[int]]]:
+    """The fewest and the most rows of each split, by the role of the fold."""
+    sizes: dict[str, dict[str, list[int]]] = {}
+    for fold in experiment.folds:
+        for split, size in fold["sizes"].items():
+            low, high = sizes.setdefault(fold["role"], {}).get(split, (size, size))
+            sizes[fold["role"]][split] = [min(low, size), max(high, size)]
+    return sizes

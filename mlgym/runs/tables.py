@@ -1,6 +1,0 @@
-"""Results as lists of plain dicts. NaN and infinities stay floats here; `strict` makes any of it strict JSON."""
-
-from mlgym.runs.scores import Row, by_config, by_epoch, by_job, strict
-from mlgym.runs.summary import summary
-
-__all__ = ["Row", "by_config", "by_epoch", "by_job", "strict", "summary"]

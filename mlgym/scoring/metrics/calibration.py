@@ -1,0 +1,73 @@
+"""Metrics of predicted probabilities. Rows of no known class are left out."""
+
+from typing import Annotated
+
+import torch
+from annotated_types import Interval
+from torch import Tensor
+
+from mlgym.core.batch import Predictions
+from mlgym.core.registry import register
+from mlgym.data.source import UNKNOWN, DataSpec, Label
+from mlgym.scoring.metrics.base import Metric
+
+Bins = Annotated[int, Interval(ge=1, le=10_000)]
+
+
+@register("metric", "brier")
+class Brier(Metric):
+    """The mean squared error of the positive class's probability or, with more classes, summed over them."""
+
+    higher_is_better = False
+
+    def stacked(self, predictions: Predictions, targets: Tensor) -> Tensor:
+        probabilities, targets = self.probabilities(predictions, targets), self.classes(targets)
+        if self.positive is not None:
+            return (probabilities[..., self.positive].double() - (targets == self.positive).double()).square().mean(1)
+        truth = targets[..., None] == torch.arange(self.data.n_classes, device=targets.device)
+        known = targets != UNKNOWN
+        return ((probabilities.double() - truth.double()).square().sum(-1) * known).sum(1) / known.sum(1)
+
+
+def _calibration_error(confidence: Tensor, hits: Tensor, known: Tensor, bins: int) -> Tensor:
+    confidence = confidence.double()
+    index = (confidence.nan_to_num() * bins).long().clamp(0, bins - 1)
+    gaps = confidence.new_zeros(len(index), bins).scatter_add_(1, index, (confidence - hits.double()) * known)
+    return gaps.abs().sum(1) / known.sum(1)
+
+
+@register("metric", "ece")
+class ECE(Metric):
+    """Expected calibration error over bins of equal width: of the most likely class, or of the class `label`."""
+
+    higher_is_better = False
+
+    def __init__(self, data: DataSpec, bins: Bins = 10, label: Label | None = None) -> None:
+        super().__init__(data)
+        self.bins, self.sought = bins, self.position(label)
+
+    def stacked(self, predictions: Predictions, targets: Tensor) -> Tensor:
+        probabilities, targets = self.probabilities(predictions, targets), self.classes(targets)
+        if self.sought is None:
+            confidence, guess = probabilities.max(-1)
+            return _calibration_error(confidence, targets == guess, targets != UNKNOWN, self.bins)
+        return _calibration_error(
+            probabilities[..., self.sought], targets == self.sought, targets != UNKNOWN, self.bins
+        )
+
+
+@register("metric", "classwise_ece")
+class ClasswiseECE(Metric):
+    """The mean, over all classes, of each class's expected calibration error."""
+
+    higher_is_better = False
+
+    def __init__(self, data: DataSpec, bins: Bins = 10) -> None:
+        super().__init__(data)
+        self.bins = bins
+
+    def stacked(self, predictions: Predictions, targets: Tensor) -> Tensor:
+        by_class, targets = self.probabilities(predictions, targets).unbind(-1), self.classes(targets)
+        known = targets != UNKNOWN
+        errors = [_calibration_error(own, targets == index, known, self.bins) for index, own in enumerate(by_class)]
+        return torch.stack(errors).mean(0)

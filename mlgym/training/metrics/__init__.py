@@ -1,6 +1,0 @@
-"""The built-in metrics, each computed over a whole split for a whole stack at once."""
-
-from mlgym.training.metrics import calibration, classes, ranking, regression
-from mlgym.training.metrics.base import Metric
-
-__all__ = ["Metric", "calibration", "classes", "ranking", "regression"]

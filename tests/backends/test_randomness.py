@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from torch.nn import functional
+
+from mlgym.backends.torch.randomness import TRAINING, KeyedDraws, step_keys
+
+
+def drawn(key, draw):
+    with KeyedDraws(key):
+        return draw()
+
+
+def test_masks_have_the_right_rate_and_are_independent_across_seeds_steps_and_calls():
+    ones = torch.ones(200, 100)
+    keys = torch.cat([step_keys([0, 1, 2], TRAINING, epoch, 4).flatten() for epoch in (1, 2)])
+    masks = torch.cat([drawn(key, lambda: torch.stack([functional.dropout(ones, 0.3) for _ in "abc"])) for key in keys])
+    assert masks.unique().tolist() == pytest.approx([0, 1 / 0.7])
+    assert (masks == 0).float().mean((1, 2)).sub(0.3).abs().max() < 0.015
+    correlations = np.corrcoef(masks.flatten(1)) - np.eye(len(masks))
+    assert np.abs(correlations).max() < 5 / np.sqrt(ones.numel())
+    # Nor is any one unit dropped more often than chance allows.
+    assert (masks == 0).sum(0).float().var() == pytest.approx(len(masks) * 0.21, rel=0.05)
+
+
+def test_uniform_and_normal_draws_follow_their_distributions():
+    key = step_keys([3], TRAINING, 1, 1)[0, 0]
+    uniform, normal = drawn(key, lambda: (torch.rand(50_000), torch.randn((250, 200))))
+    assert stats.kstest(uniform, "uniform").pvalue > 0.01
+    assert stats.kstest(normal.flatten(), "norm").pvalue > 0.01
+
+
+def test_channel_dropout_drops_whole_channels():
+    dropped = drawn(torch.tensor(5, dtype=torch.int32), lambda: functional.dropout2d(torch.ones(8, 16, 3, 3), 0.5))
+    assert dropped.shape == (8, 16, 3, 3)
+    assert dropped.sum((2, 3)).unique().tolist() == [0, 18]
