@@ -69,7 +69,7 @@ def _detail(run: Run, state: RunState, job: Job) -> dict[str, Any]:
     launch = state.launches[job.launch - 1 if job.launch > 0 else -1]
     stack = None if job.stack is None else state.stacks[job.stack]
     return board_row(state, job) | {
-        "blueprint": config.blueprint,
+        "blueprint": config.job_config,
         "data": experiment.data,
         "sizes": experiment.folds[job.fold]["sizes"],
         "stack_size": stack and len(stack["jobs"]),

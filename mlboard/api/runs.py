@@ -67,7 +67,7 @@ def get_config(run: Opened, config: str, at: At = None) -> Response:
         if config not in state.configs:
             raise NotFound(f"This run has no config {config}.")
         trials = counted_trials([job for job in state.jobs.values() if job.config == config and job.role == "trial"])
-        return json({"blueprint": state.configs[config].blueprint, "metrics": strict(statistics(trials))})
+        return json({"blueprint": state.configs[config].job_config, "metrics": strict(statistics(trials))})
 
 
 @router.get("/{run}/summary", response_model=list[schema.Summary])

@@ -6,7 +6,7 @@ from pathlib import Path
 from datastack import StorageConnector
 from mlgym.backends.torch.network import Fitted
 from mlgym.core.fold import Fold
-from mlgym.core.job_config import Blueprint
+from mlgym.core.job_config import JobConfig
 from mlgym.data.source import DataSpec
 
 Position = tuple[int, int]
@@ -16,7 +16,7 @@ Position = tuple[int, int]
 @dataclass(frozen=True, eq=False)
 class JobSpec:
     id: str
-    blueprint: Blueprint
+    job_config: JobConfig
     seed: int
     data: DataSpec  # before preprocessing
     fold: Fold
@@ -24,7 +24,7 @@ class JobSpec:
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class WorkItem:
     stack: int
     jobs: list[JobSpec]
     until: int  # the epoch to train to
@@ -34,3 +34,4 @@ class Task:
     storage: StorageConnector
     checkpoints: dict[Position, dict[str, str]]  # where all of the jobs can go on from: each one's key
     checkpoint_seconds: float | None
+    plain: bool = False  # no stack, replay or replaced kernel

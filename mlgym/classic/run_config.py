@@ -118,7 +118,7 @@ class RunConfig:
             raise InputError(f"A warm start keeps its config, so it cannot set {unused[0]}. Only `epochs` can change.")
         folder = Path(out) if out else _find_run(name, at)
         batches = config.get("num_batches_per_epoch", PositiveInt, None)
-        before = {own.blueprint["batches_per_epoch"] for own in RunState.read(folder).configs.values()}
+        before = {own.job_config["batches_per_epoch"] for own in RunState.read(folder).configs.values()}
         if batches and before - {batches}:
             message = f"This run began with {before.pop() or 'all'} batches an epoch, which a warm start keeps."
             raise refuse(config.where("num_batches_per_epoch"), message)

@@ -1,13 +1,13 @@
 """Losses made of other losses."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor, nn
 
-from mlgym.backends.torch.network import FunctionModule
 from mlgym.core.batch import Batch, Predictions
 from mlgym.core.errors import InputError
 from mlgym.core.registry import register
@@ -15,6 +15,20 @@ from mlgym.core.signatures import PerMember
 
 if TYPE_CHECKING:
     from mlgym.backends.torch.member import Batches
+
+
+class FunctionModule(nn.Module):
+    """A loss written as a function. Its settings become attributes, where `PerMember` numbers can be stacked."""
+
+    def __init__(self, function: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.function, self.settings = function, nn.Module()
+        self.names = tuple(function.keywords if isinstance(function, partial) else ())
+        for name in self.names:
+            setattr(self.settings, name, function.keywords[name])  # type: ignore[attr-defined]
+
+    def forward(self, *arguments: Any) -> Tensor:
+        return self.function(*arguments, **{name: getattr(self.settings, name) for name in self.names})
 
 
 def as_module(loss: Any) -> nn.Module:

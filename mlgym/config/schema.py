@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from mlgym.config.nodes import Checker
 from mlgym.config.tree import Map, Seq
 from mlgym.core.errors import suggest
-from mlgym.core.job_config import Blueprint, component_of, unshared
+from mlgym.core.job_config import JobConfig, component_of, dereferenced
 from mlgym.core.problems import Location
 from mlgym.core.signatures import Setting
 
@@ -91,33 +91,33 @@ def check_entry(key: str, value: Any, at: Location, checker: Checker) -> Any:
 
 
 def default_loss(model: dict[str, Any], checker: Checker) -> Any:
-    return checker.node(component_of(model).trait("default_loss", "default"), unshared(model).at, "loss")  # type: ignore[attr-defined]
+    return checker.node(component_of(model).trait("default_loss", "default"), dereferenced(model).at, "loss")  # type: ignore[attr-defined]
 
 
 def metric_name(node: dict[str, Any]) -> str:
-    return unshared(node).get("name") or component_of(node).variant
+    return dereferenced(node).get("name") or component_of(node).variant
 
 
-def directions(blueprint: Blueprint) -> dict[str, bool]:
+def directions(job_config: JobConfig) -> dict[str, bool]:
     """Whether higher is better, for each name that a job reports."""
     found = {"loss": False}
-    found |= {metric_name(node): component_of(node).trait("higher_is_better") for node in blueprint["metrics"] if node}
-    if blueprint["evaluator"]:
-        found |= component_of(blueprint["evaluator"]).trait("higher_is_better", {})
+    found |= {metric_name(node): component_of(node).trait("higher_is_better") for node in job_config["metrics"] if node}
+    if job_config["evaluator"]:
+        found |= component_of(job_config["evaluator"]).trait("higher_is_better", {})
     return found
 
 
-def monitored(blueprint: Blueprint, key: str) -> str:
+def monitored(job_config: JobConfig, key: str) -> str:
     """The metric that early stopping or a scheduler follows."""
-    return unshared(blueprint[key]).get("monitor") or blueprint["select"]
+    return dereferenced(job_config[key]).get("monitor") or job_config["select"]
 
 
-def check_rules(blueprint: Blueprint, root: Map, checker: Checker) -> None:
+def check_rules(job_config: JobConfig, root: Map, checker: Checker) -> None:
     def at(key: str) -> Location:
         return root.where.get(key, root.at)
 
     names = ["loss"]
-    for node in filter(None, blueprint["metrics"]):
+    for node in filter(None, job_config["metrics"]):
         name = metric_name(node)
         if name in names or "/" in name:
             checker.note(at("metrics"), f"The metric name '{name}' is taken or has a slash. Give it another `name`.")
@@ -125,18 +125,18 @@ def check_rules(blueprint: Blueprint, root: Map, checker: Checker) -> None:
             checker.note(at("metrics"), f"Register the metric '{name}' with higher_is_better=True or False.")
         names.append(name)
     watched = {
-        key: unshared(blueprint[key]).get("monitor") for key in ("early_stopping", "scheduler") if blueprint[key]
+        key: dereferenced(job_config[key]).get("monitor") for key in ("early_stopping", "scheduler") if job_config[key]
     }
-    choices = [f"val/{name}" for name in directions(blueprint)]
-    for key, name in {"select": blueprint["select"], **watched}.items():
-        if name is None or name in choices or None in blueprint["metrics"]:
+    choices = [f"val/{name}" for name in directions(job_config)]
+    for key, name in {"select": job_config["select"], **watched}.items():
+        if name is None or name in choices or None in job_config["metrics"]:
             continue
         if "/" in name and not name.startswith("val/"):
             message = f"'{name}' may not decide anything: only validation rows do. {suggest(name, choices)}"
         else:
             message = f"'{name}' is not among this config's metrics. {suggest(name, choices)} Or add it to `metrics`."
         checker.note(at(key), message)
-    if not blueprint["optimizer"]:
+    if not job_config["optimizer"]:
         checker.note(at("optimizer"), "The list of optimizers is empty.")
-    if blueprint["trainer"] and (blueprint["clip_norm"] or blueprint["accumulate"] != 1):
+    if job_config["trainer"] and (job_config["clip_norm"] or job_config["accumulate"] != 1):
         checker.note(at("trainer"), "A trainer replaces the step, so it has to clip and accumulate gradients itself.")

@@ -14,7 +14,7 @@ from mlgym.config.nodes import Checker
 from mlgym.config.plugins import load_plugins
 from mlgym.config.sweeps import Choices, Reading, check_size, grid, grid_size, reached, sample
 from mlgym.config.tree import Map, as_json, located
-from mlgym.core.job_config import Blueprint, Builder, BuildError, digest
+from mlgym.core.job_config import Builder, BuildError, JobConfig, digest
 from mlgym.core.problems import ConfigError, Location, Problem, refuse
 from mlgym.core.signatures import Setting
 
@@ -26,7 +26,7 @@ class Point:
     params: dict[str, Any]
     experiment_params: dict[str, Any]
     algorithm: str | None
-    blueprint: Blueprint
+    job_config: JobConfig
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ def _points(graph: Graph, swept: Map, all_choices: Iterator[Choices], checker: C
     }
     points: dict[tuple[str, ...], Point] = {}  # values that come to the same thing are one point
     for choices in all_choices:
-        blueprint, identity = dict(fixed), {}
+        job_config, identity = dict(fixed), {}
         params: dict[str, Any] = {}
         experiment_params: dict[str, Any] = {}
         for key, value in swept.items():
@@ -201,29 +201,29 @@ def _points(graph: Graph, swept: Map, all_choices: Iterator[Choices], checker: C
                 checked[variant] = entry, reading.params, digest(entry)
                 if entry is None and key in schema.REQUIRED and not checker.problems:
                     checker.note(swept.where[key], f"The config needs '{key}' at every point of the sweep.")
-            blueprint[key], own, identity[key] = checked[variant]
+            job_config[key], own, identity[key] = checked[variant]
             params |= own
             if key in EXPERIMENT_KEYS:
                 experiment_params |= own
-        if blueprint["loss"] is None and blueprint["model"]:
+        if job_config["loss"] is None and job_config["model"]:
             variant = ("default loss", identity.get("model"))
             if variant not in checked:
-                checked[variant] = schema.default_loss(blueprint["model"], checker), {}, ""
-            blueprint["loss"] = checked[variant][0]
+                checked[variant] = schema.default_loss(job_config["model"], checker), {}, ""
+            job_config["loss"] = checked[variant][0]
         ruled = tuple(name for key, name in identity.items() if key not in ("optimizer", "model", "loss"))
         if ruled not in rules_checked:
             rules_checked.add(ruled)
-            schema.check_rules(blueprint, swept, checker)
+            schema.check_rules(job_config, swept, checker)
         name = None if algorithm is None else str(algorithm.labels[int(choices[algorithm.key])])
-        points.setdefault(tuple(identity.values()), Point(params, experiment_params, name, blueprint))
+        points.setdefault(tuple(identity.values()), Point(params, experiment_params, name, job_config))
     return list(points.values())
 
 
 def _check_selection(points: list[Point], at: Location, checker: Checker) -> None:
     losses: dict[str, Any] = {}
     for point in points:
-        loss = point.blueprint["loss"]
-        if point.blueprint["select"] == "val/loss" and losses.setdefault(str(point.experiment_params), loss) != loss:
+        loss = point.job_config["loss"]
+        if point.job_config["select"] == "val/loss" and losses.setdefault(str(point.experiment_params), loss) != loss:
             checker.note(
                 at,
                 "The configs differ in their loss, so val/loss cannot compare them. "

@@ -14,7 +14,7 @@ from mlgym.core.errors import InputError, suggest
 from mlgym.core.problems import NOWHERE, Location
 from mlgym.core.registry import Component, components
 
-Blueprint = dict[str, Any]
+JobConfig = dict[str, Any]
 
 _CONTAINERS = (dict, list)
 _SCALARS = (str, int, bool, type(None))
@@ -63,13 +63,13 @@ def digest(value: Any) -> str:
     return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()[:12]
 
 
-def unshared(node: dict[str, Any]) -> dict[str, Any]:
+def dereferenced(node: dict[str, Any]) -> dict[str, Any]:
     """The node itself, where a reference stands for it."""
-    return unshared(node["node"]) if "ref" in node else node
+    return dereferenced(node["node"]) if "ref" in node else node
 
 
 def component_of(node: dict[str, Any]) -> Component:
-    key = unshared(node)["use"]
+    key = dereferenced(node)["use"]
     if key not in components():
         raise InputError(
             f"The component {key} is not registered here. Install the package that has it or, if a script defines it, "
@@ -98,9 +98,9 @@ class Builder:
         self.shared = {} if shared is None else shared
         self.injected = injected
 
-    def root(self, blueprint: Blueprint, key: str) -> Any:
+    def root(self, job_config: JobConfig, key: str) -> Any:
         """A top-level node, which `{ref: KEY}` also gives."""
-        return blueprint[key] and self.build({"ref": key, "node": blueprint[key], "part": []})
+        return job_config[key] and self.build({"ref": key, "node": job_config[key], "part": []})
 
     def build(self, node: dict[str, Any], **injected: Any) -> Any:
         return self._build(node, injected, None)
@@ -139,7 +139,7 @@ class Builder:
             try:
                 built = _part(built, step)
             except InputError as error:
-                raise BuildError(unshared(ref)) from InputError(
+                raise BuildError(dereferenced(ref)) from InputError(
                     f"Cannot follow the reference to '{ref['ref']}'. {error}"
                 )
         return built

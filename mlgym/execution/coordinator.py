@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from datastack import ArrayDataset
-from mlgym.backends.work_item import Position, Task
+from mlgym.backends.work_item import Position, WorkItem
 from mlgym.core.errors import MLgymError
 from mlgym.core.job_config import component_of
-from mlgym.execution.gym import Gym, Order
+from mlgym.execution.gym import Assignment, Gym
 from mlgym.execution.journal import Journal
 from mlgym.execution.shipping import Environment, ShippedData, pack_components
-from mlgym.planning.packing import Packer, Stack
+from mlgym.planning.packing import Packer, PlannedStack
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import stages
 from mlgym.runs.log import Event
@@ -29,8 +29,8 @@ class Coordinator:
         self.plan, self.packer, self.gym, self.journal, self.state = plan, packer, gym, journal, journal.state
         self.stop_asked = lambda: stop_asked() or self.fatal is not None
         self.fatal: str | None = None
-        self.orders: deque[Order] = deque()
-        self.stacks: dict[int, Stack] = {}
+        self.assignments: deque[Assignment] = deque()
+        self.stacks: dict[int, PlannedStack] = {}
         self.deaths: dict[int, int] = {}
         self.errors: dict[int | None, str] = {}
         self.other_half: dict[int, int] = {}
@@ -56,15 +56,15 @@ class Coordinator:
         if jobs:
             self.journal.record({"type": "jobs", "jobs": [{key: vars(job)[key] for key in _PLANNED} for job in jobs]})
 
-    def train(self, stacks: list[Stack]) -> bool:
-        self.orders.extend(self._orders(stacks))
-        if self.orders:
-            self.gym.train(self.environment, self.orders, self._report, self.stop_asked)
+    def train(self, stacks: list[PlannedStack]) -> bool:
+        self.assignments.extend(self._assignments(stacks))
+        if self.assignments:
+            self.gym.train(self.environment, self.assignments, self._report, self.stop_asked)
         if self.fatal:
             raise MLgymError(self.fatal)
         return all(job.result or job.error for stack in stacks for job in stack.jobs)
 
-    def _orders(self, stacks: list[Stack]) -> list[Order]:
+    def _assignments(self, stacks: list[PlannedStack]) -> list[Assignment]:
         """A warm start is exact only with the same stacks, so they are all logged before any trains."""
         numbered = dict(enumerate(stacks, len(self.state.stacks)))
         self.stacks |= numbered
@@ -79,15 +79,15 @@ class Coordinator:
             for number, stack in numbered.items()
         ]
         self.journal.record(*events)
-        return [self._order(number) for number in numbered]
+        return [self._assignment(number) for number in numbered]
 
-    def _order(self, number: int) -> Order:
+    def _assignment(self, number: int) -> Assignment:
         stack, study = self.stacks[number], self.plan.study
         keys: dict[Position, dict[str, str]] = {}
         for job in stack.jobs:
             for saved in job.checkpoints:
                 keys.setdefault(position(saved), {})[job.id] = saved["key"]
-        task = Task(
+        item = WorkItem(
             stack=number,
             jobs=[self.plan.spec(job) for job in stack.jobs],
             until=stack.jobs[0].epochs,
@@ -101,11 +101,15 @@ class Coordinator:
         source = self.plan.source(stack.jobs[0])
         rows = source.data.rows
         resident = source.data if isinstance(rows, ArrayDataset) and rows.in_memory and rows.x.dtype != object else None
-        return Order(task, ShippedData(source.description["fingerprint"], source.node, self.plan.storage, resident))
+        return Assignment(
+            item, ShippedData(source.description["fingerprint"], source.node, self.plan.storage, resident)
+        )
 
     def _report(self, event: Event) -> None:
         if event["type"] == "paused":
-            self.orders.appendleft(self._order(event["stack"]))  # taken up again, unless the whole run is stopping
+            self.assignments.appendleft(
+                self._assignment(event["stack"])
+            )  # taken up again, unless the whole run is stopping
         elif event["type"] == "error":
             self._recover(event["stack"], event["cause"], event["error"])
         else:
@@ -122,13 +126,13 @@ class Coordinator:
         deaths = self.deaths[number] = self.deaths.get(number, 0) + (cause == "died")
         if cause == "died" and deaths < MAX_DEATHS:
             self._note(f"{error} Stack {number} goes on in a new one.")
-            self.orders.appendleft(self._order(number))
+            self.assignments.appendleft(self._assignment(number))
         elif len(stack.jobs) > 1:
             self.errors[number] = last_line = error.splitlines()[-1]
             # Halve until the jobs at fault stand alone, or until they fit in memory. What both halves have, all may.
             if cause == "raised" and self.errors.get(self.other_half.get(number)) == last_line:
                 self._note(f"The jobs of stack {number} go on alone after this: {last_line}")
-                self._retry([Stack([job], stack.threads, reason=_SPLIT) for job in stack.jobs], deaths)
+                self._retry([PlannedStack([job], stack.threads, reason=_SPLIT) for job in stack.jobs], deaths)
             else:
                 self._note(f"Stack {number} is split in two after this: {last_line}")
                 halves = stack.jobs[: len(stack.jobs) // 2], stack.jobs[len(stack.jobs) // 2 :]
@@ -140,11 +144,11 @@ class Coordinator:
         else:
             self._fail(number, stack.jobs, f"Out of memory.\n{error}" if cause == "memory" else error)
 
-    def _retry(self, stacks: list[Stack], deaths: int) -> list[int]:
-        orders = self._orders(stacks)
-        self.orders.extendleft(reversed(orders))
-        self.deaths |= {order.task.stack: deaths for order in orders}
-        return [order.task.stack for order in orders]
+    def _retry(self, stacks: list[PlannedStack], deaths: int) -> list[int]:
+        assignments = self._assignments(stacks)
+        self.assignments.extendleft(reversed(assignments))
+        self.deaths |= {assignment.item.stack: deaths for assignment in assignments}
+        return [assignment.item.stack for assignment in assignments]
 
     def _fail(self, stack: int | None, jobs: list[Job], error: str) -> None:
         self.journal.record({"type": "failed", "stack": stack, "jobs": [job.id for job in jobs], "error": error})
@@ -155,6 +159,6 @@ class Coordinator:
     def _is_spent(self, job: Job) -> bool:
         if job.id not in self.state.jobs or not job.result:
             return False
-        return not component_of(self.plan.configs[job.config].blueprint["checkpointing"]).trait(
+        return not component_of(self.plan.configs[job.config].job_config["checkpointing"]).trait(
             "keeps_last_state", True
         )

@@ -9,7 +9,7 @@ from mlgym.planning.capacity import Capacity
 from mlgym.runs.log import Event
 
 if TYPE_CHECKING:
-    from mlgym.backends.work_item import Task
+    from mlgym.backends.work_item import WorkItem
     from mlgym.execution.shipping import Environment, ShippedData
 
 ENDINGS = ("done", "paused", "error")
@@ -17,8 +17,8 @@ ENDINGS = ("done", "paused", "error")
 
 
 @dataclass(frozen=True)
-class Order:
-    task: "Task"
+class Assignment:
+    item: "WorkItem"
     data: "ShippedData"
 
 
@@ -28,7 +28,7 @@ class Gym(Protocol):
     def train(
         self,
         environment: "Environment",
-        orders: deque[Order],
+        assignments: deque[Assignment],
         report: Callable[[Event], None],
         stop_asked: Callable[[], bool],
     ) -> None:

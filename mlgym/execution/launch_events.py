@@ -54,11 +54,13 @@ def launch_event(
 
 def plan_event(plan: Plan) -> Event:
     study = plan.study
-    blueprints = {plan.digests.of(config.blueprint["evaluator"]): config.blueprint for config in plan.configs.values()}
+    job_configs = {
+        plan.digests.of(config.job_config["evaluator"]): config.job_config for config in plan.configs.values()
+    }
     return {
         "type": "plan",
-        "select": study.points[0].blueprint["select"],
-        "higher_is_better": {name: up for own in blueprints.values() for name, up in directions(own).items()},
+        "select": study.points[0].job_config["select"],
+        "higher_is_better": {name: up for own in job_configs.values() for name, up in directions(own).items()},
         "seeds": study.seeds,
         "total_epochs": total_epochs(plan),
         "study": {
@@ -68,5 +70,14 @@ def plan_event(plan: Plan) -> Event:
             "checkpoint_seconds": study.checkpoint_seconds,
         },
         "experiments": [vars(experiment) for experiment in plan.experiments.values()],
-        "configs": [vars(config) for config in plan.configs.values()],
+        "configs": [
+            {
+                "id": config.id,
+                "experiment": config.experiment,
+                "algorithm": config.algorithm,
+                "params": config.params,
+                "blueprint": config.job_config,
+            }
+            for config in plan.configs.values()
+        ],
     }

@@ -25,7 +25,7 @@ class Display:
 
             columns = SpinnerColumn(), BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
             self.bar = Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4)
-            self.task = self.bar.add_task("starting", total=1)
+            self.item = self.bar.add_task("starting", total=1)
             self.bar.start()
         return self
 
@@ -53,7 +53,7 @@ class Display:
         elif kind in ("epoch", "progress", "done") and now >= self.next_at and not self.quiet:
             share = self._share_done()
             line = self._line(share, event)
-            self.bar.update(self.task, completed=share, description=line) if self.bar else self.say(line)
+            self.bar.update(self.item, completed=share, description=line) if self.bar else self.say(line)
             pause = 0.2 if self.bar else 0.9 if kind == "progress" else 2.0
             self.next_at = now + max(pause, 50 * (time.monotonic() - now))  # with many jobs, counting takes a while
 

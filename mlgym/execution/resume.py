@@ -44,7 +44,7 @@ def recorded_study(folder: Path, state: RunState, trust_code: bool) -> Study:
     code_base = base if at_hand else copied_base(folder, state, trust_code)
     load_plugins(code_base, recorded["plugins"], Location(folder))
     points = [
-        Point(config.params, state.experiments[config.experiment].params, config.algorithm, config.blueprint)
+        Point(config.params, state.experiments[config.experiment].params, config.algorithm, config.job_config)
         for config in state.configs.values()
     ]
     return Study(
@@ -62,19 +62,19 @@ def recorded_study(folder: Path, state: RunState, trust_code: bool) -> Study:
 
 
 def extended(study: Study, epochs: int) -> Study:
-    before = {point.blueprint["epochs"] for point in study.points}
+    before = {point.job_config["epochs"] for point in study.points}
     if before == {epochs}:
         return study
     if len(before) > 1:
         raise InputError("This run sweeps `epochs`, so it cannot be extended. Add a value to the sweep and run it.")
     if epochs < min(before):
         raise InputError(f"--epochs is the new total, and this run already has {min(before)}.")
-    if any(depends_on_epochs(point.blueprint) for point in study.points):
+    if any(depends_on_epochs(point.job_config) for point in study.points):
         raise InputError(
             f"This run cannot be extended: its schedule is stretched over {min(before)} epochs, so a longer run "
             f"differs from the start. Train that with `mlgym run --set epochs={epochs}`."
         )
-    points = [replace(point, blueprint=point.blueprint | {"epochs": epochs}) for point in study.points]
+    points = [replace(point, job_config=point.job_config | {"epochs": epochs}) for point in study.points]
     return replace(study, points=points, written=study.written | {"epochs": epochs})
 
 

@@ -10,14 +10,14 @@ from typing import Any
 import torch
 
 from datastack import StorageError
-from mlgym.backends.torch.batch_source import Feed, float_type
+from mlgym.backends.torch.batch_source import BatchSource, float_type
 from mlgym.backends.torch.loop import Loop, Paused
 from mlgym.backends.torch.randomness import own_random_state
 from mlgym.config.plugins import describe_failure
 from mlgym.core.errors import InputError, MLgymError
 from mlgym.core.job_config import BuildError
 from mlgym.data.source import Data
-from mlgym.execution.gym import Order
+from mlgym.execution.gym import Assignment
 from mlgym.execution.shipping import Environment
 from mlgym.planning.capacity import Capacity, local_capacity
 from mlgym.runs.log import Event
@@ -29,16 +29,16 @@ class Runner:
     def __init__(self, device: str, loop: type[Loop] = Loop) -> None:
         self.device, self.loop = torch.device(device), loop
         self.held: tuple[str, Data] | None = None
-        self.feed: Feed | None = None
+        self.batch_source: BatchSource | None = None
         if self.device.type == "cuda":
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.cuda.set_device(self.device)
 
-    def run(self, order: Order, emit: Callable[[Event], None], stop_asked: Callable[[], bool]) -> None:
+    def run(self, assignment: Assignment, emit: Callable[[Event], None], stop_asked: Callable[[], bool]) -> None:
         ending = None
         try:
-            with cpu_settings(order.task.threads), gpu_settings() if self.device.type == "cuda" else nullcontext():
-                self.loop(order.task, self._feed(order), emit, stop_asked).run()
+            with cpu_settings(assignment.item.threads), gpu_settings() if self.device.type == "cuda" else nullcontext():
+                self.loop(assignment.item, self._batch_source(assignment), emit, stop_asked).run()
         except Paused:
             ending = {"type": "paused"}
         except (Exception, SystemExit) as error:
@@ -46,17 +46,17 @@ class Runner:
             ending = {"type": "error", **_diagnosis(cause)}
         if ending:
             gc.collect()  # a smaller stack may follow at once, and needs this one's memory
-            emit(ending | {"stack": order.task.stack})
+            emit(ending | {"stack": assignment.item.stack})
 
-    def _feed(self, order: Order) -> Feed:
-        if not self.held or self.held[0] != order.data.fingerprint:
-            self.held = self.feed = None
-            self.held = order.data.fingerprint, order.data.open(order.task.base)
-        dtype = float_type(order.task.jobs[0].blueprint["precision"])
-        if not self.feed or self.feed.dtype != dtype:
-            self.feed = None  # so that the two are not held at once
-            self.feed = Feed(self.held[1], self.device, dtype)
-        return self.feed
+    def _batch_source(self, assignment: Assignment) -> BatchSource:
+        if not self.held or self.held[0] != assignment.data.fingerprint:
+            self.held = self.batch_source = None
+            self.held = assignment.data.fingerprint, assignment.data.open(assignment.item.base)
+        dtype = float_type(assignment.item.jobs[0].job_config["precision"])
+        if not self.batch_source or self.batch_source.dtype != dtype:
+            self.batch_source = None  # so that the two are not held at once
+            self.batch_source = BatchSource(self.held[1], self.device, dtype)
+        return self.batch_source
 
 
 def _diagnosis(error: BaseException) -> dict[str, str]:
@@ -106,13 +106,13 @@ class InlineGym:
     def train(
         self,
         environment: Environment,
-        orders: deque[Order],
+        assignments: deque[Assignment],
         report: Callable[[Event], None],
         stop_asked: Callable[[], bool],
     ) -> None:
         runner = Runner(self.capacity().devices[0])
-        while orders and not stop_asked():
-            runner.run(orders.popleft(), report, stop_asked)
+        while assignments and not stop_asked():
+            runner.run(assignments.popleft(), report, stop_asked)
 
     def close(self) -> None:
         """It holds nothing between stages."""

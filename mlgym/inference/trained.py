@@ -12,25 +12,24 @@ import torch
 from torch import nn
 
 from datastack import default_storage
-from mlgym.backends.torch.batch_source import Collator, Feed, float_type, to_device
-from mlgym.backends.torch.evaluation import SHOWN, joined
+from mlgym.backends.torch.batch_source import BatchSource, Collator, float_type, to_device
 from mlgym.backends.torch.member import evaluation_size
 from mlgym.backends.torch.module_state import restore
 from mlgym.backends.torch.network import Fitted, build_network
 from mlgym.backends.torch.randomness import EVALUATION, KeyedDraws, own_random_state, step_keys
 from mlgym.backends.torch.tensor_files import load_members
-from mlgym.config.plugins import describe_failure, file_hash, load_plugins
+from mlgym.config.plugins import describe_failure
 from mlgym.core.batch import Batch, Predictions
 from mlgym.core.errors import InputError, MLgymError, suggest
-from mlgym.core.job_config import Builder, BuildError, nodes_in
-from mlgym.core.problems import Location
-from mlgym.core.registry import components, file_of
+from mlgym.core.job_config import Builder, BuildError
 from mlgym.data.inputs import read_inputs, spec_from
 from mlgym.data.prepare import fingerprint
-from mlgym.execution.resume import copied_base, find_base
+from mlgym.execution.resume import find_base
+from mlgym.inference.code import import_components
 from mlgym.runs.folder import storage_of
 from mlgym.runs.frames import prediction_frame
 from mlgym.runs.state import Job, RunState
+from mlgym.scoring.evaluation import SHOWN, joined
 from mlgym.scoring.outputs import complete
 
 _NEEDED = ("model", "loss", "preprocess", "post_processors", "collator")
@@ -40,8 +39,8 @@ class Trained:
     def __init__(self, folder: Path, state: RunState, job: Job, epoch: int | None, trust_code: bool) -> None:
         assert job.result
         config, storage = state.configs[job.config], storage_of(folder, state, job)
-        self.job, self.blueprint, self.data = job, config.blueprint, state.experiments[config.experiment].data
-        _import_components(folder, state, [self.blueprint[key] for key in _NEEDED], trust_code)
+        self.job, self.job_config, self.data = job, config.job_config, state.experiments[config.experiment].data
+        import_components(folder, state, [self.job_config[key] for key in _NEEDED], trust_code)
         saved = load_members(storage, job.result.weights, {job.id})[job.id]
         fitted = Fitted(saved["steps"], saved["shapes"])
         if epoch is not None:
@@ -51,7 +50,7 @@ class Trained:
         self.builder = Builder(find_base(folder, state), storage=default_storage())
         try:
             with own_random_state():
-                self.network = build_network(self.blueprint, job.seed, spec_from(self.data), fitted, self.builder)
+                self.network = build_network(self.job_config, job.seed, spec_from(self.data), fitted, self.builder)
             restore(self.network, saved)
         except (BuildError, RuntimeError) as error:
             raise MLgymError(f"Cannot build the model again.\n{describe_failure(error.__cause__ or error)}") from None
@@ -63,19 +62,24 @@ class Trained:
     def batches(self, splits: dict[str, np.ndarray]) -> dict[str, Batch]:
         """The samples at each split's row positions, before preprocessing."""
         try:
-            data, collator = (self.builder.root(self.blueprint, key) for key in ("data", "collator"))
+            data, collator = (self.builder.root(self.job_config, key) for key in ("data", "collator"))
         except BuildError as error:
             raise InputError(f"Cannot load the run's data again: {error.__cause__}") from None
         if fingerprint(data) != self.data["fingerprint"]:
             raise InputError("The data has changed since this run, so its rows are no longer those that were scored.")
-        feed, spec = Feed(data, torch.device("cpu"), float_type(self.blueprint["precision"])), spec_from(self.data)
-        return {name: Batch(*feed.fetch(torch.tensor(rows).long(), collator), spec) for name, rows in splits.items()}
+        batch_source, spec = (
+            BatchSource(data, torch.device("cpu"), float_type(self.job_config["precision"])),
+            spec_from(self.data),
+        )
+        return {
+            name: Batch(*batch_source.fetch(torch.tensor(rows).long(), collator), spec) for name, rows in splits.items()
+        }
 
     @torch.no_grad()
     def predict(self, inputs: Any) -> pd.DataFrame:
         try:
             samples = read_inputs(inputs, self.data, self.builder.build)
-            collator = self.builder.root(self.blueprint, "collator")
+            collator = self.builder.root(self.job_config, "collator")
         except BuildError as error:
             raise InputError(str(error.__cause__)) from None
         for index, column in enumerate(self.data["columns"]):
@@ -94,13 +98,13 @@ class Trained:
 
     def _shown(self, samples: Any, collator: Collator | None) -> Iterator[Predictions]:
         """For each batch, with a leading axis for the one member."""
-        predictor, size = self.network.predictor, evaluation_size(self.blueprint)
+        predictor, size = self.network.predictor, evaluation_size(self.job_config)
         starts = range(0, len(samples), size)
         for start, key in zip(starts, step_keys([self.job.seed], EVALUATION, 0, len(starts))[:, 0], strict=True):
             x = samples[start : start + size]
             x = collator([(sample, 0) for sample in x])[0] if collator else x.copy()
             with KeyedDraws(key):
-                predictions = predictor(to_device(x, torch.device("cpu"), float_type(self.blueprint["precision"])))
+                predictions = predictor(to_device(x, torch.device("cpu"), float_type(self.job_config["precision"])))
             predictions = complete(predictions, predictor.data)
             if not predictions.keys() & set(SHOWN):
                 raise InputError(
@@ -108,18 +112,3 @@ class Trained:
                     "In Python, mlgym.load(DIR).model() gives the model with all of its outputs."
                 )
             yield {name: predictions[name][None] for name in SHOWN if name in predictions}
-
-
-def _import_components(folder: Path, state: RunState, entries: list[Any], trust_code: bool) -> None:
-    """Components that this process has will do, unless they come from a plugin file that is no longer the same."""
-    trained_with = state.launches[-1]["code"]["files"]
-    plugins = {Path(name).name for name in state.plan["study"]["plugins"]}
-
-    def is_current(key: str) -> bool:
-        if key not in components():
-            return False
-        file = Path(file_of(components()[key].factory) or "")
-        return file.name not in plugins or (file.is_file() and file_hash(file) in trained_with.values())
-
-    if (trust_code and plugins) or not all(is_current(node["use"]) for node in nodes_in(entries)):
-        load_plugins(copied_base(folder, state, trust_code), state.plan["study"]["plugins"], Location(folder))

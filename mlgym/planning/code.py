@@ -38,7 +38,7 @@ def is_users_component(component: Component) -> bool:
 
 
 def find_code(study: Study) -> Code:
-    entries = {id(entry): entry for point in study.points for entry in point.blueprint.values()}
+    entries = {id(entry): entry for point in study.points for entry in point.job_config.values()}
     used = {node["use"]: component_of(node) for node in nodes_in([*entries.values(), study.search])}
     components = [component for component in used.values() if is_users_component(component)]
     plugins = source_files((study.base / name).resolve() for name in study.plugins)

@@ -8,7 +8,7 @@ import numpy as np
 import datastack
 from mlgym.core.errors import InputError
 from mlgym.core.fold import Fold
-from mlgym.core.job_config import Blueprint, Builder, BuildError, unshared
+from mlgym.core.job_config import Builder, BuildError, JobConfig, dereferenced
 from mlgym.data.inputs import describe, spec_from
 from mlgym.data.source import Data, DataSpec
 
@@ -23,23 +23,23 @@ class Source:
     spec: DataSpec
 
 
-def load_source(blueprint: Blueprint, builder: Builder) -> Source:
-    data = builder.root(blueprint, "data")
+def load_source(job_config: JobConfig, builder: Builder) -> Source:
+    data = builder.root(job_config, "data")
     try:
         description = describe(data)
     except Exception as error:
-        raise BuildError(unshared(blueprint["data"])) from error
-    return Source(blueprint["data"], data, description, spec_from(description))
+        raise BuildError(dereferenced(job_config["data"])) from error
+    return Source(job_config["data"], data, description, spec_from(description))
 
 
-def make_folds(blueprint: Blueprint, source: Source, builder: Builder) -> list[Fold]:
-    validator = builder.build(blueprint["validation"])
+def make_folds(job_config: JobConfig, source: Source, builder: Builder) -> list[Fold]:
+    validator = builder.build(job_config["validation"])
     try:
         folds = [_checked(fold, source.data) for fold in validator(source.data)]
         if not any(fold.role == "trial" for fold in folds):
             raise InputError("The validator gave no trial fold to train on.")
     except Exception as error:
-        raise BuildError(unshared(blueprint["validation"])) from error
+        raise BuildError(dereferenced(job_config["validation"])) from error
     return folds
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mlgym.core.job_config import Blueprint, component_of, digest, unshared
+from mlgym.core.job_config import JobConfig, component_of, dereferenced, digest
 
 # Each member has its own, so these never keep jobs apart.
 _HELD_PER_MEMBER = {"epochs", "clip_norm", "early_stopping", "checkpointing", "select"}
@@ -12,12 +12,14 @@ def job_id(config: str, fold: int, seed: int) -> str:
     return digest([config, fold, seed])
 
 
-def depends_on_epochs(blueprint: Blueprint) -> bool:
+def depends_on_epochs(job_config: JobConfig) -> bool:
     """Whether a schedule is stretched over the number of epochs, so that training for longer starts differently."""
-    if not (node := blueprint["scheduler"]):
+    if not (node := job_config["scheduler"]):
         return False
     component = component_of(node)
-    return "total_steps" in component.signature.injected and not unshared(node).get(component.trait("length_setting"))
+    return "total_steps" in component.signature.injected and not dereferenced(node).get(
+        component.trait("length_setting")
+    )
 
 
 class Digests:
@@ -32,16 +34,16 @@ class Digests:
             self._whole[id(entry)] = entry, digest(entry)
         return self._whole[id(entry)][1]
 
-    def config_id(self, blueprint: Blueprint, experiment: str, code: str, with_epochs: bool) -> str:
+    def config_id(self, job_config: JobConfig, experiment: str, code: str, with_epochs: bool) -> str:
         # What is not set has no part in it, so a setting that a later release adds changes no identity.
-        entries = {key: self.of(entry) for key, entry in blueprint.items() if entry and key != "epochs"}
+        entries = {key: self.of(entry) for key, entry in job_config.items() if entry and key != "epochs"}
         return digest(
-            [entries, experiment, code, (with_epochs or depends_on_epochs(blueprint)) and blueprint["epochs"]]
+            [entries, experiment, code, (with_epochs or depends_on_epochs(job_config)) and job_config["epochs"]]
         )
 
-    def stack_key(self, blueprint: Blueprint) -> tuple[str, ...]:
+    def stack_key(self, job_config: JobConfig) -> tuple[str, ...]:
         """Equal for configs that differ only in what a stack holds for each member."""
-        return tuple(self._shape(key, entry) for key, entry in blueprint.items() if key not in _HELD_PER_MEMBER)
+        return tuple(self._shape(key, entry) for key, entry in job_config.items() if key not in _HELD_PER_MEMBER)
 
     def _shape(self, key: str, entry: Any) -> str:
         known = key, self.of(entry)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from mlgym.planning.packing import Stack
+from mlgym.planning.packing import PlannedStack
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import rungs
 from mlgym.runs.state import Job
@@ -14,7 +14,7 @@ def _count(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
-def headline(plan: Plan, jobs: list[Job], stacks: list[Stack], device: str, slots: int) -> str:
+def headline(plan: Plan, jobs: list[Job], stacks: list[PlannedStack], device: str, slots: int) -> str:
     reused = sum(job.result is not None for job in jobs)
     alone = sum(len(stack.jobs) == 1 for stack in stacks)
     parts = [f"{_count(len(jobs), 'job')} of {_count(len(plan.configs), 'config')}"]
@@ -30,12 +30,12 @@ def headline(plan: Plan, jobs: list[Job], stacks: list[Stack], device: str, slot
     return ", ".join(parts) + "." + (f" Then {', and '.join(later)}." if later else "")
 
 
-def reasons(stacks: list[Stack]) -> list[str]:
+def reasons(stacks: list[PlannedStack]) -> list[str]:
     counts = Counter(stack.reason for stack in stacks if stack.reason)
     return [f"{_count(n, 'job')} train{'s' if n == 1 else ''} alone: {reason}." for reason, n in counts.items()]
 
 
-def details(plan: Plan, stacks: list[Stack], failed: dict[str, list[Job]]) -> list[str]:
+def details(plan: Plan, stacks: list[PlannedStack], failed: dict[str, list[Job]]) -> list[str]:
     lines = []
     for experiment in plan.experiments.values():
         data, settings = experiment.data, ", ".join(f"{name}={value}" for name, value in experiment.params.items())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from mlgym.planning.capacity import Capacity
 from mlgym.planning.plan import Plan, UserFailure
-from mlgym.planning.stack_policy import Judge, Verdict
+from mlgym.planning.stack_policy import StackDecision, StackPolicy
 from mlgym.runs.log import Event
 from mlgym.runs.state import Job, RunState, position
 
@@ -16,7 +16,7 @@ SECONDS_PER_THREAD = 1e-3  # of one step
 
 
 @dataclass(frozen=True)
-class Stack:
+class PlannedStack:
     jobs: list[Job]
     threads: int = 1
     stackable: bool = False
@@ -24,15 +24,17 @@ class Stack:
 
 
 class Packer:
-    def __init__(self, plan: Plan, capacity: Capacity, stacking: bool) -> None:
-        self.plan, self.capacity, self.stacking = plan, capacity, stacking
-        self.judge = Judge(plan, capacity.device, stacking)
+    def __init__(self, plan: Plan, capacity: Capacity, stacking: bool, plain: bool = False) -> None:
+        self.plan, self.capacity, self.stacking, self.plain = plan, capacity, stacking and not plain, plain
+        self.policy = StackPolicy(plan, capacity.device, self.stacking)
 
-    def pack(self, jobs: list[Job], state: RunState, keep: bool = True) -> tuple[list[Stack], dict[str, list[Job]]]:
+    def pack(
+        self, jobs: list[Job], state: RunState, keep: bool = True
+    ) -> tuple[list[PlannedStack], dict[str, list[Job]]]:
         """The stacks, and the jobs that have failed already, by their error. With `keep`, recorded stacks stay."""
         groups, recorded, failed = defaultdict(list), defaultdict(list), defaultdict(list)
         keys = {
-            config: self.plan.digests.stack_key(self.plan.configs[config].blueprint)
+            config: self.plan.digests.stack_key(self.plan.configs[config].job_config)
             for config in {j.config for j in jobs}
         }
         for job in jobs:
@@ -47,33 +49,33 @@ class Packer:
             else:
                 start = position(job.checkpoints[-1]) if job.checkpoints else None
                 groups[(keys[job.config], shape), job.epochs, start].append(job)
-        verdicts = {group: self.judge.verdict(group[0], own) for group, own in groups.items()}
+        decisions = {group: self.policy.decision(group[0], own) for group, own in groups.items()}
         self.plan.raise_problems()
         stacks = [self.as_recorded(state.stacks[number], own) for (number, _), own in recorded.items()]
-        return stacks + self._divide([(own, verdicts[group]) for group, own in groups.items()]), failed
+        return stacks + self._divide([(own, decisions[group]) for group, own in groups.items()]), failed
 
-    def as_recorded(self, stack: Event, jobs: list[Job]) -> Stack:
+    def as_recorded(self, stack: Event, jobs: list[Job]) -> PlannedStack:
         order = {job: index for index, job in enumerate(stack["jobs"])}
         threads = min(stack["threads"], self.capacity.cores)
-        return Stack(sorted(jobs, key=lambda job: order[job.id]), threads, stack["stackable"], stack["reason"])
+        return PlannedStack(sorted(jobs, key=lambda job: order[job.id]), threads, stack["stackable"], stack["reason"])
 
-    def _divide(self, groups: list[tuple[list[Job], Verdict]]) -> list[Stack]:
-        def seconds(jobs: list[Job], verdict: Verdict) -> float:
-            steps = sum(job.epochs * self._sizes(job)["train"] for job in jobs) / verdict.cost.rows
-            return steps * (verdict.cost.seconds + SECONDS_PER_STEP / min(len(jobs), verdict.largest))
+    def _divide(self, groups: list[tuple[list[Job], StackDecision]]) -> list[PlannedStack]:
+        def seconds(jobs: list[Job], decision: StackDecision) -> float:
+            steps = sum(job.epochs * self._sizes(job)["train"] for job in jobs) / decision.cost.rows
+            return steps * (decision.cost.seconds + SECONDS_PER_STEP / min(len(jobs), decision.largest))
 
-        work = [seconds(jobs, verdict) for jobs, verdict in groups]
+        work = [seconds(jobs, decision) for jobs, decision in groups]
         workers = max(1, min(self.capacity.slots, int(sum(work) / SECONDS_PER_WORKER)))
         sized = []
-        for (jobs, verdict), own in zip(groups, work, strict=True):
+        for (jobs, decision), own in zip(groups, work, strict=True):
             # Neighbours with the same rows share their batches, and those with equally many share their steps.
             jobs = sorted(jobs, key=lambda j: (-self._sizes(j)["train"], self._sizes(j)["val"], j.fold, j.seed))
             share = max(1, round(workers * own / sum(work)))
-            parts = _cut(jobs, share, verdict.largest)
+            parts = _cut(jobs, share, decision.largest)
             for part in parts:
-                reason = verdict.reason or ("there is a free worker for it" if len(part) == 1 else None)
-                threads = int(len(part) * verdict.cost.seconds / SECONDS_PER_THREAD)
-                sized.append((own / len(parts), Stack(part, threads, verdict.stackable, reason)))
+                reason = decision.reason or ("there is a free worker for it" if len(part) == 1 else None)
+                threads = int(len(part) * decision.cost.seconds / SECONDS_PER_THREAD)
+                sized.append((own / len(parts), PlannedStack(part, threads, decision.stackable, reason)))
         most = max(1, self.capacity.cores // max(1, min(self.capacity.slots, len(sized))))
         # The longest go first, so that the workers finish together. A worker holds one dataset at a time.
         sized.sort(key=lambda item: (self.plan.configs[item[1].jobs[0].config].experiment, -item[0]))

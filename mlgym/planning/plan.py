@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from datastack import DatastackError, StorageConnector
-from mlgym.backends.torch.batch_source import Feed, float_type
+from mlgym.backends.torch.batch_source import BatchSource, float_type
 from mlgym.backends.torch.fitting import fit
 from mlgym.backends.torch.network import Fitted
 from mlgym.backends.work_item import JobSpec
@@ -18,7 +18,7 @@ from mlgym.config.study import Point, Study
 from mlgym.config.sweeps import check_size
 from mlgym.core.errors import InputError, Misfit, suggest
 from mlgym.core.fold import Fold
-from mlgym.core.job_config import Blueprint, Builder, BuildError, component_of, digest, nodes_in
+from mlgym.core.job_config import Builder, BuildError, JobConfig, component_of, digest, nodes_in
 from mlgym.core.problems import NOWHERE, ConfigError, Problem
 from mlgym.data.splitting import default_rule
 from mlgym.planning.code import Code, find_code, is_users_component
@@ -50,7 +50,7 @@ class Plan:
         self.configs: dict[str, Config] = {}
         self._sources: dict[str, Source] = {}
         self._fitted: dict[tuple[Any, ...], Fitted | UserFailure] = {}
-        self._feeds: dict[tuple[Source, str], Feed] = {}
+        self._batch_sources: dict[tuple[Source, str], BatchSource] = {}
         self._add_configs(past)
         self.raise_problems()
         trial_folds = {key: sum(f["role"] == "trial" for f in own.folds) for key, own in self.experiments.items()}
@@ -61,29 +61,29 @@ class Plan:
         furthest: dict[str, int] = defaultdict(int)
         for job in past.all_jobs.values():
             furthest[job.config] = max(furthest[job.config], len(job.history))
-        epochs_swept = len({point.blueprint["epochs"] for point in self.study.points}) > 1
+        epochs_swept = len({point.job_config["epochs"] for point in self.study.points}) > 1
         experiments: dict[tuple[str, str], str] = {}
         for point in self.study.points:
-            blueprint = point.blueprint
-            key = self.digests.of(blueprint["data"]), self.digests.of(blueprint["validation"])
+            job_config = point.job_config
+            key = self.digests.of(job_config["data"]), self.digests.of(job_config["validation"])
             if key not in experiments:
                 experiments[key] = self._add_experiment(point)
-            config = self.digests.config_id(blueprint, experiments[key], self.code.digest, epochs_swept)
-            while furthest[config] > blueprint["epochs"]:  # what is stored may come from an epoch that is now too late
-                config = digest([config, blueprint["epochs"]])
-            self.configs[config] = Config(config, experiments[key], point.algorithm, point.params, blueprint)
+            config = self.digests.config_id(job_config, experiments[key], self.code.digest, epochs_swept)
+            while furthest[config] > job_config["epochs"]:  # what is stored may come from an epoch that is now too late
+                config = digest([config, job_config["epochs"]])
+            self.configs[config] = Config(config, experiments[key], point.algorithm, point.params, job_config)
 
     def _add_experiment(self, point: Point) -> str:
-        blueprint, description = point.blueprint, {}
+        job_config, description = point.job_config, {}
         folds: list[dict[str, Any]] = [{"role": "trial", "outer": None, "sizes": {}}]  # for the jobs to fail in
         prepared: Prepared | UserFailure = UserFailure()
         try:
-            with self.blaming(blueprint, "data"):
-                key = self.digests.of(blueprint["data"])
+            with self.blaming(job_config, "data"):
+                key = self.digests.of(job_config["data"])
                 if key not in self._sources:
-                    self._sources[key] = load_source(blueprint, Builder(self.study.base, storage=self.storage))
+                    self._sources[key] = load_source(job_config, Builder(self.study.base, storage=self.storage))
                 source = self._sources[key]
-                prepared = Prepared(source, make_folds(blueprint, source, self.builder(source)))
+                prepared = Prepared(source, make_folds(job_config, source, self.builder(source)))
                 description = source.description | {
                     "folds_fingerprint": folds_fingerprint(prepared.folds),
                     "default_rule": default_rule(source.data),
@@ -93,13 +93,13 @@ class Plan:
                     {"role": f.role, "outer": f.outer, "sizes": s} for f, s in zip(prepared.folds, sizes, strict=True)
                 ]
                 splits = {name for own in sizes for name in own}
-                for name in set(blueprint["track"]) - splits:
+                for name in set(job_config["track"]) - splits:
                     self.note("track", f"There is no split '{name}' to track. {suggest(name, splits)}")
         except UserFailure as failure:
             prepared = failure
         contents = [description.get(name) for name in ("fingerprint", "folds_fingerprint")]
-        experiment = digest([blueprint["data"], blueprint["validation"], contents])
-        validator = component_of(blueprint["validation"]).variant
+        experiment = digest([job_config["data"], job_config["validation"], contents])
+        validator = component_of(job_config["validation"]).variant
         self.experiments[experiment] = Experiment(experiment, point.experiment_params, validator, description, folds)
         self.prepared[experiment] = prepared
         return experiment
@@ -119,10 +119,13 @@ class Plan:
 
     def jobs(self, config: str, fold: int, epochs: int | None = None) -> list[Job]:
         """One for each seed."""
-        blueprint, about = self.configs[config].blueprint, self.experiments[self.configs[config].experiment].folds[fold]
+        job_config, about = (
+            self.configs[config].job_config,
+            self.experiments[self.configs[config].experiment].folds[fold],
+        )
         # A refit that is not scored is only there to be used, and one model is enough.
         seeds = self.study.seeds[:1] if about["role"] == "refit" and len(about["sizes"]) == 2 else self.study.seeds
-        epochs = min(epochs or blueprint["epochs"], blueprint["epochs"])
+        epochs = min(epochs or job_config["epochs"], job_config["epochs"])
         return [
             Job(job_id(config, fold, seed), config, seed, fold, about["role"], about["outer"], epochs) for seed in seeds
         ]
@@ -135,24 +138,30 @@ class Plan:
 
     def spec(self, job: Job) -> JobSpec:
         config, source = self.configs[job.config], self.source(job)
-        blueprint, fold = config.blueprint, self.prepared[config.experiment].folds[job.fold]  # type: ignore[union-attr]
-        key = (fold, blueprint["precision"], *(self.digests.of(blueprint[name]) for name in ("preprocess", "collator")))
+        job_config, fold = config.job_config, self.prepared[config.experiment].folds[job.fold]  # type: ignore[union-attr]
+        key = (
+            fold,
+            job_config["precision"],
+            *(self.digests.of(job_config[name]) for name in ("preprocess", "collator")),
+        )
         if key not in self._fitted:
             self._fitted[key] = UserFailure()
             try:
-                with self.blaming(blueprint, "collator", "data"):
-                    self._fitted[key] = fit(blueprint, self.feed(job), source.spec, fold.train, self.builder(source))
+                with self.blaming(job_config, "collator", "data"):
+                    self._fitted[key] = fit(
+                        job_config, self.batch_source(job), source.spec, fold.train, self.builder(source)
+                    )
             except UserFailure as failure:
                 self._fitted[key] = failure
         if isinstance(fitted := self._fitted[key], UserFailure):
             raise UserFailure(*fitted.args)
-        return JobSpec(job.id, blueprint, job.seed, source.spec, fold, fitted)
+        return JobSpec(job.id, job_config, job.seed, source.spec, fold, fitted)
 
-    def feed(self, job: Job) -> Feed:
-        key = self.source(job), self.configs[job.config].blueprint["precision"]
-        if key not in self._feeds:
-            self._feeds[key] = Feed(key[0].data, torch.device("cpu"), float_type(key[1]))
-        return self._feeds[key]
+    def batch_source(self, job: Job) -> BatchSource:
+        key = self.source(job), self.configs[job.config].job_config["precision"]
+        if key not in self._batch_sources:
+            self._batch_sources[key] = BatchSource(key[0].data, torch.device("cpu"), float_type(key[1]))
+        return self._batch_sources[key]
 
     def builder(self, source: Source) -> Builder:
         return Builder(self.study.base, {"data": source.data}, storage=self.storage, data=source.spec)
@@ -165,7 +174,7 @@ class Plan:
             raise ConfigError(self.problems)
 
     @contextmanager
-    def blaming(self, blueprint: Blueprint, *suspects: str) -> Iterator[None]:
+    def blaming(self, job_config: JobConfig, *suspects: str) -> Iterator[None]:
         """What a built-in component refuses is a mistake in the config. What the user's own raises is a failure."""
         try:
             yield
@@ -173,7 +182,7 @@ class Plan:
             if isinstance(error, BuildError):
                 cause, nodes = error.__cause__ or error, [error.node]
             else:
-                cause, nodes = error, list(nodes_in([blueprint[key] for key in suspects]))
+                cause, nodes = error, list(nodes_in([job_config[key] for key in suspects]))
             if not isinstance(cause, Misfit) and any(is_users_component(component_of(node)) for node in nodes):
                 raise UserFailure(describe_failure(cause)) from None
             expected = isinstance(cause, InputError | DatastackError | ValueError | OSError)

@@ -24,7 +24,7 @@ def trials(plan: Plan, epochs: int | None = None) -> list[Job]:
 
 
 def rungs(plan: Plan) -> list[int]:
-    return plan.search.rungs(max(config.blueprint["epochs"] for config in plan.configs.values()))
+    return plan.search.rungs(max(config.job_config["epochs"] for config in plan.configs.values()))
 
 
 def stages(plan: Plan, state: RunState, record: Callable[[Event], None]) -> Iterator[list[Job]]:
@@ -76,7 +76,7 @@ def total_epochs(plan: Plan) -> int:
     example = {}
     for config in plan.configs.values():
         contest = config.experiment, config.algorithm
-        epochs[contest] += config.blueprint["epochs"] / sizes[contest]
+        epochs[contest] += config.job_config["epochs"] / sizes[contest]
         example[contest] = config.id
     for contest, alive in sizes.items():
         per_trial_fold = 0.0

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mlgym.core.job_config import nodes_in, unshared
+from mlgym.core.job_config import dereferenced, nodes_in
 from mlgym.reports.scores import Row, counted_trials, grouped, standings, statistics, tally
 from mlgym.runs.selection import contests, winner
 from mlgym.runs.state import Config, Experiment, Job, RunState
@@ -91,7 +91,7 @@ def unfinished(state: RunState, job: Job) -> bool:
     # Between two rounds of successive halving a survivor has a result, though not its last.
     result = job.result
     return not result or (
-        not result.stopped_early and job.epochs < state.configs[job.config].blueprint.get("epochs", 0)
+        not result.stopped_early and job.epochs < state.configs[job.config].job_config.get("epochs", 0)
     )
 
 
@@ -117,10 +117,10 @@ def _scored(jobs: list[Job]) -> dict[str, Row]:
 def _division(experiment: Experiment, config: Config) -> Row:
     """The rule by which a built-in validator divided the rows, and the column that it followed."""
     rule, columns = None, {}
-    if experiment.validator in SCHEMES and "validation" in config.blueprint:
-        tables = [node for node in nodes_in(config.blueprint["data"]) if node["use"] == "data/table"]
+    if experiment.validator in SCHEMES and "validation" in config.job_config:
+        tables = [node for node in nodes_in(config.job_config["data"]) if node["use"] == "data/table"]
         columns = {key: node[key] for node in reversed(tables) for key in ("group", "time") if node.get(key)}
-        rule = unshared(config.blueprint["validation"]).get("by") or experiment.data.get("default_rule")
+        rule = dereferenced(config.job_config["validation"]).get("by") or experiment.data.get("default_rule")
     return {"divided_by": rule, "divided_on": columns.get(rule or "")}
 
 
@@ -128,8 +128,8 @@ def _averages(config: Config, data: dict[str, Any]) -> dict[str, str]:
     """How precision, recall and F1 average over classes, by the metric's name."""
     default = "binary" if len(data.get("classes") or ()) == 2 and data.get("positive") is not None else "macro"
     found = {}
-    for entry in config.blueprint.get("metrics") or ():
-        node = unshared(entry)
+    for entry in config.job_config.get("metrics") or ():
+        node = dereferenced(entry)
         variant = node["use"].rpartition("/")[2]
         if variant in ("precision", "recall", "f1"):
             found[node.get("name") or variant] = node.get("average") or default

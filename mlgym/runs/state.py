@@ -32,7 +32,7 @@ class Config:
     experiment: str
     algorithm: str | None  # set when whole `model` nodes are swept: each is tuned on its own
     params: dict[str, Any]
-    blueprint: dict[str, Any]
+    job_config: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,10 @@ class RunState:
     def _on_plan(self, event: Event) -> None:
         self.plan = event
         self.experiments = {item["id"]: Experiment(**item) for item in event["experiments"]}
-        self.configs = {item["id"]: Config(**item) for item in event["configs"]}
+        self.configs = {
+            item["id"]: Config(item["id"], item["experiment"], item["algorithm"], item["params"], item["blueprint"])
+            for item in event["configs"]
+        }
         self.jobs = {}
 
     def _on_jobs(self, event: Event) -> None:

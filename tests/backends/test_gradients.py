@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from mlgym.backends.torch.linear import quicken
+from mlgym.backends.torch.linear import patch_linear
 from mlgym.backends.torch.randomness import KeyedDraws
 from mlgym_openset.autoencoder import Autoencoder
 
@@ -23,7 +23,7 @@ def test_a_large_layer_to_the_second_derivative(backend, bias):
     torch.manual_seed(0)
     plain = nn.Sequential(nn.Linear(300, 200, bias), nn.Tanh(), nn.Linear(200, 300, bias), nn.ReLU(inplace=True))
     quick, x = copy.deepcopy(plain), torch.randn(300, 64).T.requires_grad_()
-    quicken(quick)
+    patch_linear(quick)
     assert type(quick[0]) is nn.Linear
 
     def derivatives(network):
@@ -48,7 +48,7 @@ def test_a_stacked_layer(backend, shared):
         return output, torch.autograd.grad(output.sin().sum(), [weights, biases, x])
 
     expected = derivatives()
-    quicken(layer)
+    patch_linear(layer)
     torch.testing.assert_close(derivatives(), expected)
 
 

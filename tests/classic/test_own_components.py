@@ -134,7 +134,7 @@ def test_a_trainer_of_ones_own_has_a_key_of_its_own(tmp_path):
         mlgym.Blueprint().component("TRAINER", "MINE")
     mlgym.register("trainer", "idle")(lambda model, loss, batch, optimizers: 0.0)
     assert (
-        read_study(experiment(tmp_path, custom_trainer="idle")).points[0].blueprint["trainer"]["use"] == "trainer/idle"
+        read_study(experiment(tmp_path, custom_trainer="idle")).points[0].job_config["trainer"]["use"] == "trainer/idle"
     )
 
 

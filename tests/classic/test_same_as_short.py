@@ -136,7 +136,7 @@ def test_sweeps_over_the_structure_give_the_product_in_the_files_order(tmp_path)
     config["loaders"]["config"] = {"batch_size": swept(8, 16), "weigthed_sampling_split_name": swept(None, "train")}
     found = [
         (own["batch_size"], own["sampler"]["use"], own["optimizer"][0]["use"], own["optimizer"][0]["lr"])
-        for own in (point.blueprint for point in read_study(save(tmp_path / "a.yml", config)).points)
+        for own in (point.job_config for point in read_study(save(tmp_path / "a.yml", config)).points)
     ]
     assert found == [
         (size, f"sampler/{sampler}", f"optimizer/{optimizer}", rate)
@@ -152,7 +152,7 @@ def test_aliases_of_a_sweep_move_together_also_in_lists(tmp_path):
     config = experiment(tmp_path, model=model(hidden=[width, width]))
     config["loaders"]["config"]["batch_size"] = width
     points = read_study(save(tmp_path / "a.yml", config)).points
-    assert [(p.blueprint["model"]["hidden"], p.blueprint["batch_size"]) for p in points] == [([4, 4], 4), ([8, 8], 8)]
+    assert [(p.job_config["model"]["hidden"], p.job_config["batch_size"]) for p in points] == [([4, 4], 4), ([8, 8], 8)]
 
 
 def test_swept_models_and_losses_compete_in_one_experiment(tmp_path):

@@ -22,7 +22,7 @@ def params(found):
 
 def test_f9_scientific_notation_is_a_number_everywhere(tmp_path):
     text = "model: mlp\noptimizer: {use: adam, lr: 1e-3, weight_decay: {sweep: [1e-4, 2E+0]}}"
-    optimizers = [point.blueprint["optimizer"][0] for point in study(tmp_path, text, "optimizer.eps=1e-7").points]
+    optimizers = [point.job_config["optimizer"][0] for point in study(tmp_path, text, "optimizer.eps=1e-7").points]
     assert [(own["lr"], own["weight_decay"], own["eps"]) for own in optimizers] == [(1e-3, 1e-4, 1e-7), (1e-3, 2, 1e-7)]
 
 
@@ -30,7 +30,7 @@ def test_f9_scientific_notation_is_a_number_everywhere(tmp_path):
 @given(st.lists(st.lists(st.integers(1, 50), min_size=1, max_size=4, unique=True), min_size=1, max_size=4))
 def test_a_grid_is_the_product_in_the_order_written(axes):
     found = read_study(BASE | {"model": {"use": "mlp", "hidden": [{"sweep": values} for values in axes]}})
-    assert [tuple(point.blueprint["model"]["hidden"]) for point in found.points] == list(itertools.product(*axes))
+    assert [tuple(point.job_config["model"]["hidden"]) for point in found.points] == list(itertools.product(*axes))
     assert list(found.points[0].params) == [f"model.hidden.{index}" for index in range(len(axes))]
 
 
@@ -50,7 +50,7 @@ def test_whole_nodes_are_swept_with_their_own_sweeps(tmp_path):
         ("mlp", {"model": "mlp", "model.dropout": 0.5}),
         ("dae", {"model": "dae"}),
     ]
-    assert [point.blueprint["loss"]["use"] for point in found.points] == ["loss/default", "loss/default", "loss/dae"]
+    assert [point.job_config["loss"]["use"] for point in found.points] == ["loss/default", "loss/default", "loss/dae"]
 
 
 def test_ranges(tmp_path):
@@ -71,7 +71,7 @@ def test_ranges(tmp_path):
     ],
 )
 def test_sweeps_that_move_together(tmp_path, text):
-    blueprints = [point.blueprint for point in study(tmp_path, text).points]
+    blueprints = [point.job_config for point in study(tmp_path, text).points]
     assert [(own["batch_size"], own["model"]["hidden"]) for own in blueprints] == [(8, [8]), (16, [16])]
 
 
@@ -115,7 +115,7 @@ def test_random_search_in_a_small_grid_or_an_enormous_one():
 def test_overrides_reach_into_lists_and_shorthands_and_leave_aliases_alone(tmp_path):
     text = "components: {}\nmodel: {use: conv_net, channels: &w [4, 4], hidden: *w}\noptimizer: sgd"
     found = study(tmp_path, text, "model.hidden.1=9", "optimizer.lr={sweep: [1, 2]}", "seed={sweep: [3, 4]}")
-    model, (optimizer,) = found.points[1].blueprint["model"], found.points[1].blueprint["optimizer"]
+    model, (optimizer,) = found.points[1].job_config["model"], found.points[1].job_config["optimizer"]
     assert (model["channels"], model["hidden"], found.seeds) == ([4, 4], [4, 9], [3, 4])
     assert (optimizer["use"], optimizer["lr"]) == ("optimizer/sgd", 2)
 
@@ -128,7 +128,7 @@ def test_extends_keeps_paths_relative_to_the_file_that_has_them(tmp_path):
     )
     (tmp_path / "c.yaml").write_text("extends: common/base.yaml\nepochs: 2")
     (point,) = read_study(tmp_path / "c.yaml").points
-    assert (point.blueprint["epochs"], point.blueprint["data"]["path"]) == (2, "common/rows.csv")
+    assert (point.job_config["epochs"], point.job_config["data"]["path"]) == (2, "common/rows.csv")
 
 
 def test_a_random_search_over_integers_gives_as_many_configs_as_trials():
@@ -139,10 +139,10 @@ def test_a_random_search_over_integers_gives_as_many_configs_as_trials():
 def test_overrides_apply_in_order_and_find_keys_that_are_numbers(tmp_path):
     data = "data={use: relabel, source: {use: digits}, labels: {1: 0}}"
     found = study(tmp_path, "model: mlp", "data.labels.1=5", data, "data.labels.1=2")
-    assert found.points[0].blueprint["data"]["labels"] == {"@pairs": [[1, 2]]}
+    assert found.points[0].job_config["data"]["labels"] == {"@pairs": [[1, 2]]}
 
 
 def test_a_dict_extends_files(tmp_path):
     (tmp_path / "base.yaml").write_text("batch_size: 7\nepochs: 9")
-    blueprint = read_study(BASE | {"extends": tmp_path / "base.yaml"}).points[0].blueprint
+    blueprint = read_study(BASE | {"extends": tmp_path / "base.yaml"}).points[0].job_config
     assert (blueprint["batch_size"], blueprint["epochs"]) == (7, 1)

@@ -111,7 +111,7 @@ def save(path, config):
 
 def blueprint(config):
     (point,) = read_study(config).points
-    return point.blueprint
+    return point.job_config
 
 
 def scores(results):

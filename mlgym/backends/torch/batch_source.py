@@ -30,7 +30,7 @@ def to_device(value: Any, device: torch.device, dtype: torch.dtype) -> Any:
     return type(value)(to_device(item, device, dtype) for item in value) if type(value) in (list, tuple) else value
 
 
-class Feed:
+class BatchSource:
     """One copy of the data serves every job, fold and split in a worker."""
 
     def __init__(self, data: Data, device: torch.device, dtype: torch.dtype) -> None:

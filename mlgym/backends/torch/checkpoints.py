@@ -7,20 +7,20 @@ from collections.abc import Callable
 from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.module_state import State, snapshot
 from mlgym.backends.torch.tensor_files import DamagedFile, load_members, save_members
-from mlgym.backends.work_item import Position, Task
+from mlgym.backends.work_item import Position, WorkItem
 
 SHORTEST_INTERVAL = 15.0  # seconds
 COST_SHARE = 0.04
 
 
 class Checkpoints:
-    def __init__(self, task: Task, members: list[Member], emit: Callable[..., None]) -> None:
-        self.task, self.members, self.emit = task, members, emit
+    def __init__(self, item: WorkItem, members: list[Member], emit: Callable[..., None]) -> None:
+        self.item, self.members, self.emit = item, members, emit
         self.saved: Position | None = None
         self._wait(cost=0.0)
 
     def _wait(self, cost: float) -> None:
-        interval = self.task.checkpoint_seconds
+        interval = self.item.checkpoint_seconds
         self.due_at = time.monotonic() + (max(SHORTEST_INTERVAL, cost / COST_SHARE) if interval is None else interval)
 
     def due(self) -> bool:
@@ -30,21 +30,21 @@ class Checkpoints:
         if position != self.saved:
             began = time.monotonic()
             states = {member.job.id: member.state() for member in self.members}
-            key = save_members(self.task.storage, "checkpoints", states)
+            key = save_members(self.item.storage, "checkpoints", states)
             self.emit("checkpoint", jobs=list(states), key=key, epoch=position[0], batch=position[1])
             self.saved = position
             self._wait(time.monotonic() - began)
 
     def restore(self) -> Position:
         """Load the newest state that is whole."""
-        for position, keys in sorted(self.task.checkpoints.items(), reverse=True):
+        for position, keys in sorted(self.item.checkpoints.items(), reverse=True):
             jobs_by_key = defaultdict(set)
             for job, key in keys.items():
                 jobs_by_key[key].add(job)
             states: dict[str, State] = {}
             try:
                 for key, jobs in jobs_by_key.items():
-                    states |= load_members(self.task.storage, key, jobs)
+                    states |= load_members(self.item.storage, key, jobs)
             except DamagedFile as error:
                 self.emit("note", text=f"{error} Going back to the checkpoint before it, or else to the start.")
                 continue
@@ -64,5 +64,5 @@ class Checkpoints:
             if epoch in wanted:
                 keeping[member.job.id] = snapshot(member.network) | {"epoch": epoch}  # equal weights, another file
         if keeping or released:
-            key = save_members(self.task.storage, "checkpoints", keeping) if keeping else None
+            key = save_members(self.item.storage, "checkpoints", keeping) if keeping else None
             self.emit("keep", jobs=list(keeping), epoch=epoch, key=key, released=released)

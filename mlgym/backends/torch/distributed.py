@@ -180,7 +180,9 @@ class SharedEvaluator(Evaluator):
         own = list(super()._predict(table, run, length, keys))
         dist.all_gather_object(by_rank, copied(own, torch.device("cpu")))
         for start, batch in zip(range(0, length, self.size), zip(*by_rank, strict=True), strict=True):
-            yield from copied(batch[:1] if Share.of(min(self.size, length - start)).whole else batch, table.feed.device)
+            yield from copied(
+                batch[:1] if Share.of(min(self.size, length - start)).whole else batch, table.batch_source.device
+            )
 
     def _named(self, member: Member, split: str, values: dict[str, float]) -> dict[str, float]:
         # Stopping and schedules follow these, so no process may have other digits.

@@ -81,7 +81,7 @@ class LoneEngine:
         return [loss.detach(), *(parameter.grad for parameter in self.parameters)]
 
     def _update(self) -> None:
-        if limit := self.member.blueprint["clip_norm"]:
+        if limit := self.member.job_config["clip_norm"]:
             torch.nn.utils.clip_grad_norm_(self.parameters, limit)
         for optimizer in self.member.optimizers:
             optimizer.step()

@@ -84,7 +84,7 @@ def _stacked(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return transforms._add_batch_dim(result, 0, 1)
 
 
-def quicken(network: nn.Module) -> None:
+def patch_linear(network: nn.Module) -> None:
     for module in network.modules():
         if type(module) is nn.Linear and module.weight.device.type == "cpu" and "forward" not in vars(module):
             vars(module)["forward"] = MethodType(_forward, module)  # its class stays, since users' code asks for it

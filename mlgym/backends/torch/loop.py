@@ -8,19 +8,20 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
-from mlgym.backends.torch.batch_source import Feed
+from mlgym.backends.torch.batch_source import BatchSource
 from mlgym.backends.torch.checkpoints import Checkpoints
 from mlgym.backends.torch.engines import Engine, LoneEngine
-from mlgym.backends.torch.evaluation import Evaluator, Scored
+from mlgym.backends.torch.evaluation import Evaluator
 from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.module_state import snapshot
 from mlgym.backends.torch.randomness import TRAINING, step_keys
 from mlgym.backends.torch.stacking.engine import StackEngine
 from mlgym.backends.torch.steps import EpochPlan
 from mlgym.backends.torch.tensor_files import save_members, store
-from mlgym.backends.work_item import Task
+from mlgym.backends.work_item import WorkItem
 from mlgym.core.garbage import collector_paused
 from mlgym.runs.log import Event, number
+from mlgym.scoring.evaluation import Scored
 
 
 class Paused(Exception):
@@ -28,14 +29,16 @@ class Paused(Exception):
 
 
 class Loop:
-    def __init__(self, task: Task, feed: Feed, emit: Callable[[Event], None], stop_asked: Callable[[], bool]) -> None:
-        self.task, self.feed, self.stop_asked = task, feed, stop_asked
-        self.emit = lambda kind, **fields: emit({"type": kind, "stack": task.stack, **fields})
+    def __init__(
+        self, item: WorkItem, batch_source: BatchSource, emit: Callable[[Event], None], stop_asked: Callable[[], bool]
+    ) -> None:
+        self.item, self.batch_source, self.stop_asked = item, batch_source, stop_asked
+        self.emit = lambda kind, **fields: emit({"type": kind, "stack": item.stack, **fields})
         with collector_paused():
-            self.members = [Member(job, feed, task.base) for job in task.jobs]
+            self.members = [Member(job, batch_source, item.base) for job in item.jobs]
         for member in self.members:  # also for a warm start, since not all that it sets up can be stored
             member.prepare()
-        self.checkpoints = Checkpoints(task, self.members, self.emit)
+        self.checkpoints = Checkpoints(item, self.members, self.emit)
         self.epoch, self.batch = self.checkpoints.restore()  # how many are complete
         self.loss_sums = torch.zeros(0)
         self.last_val: dict[Member, Scored] = {}  # of the last epoch, which may well be the best
@@ -43,8 +46,10 @@ class Loop:
     def run(self) -> None:
         trained = [member.progress.trained for member in self.members]
         jobs = [member.job.id for member in self.members]
-        self.emit("start", jobs=jobs, device=str(self.feed.device), epoch=self.epoch, batch=self.batch, epochs=trained)
-        while self.epoch < self.task.until and (active := [m for m in self.members if not m.progress.stopped]):
+        self.emit(
+            "start", jobs=jobs, device=str(self.batch_source.device), epoch=self.epoch, batch=self.batch, epochs=trained
+        )
+        while self.epoch < self.item.until and (active := [m for m in self.members if not m.progress.stopped]):
             self._train(active)
             going_on = sum(not member.progress.stopped for member in active)
             for member in active:
@@ -55,7 +60,7 @@ class Loop:
 
     def engine(self, members: list[Member]) -> Engine:
         # On a GPU, even one job is quicker as a stack, because a stack's step can be a CUDA graph.
-        if len(members) > 1 or (self.task.stackable and self.feed.device.type == "cuda"):
+        if len(members) > 1 or (self.item.stackable and self.batch_source.device.type == "cuda"):
             return StackEngine(members)
         return LoneEngine(members[0])
 
@@ -69,13 +74,13 @@ class Loop:
         """Whole epochs, until the last one or until a member stops."""
         engine = self.engine(members)
         evaluator = self.evaluator(engine, lambda: self._pulse(members))
-        while self.epoch < self.task.until and not any(member.progress.stopped for member in members):
+        while self.epoch < self.item.until and not any(member.progress.stopped for member in members):
             began = time.perf_counter()
             metrics = self._train_epoch(engine)
-            for split in dict.fromkeys(["val", *members[0].blueprint["track"]]):
+            for split in dict.fromkeys(["val", *members[0].job_config["track"]]):
                 for member, own, scored in zip(members, metrics, evaluator.score(split), strict=True):
                     own |= scored.metrics if scored else {}
-                    if scored and split == "val" and self.epoch + 1 == self.task.until:
+                    if scored and split == "val" and self.epoch + 1 == self.item.until:
                         self.last_val[member] = scored
             engine.keep_best([member.end_epoch(own) for member, own in zip(members, metrics, strict=True)])
             if members[0].schedulers:
@@ -86,11 +91,11 @@ class Loop:
             jobs = [member.job.id for member in members]
             self.emit("epoch", jobs=jobs, epoch=self.epoch, seconds=seconds, metrics=_columns(metrics))
             self.checkpoints.keep_epoch(members, self.epoch)
-            if self.epoch < self.task.until:
+            if self.epoch < self.item.until:
                 self._pulse(members)
 
     def _train_epoch(self, engine: Engine) -> list[dict[str, float]]:
-        members, device = engine.members, self.feed.device
+        members, device = engine.members, self.batch_source.device
         for member in members:
             member.begin_epoch()
         plan = self.epoch_plan(members)
@@ -169,8 +174,8 @@ class Loop:
             trained=[member.progress.trained for member in members],
             stopped_early=[member.progress.stopped for member in members],
             metrics=_columns(list(metrics.values())),
-            weights=save_members(self.task.storage, "weights", weights),
-            predictions=store(self.task.storage, "predictions", safetensors.numpy.save(arrays)),
+            weights=save_members(self.item.storage, "weights", weights),
+            predictions=store(self.item.storage, "predictions", safetensors.numpy.save(arrays)),
         )
 
     def _pause_if_asked(self) -> None:

@@ -12,8 +12,8 @@ from torch import nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from datastack import default_storage
-from mlgym.backends.torch.batch_source import Feed
-from mlgym.backends.torch.linear import quicken
+from mlgym.backends.torch.batch_source import BatchSource
+from mlgym.backends.torch.linear import patch_linear
 from mlgym.backends.torch.module_state import State, copied, restore, snapshot
 from mlgym.backends.torch.network import Network, build_network
 from mlgym.backends.torch.randomness import ORDER, seed_globally
@@ -23,14 +23,14 @@ from mlgym.components.strategies import oriented
 from mlgym.config.schema import directions, monitored
 from mlgym.core.batch import Batch
 from mlgym.core.errors import InputError
-from mlgym.core.job_config import Blueprint, Builder, BuildError, component_of, unshared
+from mlgym.core.job_config import Builder, BuildError, JobConfig, component_of, dereferenced
 
 _PARTS = ("sampler", "collator", "trainer", "evaluator", "early_stopping", "checkpointing")
 
 
-def evaluation_size(blueprint: Blueprint) -> int:
+def evaluation_size(job_config: JobConfig) -> int:
     """Rows for each pass without gradients. It ignores the stack's size, so that random draws do too."""
-    size = blueprint["batch_size"]
+    size = job_config["batch_size"]
     return max(size, min(4 * size, 256))
 
 
@@ -46,42 +46,44 @@ class Progress:
 
 
 class Member:
-    def __init__(self, job: JobSpec, feed: Feed, base: Path) -> None:
-        self.job, self.feed, self.blueprint = job, feed, job.blueprint
-        builder = Builder(base, {"data": feed.data}, storage=default_storage())
-        self.network = build_network(job.blueprint, job.seed, job.data, job.fitted, builder).to(feed.device)
+    def __init__(self, job: JobSpec, batch_source: BatchSource, base: Path) -> None:
+        self.job, self.batch_source, self.job_config = job, batch_source, job.job_config
+        builder = Builder(base, {"data": batch_source.data}, storage=default_storage())
+        self.network = build_network(job.job_config, job.seed, job.data, job.fitted, builder).to(batch_source.device)
         if job.fitted.state and job.fitted.state["attributes"]:  # `to` moves no plain attribute
-            restore(self.network.predictor.preprocess, job.fitted.state, feed.device)
-        quicken(self.network)
-        self.parts: dict[str, Any] = {key: builder.root(job.blueprint, key) for key in _PARTS}
-        self.higher_is_better = {f"val/{name}": higher for name, higher in directions(job.blueprint).items()}
+            restore(self.network.predictor.preprocess, job.fitted.state, batch_source.device)
+        patch_linear(self.network)
+        self.parts: dict[str, Any] = {key: builder.root(job.job_config, key) for key in _PARTS}
+        self.higher_is_better = {f"val/{name}": higher for name, higher in directions(job.job_config).items()}
         # BatchNorm cannot train on one row. The order is new each epoch, so no row is always left out.
         self.smallest_batch = 1 + any(isinstance(m, nn.modules.batchnorm._BatchNorm) for m in self.network.modules())
-        self.build_optimizers(job.blueprint, builder)
+        self.build_optimizers(job.job_config, builder)
         self.builder = builder
         self.progress = Progress(0, False, 0, {}, [], [], [])
         self.best: State | None = None
         self.loss_sum = 0.0  # of the epoch under way
         self._sampler_before_epoch: Any = None
 
-    def build_optimizers(self, blueprint: Blueprint, builder: Builder) -> None:
-        nodes = blueprint["optimizer"]
+    def build_optimizers(self, job_config: JobConfig, builder: Builder) -> None:
+        nodes = job_config["optimizer"]
         if not (parameters := self.network.trainable()):
             raise InputError("The model has no parameters to train.")
         try:
-            shares = share_out(parameters, [unshared(node).get("parameters") for node in nodes])
+            shares = share_out(parameters, [dereferenced(node).get("parameters") for node in nodes])
         except InputError as error:
-            raise BuildError(unshared(nodes[0])) from error
-        self.optimizers = [builder.build(unshared(node), params=own) for node, own in zip(nodes, shares, strict=True)]
+            raise BuildError(dereferenced(nodes[0])) from error
+        self.optimizers = [
+            builder.build(dereferenced(node), params=own) for node, own in zip(nodes, shares, strict=True)
+        ]
         self.schedulers, self.schedule_every = [], None
-        if node := blueprint["scheduler"]:
-            self.schedule_every = unshared(node).get("every") or component_of(node).trait("every", "epoch")
-            steps = blueprint["epochs"]
+        if node := job_config["scheduler"]:
+            self.schedule_every = dereferenced(node).get("every") or component_of(node).trait("every", "epoch")
+            steps = job_config["epochs"]
             if self.schedule_every == "step":
-                steps *= math.ceil(math.ceil(len(self.order(1)) / blueprint["batch_size"]) / blueprint["accumulate"])
-            higher = self.higher_is_better[monitored(blueprint, "scheduler")]
+                steps *= math.ceil(math.ceil(len(self.order(1)) / job_config["batch_size"]) / job_config["accumulate"])
+            higher = self.higher_is_better[monitored(job_config, "scheduler")]
             self.schedulers = [
-                builder.build(unshared(node), optimizer=optimizer, total_steps=steps, higher_is_better=higher)
+                builder.build(dereferenced(node), optimizer=optimizer, total_steps=steps, higher_is_better=higher)
                 for optimizer in self.optimizers
             ]
             if self.schedule_every == "step" and isinstance(self.schedulers[0], ReduceLROnPlateau):
@@ -102,14 +104,14 @@ class Member:
 
     def order(self, epoch: int) -> np.ndarray:
         """The rows of an epoch, in the order of its batches."""
-        size, batches = self.blueprint["batch_size"], self.blueprint["batches_per_epoch"]
+        size, batches = self.job_config["batch_size"], self.job_config["batches_per_epoch"]
         if batches:  # epochs are slices of one endless sequence of passes
             start, length = (epoch - 1) * batches * size, len(self._pass(1))
             passes = range(start // length, math.ceil((start + batches * size) / length))
             return np.concatenate([self._pass(index + 1) for index in passes])[start % length :][: batches * size]
         rows = self._pass(epoch)
         last = len(rows) % size
-        if self.blueprint["drop_last"] or last < self.smallest_batch:
+        if self.job_config["drop_last"] or last < self.smallest_batch:
             rows = rows[: len(rows) - last]
         if not len(rows):
             raise InputError(f"The {last} training rows make no batch. Lower `batch_size`, or turn off `drop_last`.")
@@ -117,7 +119,7 @@ class Member:
 
     def _pass(self, number: int) -> np.ndarray:
         train, rng = self.job.fold.train, np.random.default_rng([self.job.seed, ORDER, number])
-        return train[np.asarray(self.parts["sampler"](self.feed.data.targets[train], rng))]
+        return train[np.asarray(self.parts["sampler"](self.batch_source.data.targets[train], rng))]
 
     def begin_epoch(self) -> None:
         """A warm start within this epoch draws its order again, from the sampler as it is now."""
@@ -126,19 +128,21 @@ class Member:
 
     def end_epoch(self, metrics: dict[str, float]) -> bool:
         """Take in an epoch's metrics. True when it is the best so far, or when none has had a score yet."""
-        progress, blueprint = self.progress, self.blueprint
+        progress, job_config = self.progress, self.job_config
         self.loss_sum, self._sampler_before_epoch = 0.0, None
-        score = oriented(metrics[blueprint["select"]], self.higher_is_better[blueprint["select"]])
+        score = oriented(metrics[job_config["select"]], self.higher_is_better[job_config["select"]])
         best = progress.scores[progress.best_epoch - 1] if progress.best_epoch else -math.inf
         progress.scores.append(score)
         progress.trained += 1
         if improved := score > best or best == -math.inf:
             progress.best_epoch, progress.best_metrics = progress.trained, metrics
         for scheduler in self.schedulers if self.schedule_every == "epoch" else ():
-            follows = isinstance(scheduler, ReduceLROnPlateau) or component_of(blueprint["scheduler"]).trait("monitors")
-            scheduler.step(*[metrics[monitored(blueprint, "scheduler")]] if follows else [])
+            follows = isinstance(scheduler, ReduceLROnPlateau) or component_of(job_config["scheduler"]).trait(
+                "monitors"
+            )
+            scheduler.step(*[metrics[monitored(job_config, "scheduler")]] if follows else [])
         if should_stop := self.parts["early_stopping"]:
-            name = monitored(blueprint, "early_stopping")
+            name = monitored(job_config, "early_stopping")
             progress.watched.append(metrics[name])
             progress.stopped = bool(should_stop(progress.watched, self.higher_is_better[name]))
         return improved
@@ -146,7 +150,7 @@ class Member:
     def return_to_best(self) -> None:
         """Take up the best epoch's weights, and let the model fit whatever it fits after training."""
         assert self.best
-        restore(self.network, self.best, self.feed.device)
+        restore(self.network, self.best, self.batch_source.device)
         if finalize := getattr(self.network.model, "finalize", None):
             seed_globally(self.job.seed)
             self.network.eval()
@@ -169,10 +173,10 @@ class Member:
         }
 
     def load(self, state: State) -> None:
-        restore(self.network, state["network"], self.feed.device)
+        restore(self.network, state["network"], self.batch_source.device)
         for name, parameter in self.network.named_parameters():
             parameter.requires_grad_(name not in state["frozen"])
-        self.best = copied(state["best"], self.feed.device)
+        self.best = copied(state["best"], self.batch_source.device)
         self.progress, self.loss_sum = Progress(**state["progress"]), state["loss_sum"]
         owners = [*self.optimizers, *self.schedulers, *(self.parts[key] for key in state["parts"])]
         for owner, own in zip(
@@ -200,10 +204,12 @@ class Batches:
     @property
     def targets(self) -> torch.Tensor:
         """Of all rows, without loading their inputs."""
-        return self.member.feed.y[self.rows]
+        return self.member.batch_source.y[self.rows]
 
     def __iter__(self) -> Iterator[Batch]:
         member = self.member
         network: Network = member.network
-        for rows in torch.from_numpy(self.rows).to(member.feed.device).split(evaluation_size(member.blueprint)):
-            yield network.batch(*member.feed.fetch(rows, member.parts["collator"]))
+        for rows in (
+            torch.from_numpy(self.rows).to(member.batch_source.device).split(evaluation_size(member.job_config))
+        ):
+            yield network.batch(*member.batch_source.fetch(rows, member.parts["collator"]))

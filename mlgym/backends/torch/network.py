@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -12,9 +11,10 @@ from torch import Tensor, nn
 from mlgym.backends.torch.batch_source import float_type
 from mlgym.backends.torch.module_state import State, attributes, locate, mark_as_built, restore
 from mlgym.backends.torch.randomness import KeyedDraws, seed_globally
+from mlgym.components.loss_terms import FunctionModule
 from mlgym.core.batch import Batch, Predictions
 from mlgym.core.errors import InputError, MissingPrediction
-from mlgym.core.job_config import Blueprint, Builder, PerMemberNumber, unshared
+from mlgym.core.job_config import Builder, JobConfig, PerMemberNumber, dereferenced
 from mlgym.data.source import DataSpec
 
 
@@ -30,7 +30,7 @@ class Fitted:
         shape = tuple(self.shapes[step])
         earlier = self.nodes[: step % len(self.shapes)]
         recoded = shape != tuple(self.shapes[0]) or any(
-            unshared(node)["use"] == "preprocess/one_hot" for node in earlier
+            dereferenced(node)["use"] == "preprocess/one_hot" for node in earlier
         )
         return replace(data, shape=shape, columns=() if recoded else data.columns)
 
@@ -125,39 +125,25 @@ class Network(nn.Module):
         }
 
 
-class FunctionModule(nn.Module):
-    """A loss written as a function. Its settings become attributes, where `PerMember` numbers can be stacked."""
-
-    def __init__(self, function: Callable[..., Tensor]) -> None:
-        super().__init__()
-        self.function, self.settings = function, nn.Module()
-        self.names = tuple(function.keywords if isinstance(function, partial) else ())
-        for name in self.names:
-            setattr(self.settings, name, function.keywords[name])  # type: ignore[attr-defined]
-
-    def forward(self, *arguments: Any) -> Tensor:
-        return self.function(*arguments, **{name: getattr(self.settings, name) for name in self.names})
-
-
 def build_steps(fitted: Fitted, data: DataSpec, builder: Builder, dtype: torch.dtype) -> nn.Sequential:
     steps = nn.Sequential(*[builder.build(node, data=fitted.spec(data, i)) for i, node in enumerate(fitted.nodes)])
     mark_as_built(steps.to(dtype))
     return steps
 
 
-def build_network(blueprint: Blueprint, seed: int, data: DataSpec, fitted: Fitted, builder: Builder) -> Network:
-    dtype = float_type(blueprint["precision"])
+def build_network(job_config: JobConfig, seed: int, data: DataSpec, fitted: Fitted, builder: Builder) -> Network:
+    dtype = float_type(job_config["precision"])
     spec = builder.injected["data"] = fitted.spec(data)
     seed_globally(seed)  # the model comes first, so it starts as it would after `torch.manual_seed(seed)`
-    model = builder.root(blueprint, "model")
+    model = builder.root(job_config, "model")
     if not isinstance(model, nn.Module):
         raise InputError(f"A model is a torch.nn.Module, not a {type(model).__name__}.")
     if any(map(nn.parameter.is_lazy, model.parameters())):
         raise InputError("A lazy layer has no weights to seed or store yet. Give it its size, from `data.shape`.")
-    loss = builder.root(blueprint, "loss")
-    post_processors = [builder.build(node) for node in blueprint["post_processors"]]
+    loss = builder.root(job_config, "loss")
+    post_processors = [builder.build(node) for node in job_config["post_processors"]]
     steps = build_steps(fitted, data, builder, dtype)
-    predictor = Predictor(steps, model, post_processors, spec, blueprint["precision"] == "bfloat16")
+    predictor = Predictor(steps, model, post_processors, spec, job_config["precision"] == "bfloat16")
     network = Network(predictor, loss if isinstance(loss, nn.Module) else FunctionModule(loss)).to(dtype)
     for name, value in attributes(network).items():
         if isinstance(value, PerMemberNumber):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from mlgym.backends.torch.batch_source import Feed
+from mlgym.backends.torch.batch_source import BatchSource
 from mlgym.backends.torch.engines import LoneEngine
 from mlgym.backends.torch.evaluation import Evaluator
 from mlgym.backends.torch.member import Member
@@ -47,12 +47,12 @@ class Cost:
         return self.weights * (1.5e-10 + self.rows * 2e-11) + self.activations * (3e-9 if self.convolves else 3e-10)
 
 
-def small_member(job: JobSpec, feed: Feed, base: Path) -> Member:
+def small_member(job: JobSpec, batch_source: BatchSource, base: Path) -> Member:
     """The job on one batch of rows, spread over its fold so that sorted data shows several classes."""
-    size = job.blueprint["batch_size"]
+    size = job.job_config["batch_size"]
     train, val = (rows[:: max(1, len(rows) // size)][:size] for rows in (job.fold.train, job.fold.val))
-    blueprint = job.blueprint | {"batches_per_epoch": None, "drop_last": False}
-    member = Member(replace(job, blueprint=blueprint, fold=Fold(train, val)), feed, base)
+    job_config = job.job_config | {"batches_per_epoch": None, "drop_last": False}
+    member = Member(replace(job, job_config=job_config, fold=Fold(train, val)), batch_source, base)
     member.prepare()
     return member
 
@@ -105,13 +105,15 @@ def try_alone(member: Member) -> Cost:
     return Cost(sum(own.values()), sum(saved.values()), step.rows, convolves)
 
 
-def why_alone(jobs: list[JobSpec], feed: Feed, base: Path) -> str | None:
+def why_alone(jobs: list[JobSpec], batch_source: BatchSource, base: Path) -> str | None:
     """Compare the last of some jobs in a stack with itself alone. None when they agree."""
-    if jobs[0].blueprint["trainer"]:
+    if jobs[0].job_config["trainer"]:
         return "it has its own trainer"
     try:
         with warnings.catch_warnings(action="ignore"):
-            _compare([small_member(job, feed, base) for job in jobs], small_member(jobs[-1], feed, base))
+            _compare(
+                [small_member(job, batch_source, base) for job in jobs], small_member(jobs[-1], batch_source, base)
+            )
     except Unstackable as reason:
         return str(reason)
     except Exception as error:
@@ -132,7 +134,7 @@ def _compare(members: list[Member], alone: Member) -> None:
     x, y = (inputs.x, inputs.y) if inputs.shared else (inputs.x[-1], inputs.y[-1])
     own_inputs = Inputs(x.clone(), y, inputs.keys[-1:], shared=True)
     attributes = copied(plain_attributes(alone.network))
-    tolerance = TOLERANCES[alone.blueprint["precision"]]
+    tolerance = TOLERANCES[alone.job_config["precision"]]
 
     def check(what: str, stacked: Iterable[Tensor], expected: Iterable[Tensor]) -> None:
         found, wanted = (torch.cat([t.detach().double().flatten() for t in side]) for side in (stacked, expected))

@@ -61,7 +61,7 @@ class RowTable:
     def __init__(
         self, members: list[Member], identity: Callable[[Member], Hashable], rows: Callable[[Member], np.ndarray]
     ):
-        self.members, self.feed = members, members[0].feed
+        self.members, self.batch_source = members, members[0].batch_source
         identities = [identity(member) for member in members]
         owners = dict(zip(identities, members, strict=True))
         lines = [rows(member) for member in owners.values()]
@@ -71,19 +71,19 @@ class RowTable:
         table = np.zeros((len(lines), max(self.lengths)), dtype=np.int64)
         for line, own in enumerate(lines):
             table[line, : len(own)] = own
-        self.table = torch.from_numpy(table).to(self.feed.device)
-        self.line_index = torch.tensor(self.lines, device=self.feed.device)
+        self.table = torch.from_numpy(table).to(self.batch_source.device)
+        self.line_index = torch.tensor(self.lines, device=self.batch_source.device)
 
     def fetch(self, members: slice, start: int, count: int, keys: Tensor) -> Inputs:
         columns, own, keys = self.table[:, start : start + count], self.members[members], keys[members]
-        if self.feed.x is not None and not own[0].parts["collator"]:
+        if self.batch_source.x is not None and not own[0].parts["collator"]:
             shared = len(set(self.lines[members])) == 1
             rows = columns[self.lines[members.start]] if shared else columns[self.line_index[members]]
-            return Inputs(*self.feed.fetch(rows), keys, shared)
+            return Inputs(*self.batch_source.fetch(rows), keys, shared)
         batches = []
         for member, line, key in zip(own, self.lines[members], keys.tolist(), strict=True):
             seed_globally(key)  # the user's dataset or collator may draw random numbers
-            batches.append(self.feed.fetch(columns[line], member.parts["collator"]))
+            batches.append(self.batch_source.fetch(columns[line], member.parts["collator"]))
         if len(batches) == 1:
             return Inputs(*batches[0], keys, shared=True)
         xs, ys = zip(*batches, strict=True)
@@ -97,7 +97,7 @@ class EpochPlan:
             return id(member) if stateful else (member.job.seed, id(member.job.fold))
 
         self.rows = table_type(members, identity, lambda member: member.order(epoch))
-        self.size, self.accumulate = members[0].blueprint["batch_size"], members[0].blueprint["accumulate"]
+        self.size, self.accumulate = members[0].job_config["batch_size"], members[0].job_config["accumulate"]
         self.batches = math.ceil(max(self.rows.lengths) / self.size)
         self._cohorts = list(neighbours(self.rows.lengths, lambda length: length))
 

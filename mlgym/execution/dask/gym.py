@@ -16,7 +16,7 @@ from mlgym.core.errors import MLgymError
 from mlgym.execution.dask.relay import Posting, attend
 from mlgym.execution.dask.transfer import Cargo
 from mlgym.execution.dask.worker_pool import Roster, Slot, reaching
-from mlgym.execution.gym import ENDINGS, Order
+from mlgym.execution.gym import ENDINGS, Assignment
 from mlgym.execution.local.gym import GRACE_SECONDS
 from mlgym.execution.local.worker import STOP
 from mlgym.execution.shipping import Environment
@@ -56,11 +56,11 @@ class ClusterGym:
     def train(
         self,
         environment: Environment,
-        orders: deque[Order],
+        assignments: deque[Assignment],
         report: Callable[[Event], None],
         stop_asked: Callable[[], bool],
     ) -> None:
-        self.cargo = cargo = self.cargo or Cargo(environment, orders)
+        self.cargo = cargo = self.cargo or Cargo(environment, assignments)
         deadline = None
         with reaching(self.roster.address):
             self.outbox = outbox = self.outbox or distributed.Queue(client=self.roster.client)
@@ -76,9 +76,9 @@ class ClusterGym:
                     deadline = time.monotonic() + GRACE_SECONDS
                     for station in self._busy():
                         station.inbox.put(STOP)
-                if deadline is None and orders:
+                if deadline is None and assignments:
                     self._open_stations(cargo, outbox)
-                    self._hand_out(cargo, orders)
+                    self._hand_out(cargo, assignments)
                 elif not self._busy() or (deadline and time.monotonic() > deadline):
                     return
                 time.sleep(POLL_SECONDS)
@@ -117,14 +117,14 @@ class ClusterGym:
                 slot, posting, inbox, client.submit(attend, posting, key=name, workers=[slot.address])
             )
 
-    def _hand_out(self, cargo: Cargo, orders: deque[Order]) -> None:
+    def _hand_out(self, cargo: Cargo, assignments: deque[Assignment]) -> None:
         free = [station for station in self.stations.values() if station.ready and station.stack is None]
-        room = min(len(orders), self.limit - len(self._busy()) if self.limit else len(free))
+        room = min(len(assignments), self.limit - len(self._busy()) if self.limit else len(free))
         for station in sorted(free, key=lambda station: station.slot.number)[:room]:  # one for each worker first
-            order = orders.popleft()
-            task = replace(order.task, threads=min(order.task.threads, station.slot.survey.threads))
-            station.stack = task.stack
-            station.inbox.put(cargo.message(replace(order, task=task), station.posting.folder))
+            assignment = assignments.popleft()
+            item = replace(assignment.item, threads=min(assignment.item.threads, station.slot.survey.threads))
+            station.stack = item.stack
+            station.inbox.put(cargo.message(replace(assignment, item=item), station.posting.folder))
 
     def close(self) -> None:
         with suppress(MLgymError), reaching(self.roster.address):

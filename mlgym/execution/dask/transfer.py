@@ -15,7 +15,7 @@ from mlgym.core.errors import MLgymError
 from mlgym.core.job_config import component_of, nodes_in
 from mlgym.data.prepare import fingerprint
 from mlgym.data.source import Data
-from mlgym.execution.gym import Order
+from mlgym.execution.gym import Assignment
 from mlgym.execution.shipping import Environment, ShippedData
 
 TRANSIT = "transit/"
@@ -46,10 +46,12 @@ class StoredData(ShippedData):
 
 
 class Cargo:
-    def __init__(self, environment: Environment, orders: Sequence[Order]) -> None:
-        base, self.storage = environment.base, orders[0].task.storage
+    def __init__(self, environment: Environment, assignments: Sequence[Assignment]) -> None:
+        base, self.storage = environment.base, assignments[0].item.storage
         # An absolute path names the same place on every machine. Such a file is not sent, but checked there.
-        fixed = {os.path.relpath(path, base): str(path) for own in orders for path in _paths(own) if path.is_absolute()}
+        fixed = {
+            os.path.relpath(path, base): str(path) for own in assignments for path in _paths(own) if path.is_absolute()
+        }
         self.environment = replace(environment, hashes={fixed.get(n, n): own for n, own in environment.hashes.items()})
         self._data: dict[str, StoredData] = {}
         self._archives: dict[Path, str] = {}
@@ -69,15 +71,15 @@ class Cargo:
             ],
         )
 
-    def message(self, order: Order, folder: Path) -> bytes:
+    def message(self, assignment: Assignment, folder: Path) -> bytes:
         """For a station: the stack's number, the archives to unpack, and the order for its training process."""
-        task, data = order.task, order.data
-        paths = {task.base / path for path in _paths(order) if not path.is_absolute()} - set(self._files)
+        item, data = assignment.item, assignment.data
+        paths = {item.base / path for path in _paths(assignment) if not path.is_absolute()} - set(self._files)
         for path in paths - self._archives.keys():
             self._archives[path] = self._archive([path])
-        task = replace(task, base=mirrored(task.base, folder))
-        there = Order(task, self._stored(data) if data.data else data)
-        return pickle.dumps((task.stack, [self._archives[path] for path in paths], pickle.dumps(there, protocol=5)))
+        item = replace(item, base=mirrored(item.base, folder))
+        there = Assignment(item, self._stored(data) if data.data else data)
+        return pickle.dumps((item.stack, [self._archives[path] for path in paths], pickle.dumps(there, protocol=5)))
 
     def clear(self) -> None:
         for key in self.storage.list(TRANSIT):
@@ -110,11 +112,11 @@ class Cargo:
         return key
 
 
-def _paths(order: Order) -> Iterator[Path]:
+def _paths(assignment: Assignment) -> Iterator[Path]:
     """The files and folders that a worker's components are given. Data in memory has no more need of its own."""
-    entries = {id(entry): entry for job in order.task.jobs for entry in job.blueprint.values()}  # mostly shared
-    for job in order.task.jobs if order.data.data else ():
-        entries.pop(id(job.blueprint["data"]), None)
+    entries = {id(entry): entry for job in assignment.item.jobs for entry in job.job_config.values()}  # mostly shared
+    for job in assignment.item.jobs if assignment.data.data else ():
+        entries.pop(id(job.job_config["data"]), None)
     for node in nodes_in(list(entries.values())):
         for name, setting in component_of(node).signature.settings.items():
             written = node.get(name)

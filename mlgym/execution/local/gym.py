@@ -12,7 +12,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import wait
 from typing import TYPE_CHECKING
 
-from mlgym.execution.gym import ENDINGS, Order
+from mlgym.execution.gym import ENDINGS, Assignment
 from mlgym.execution.local.fork_server import Nursery
 from mlgym.execution.local.shared_arrays import Shelf
 from mlgym.execution.local.worker import STOP
@@ -41,15 +41,15 @@ class Worker:
         with suppress(OSError):  # its death shows when its connection is read
             self.connection.send_bytes(message)
 
-    def give(self, order: Order, environment: "Environment", device: str) -> None:
+    def give(self, assignment: Assignment, environment: "Environment", device: str) -> None:
         if not self.greeted:
             self.send(pickle.dumps((environment, device)))
-        data = None if self.holds == order.data.fingerprint else order.data.data
+        data = None if self.holds == assignment.data.fingerprint else assignment.data.data
         if data and self.shelf:
-            data = self.shelf.put(order.data.fingerprint, data)
-        order = replace(order, data=replace(order.data, data=data))
-        self.greeted, self.holds, self.stack = True, order.data.fingerprint, order.task.stack
-        self.send(pickle.dumps(order, protocol=5))
+            data = self.shelf.put(assignment.data.fingerprint, data)
+        assignment = replace(assignment, data=replace(assignment.data, data=data))
+        self.greeted, self.holds, self.stack = True, assignment.data.fingerprint, assignment.item.stack
+        self.send(pickle.dumps(assignment, protocol=5))
 
     def has_ended(self, wait: bool = False) -> bool:
         if self.status is None:
@@ -93,7 +93,7 @@ class LocalGym:
     def train(
         self,
         environment: "Environment",
-        orders: deque[Order],
+        assignments: deque[Assignment],
         report: Callable[[Event], None],
         stop_asked: Callable[[], bool],
     ) -> None:
@@ -104,7 +104,7 @@ class LocalGym:
                 for worker in self.workers.values():
                     worker.send(STOP)
             if deadline is None:
-                self._hand_out(orders, environment, devices)
+                self._hand_out(assignments, environment, devices)
             busy = {slot: worker for slot, worker in self.workers.items() if worker.stack is not None}
             if not busy or (deadline and time.monotonic() > deadline):
                 return
@@ -121,16 +121,16 @@ class LocalGym:
                         self.workers.pop(slot).end()
                     report(event)
 
-    def _hand_out(self, orders: deque[Order], environment: "Environment", devices: list[str]) -> None:
+    def _hand_out(self, assignments: deque[Assignment], environment: "Environment", devices: list[str]) -> None:
         free = [slot for slot in range(len(devices)) if slot not in self.workers or self.workers[slot].stack is None]
-        free = sorted(free, key=lambda slot: slot not in self.workers)[: len(orders)]
+        free = sorted(free, key=lambda slot: slot not in self.workers)[: len(assignments)]
         for slot in free:  # all start before the first is waited for
             if slot not in self.workers:
                 if not (self.nursery and self.nursery.alive):
                     self.nursery = self._open_nursery()
                 self.workers[slot] = Worker(self.nursery, self.shelf)
         for slot in free:
-            self.workers[slot].give(orders.popleft(), environment, devices[slot])
+            self.workers[slot].give(assignments.popleft(), environment, devices[slot])
 
     def close(self) -> None:
         for worker in self.workers.values():

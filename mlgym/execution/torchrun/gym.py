@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from mlgym.execution.gym import Order
+from mlgym.execution.gym import Assignment
 from mlgym.planning.capacity import Capacity
 from mlgym.runs.log import Event
 
@@ -42,7 +42,7 @@ class TorchrunGym:
     def train(
         self,
         environment: "Environment",
-        orders: deque[Order],
+        assignments: deque[Assignment],
         report: Callable[[Event], None],
         stop_asked: Callable[[], bool],
     ) -> None:
@@ -55,13 +55,13 @@ class TorchrunGym:
 
         own = self.capacity().devices[0]
         device = "cpu" if own == "cpu" else self.device or "cuda"
-        while orders and not stop_asked():
-            order = orders.popleft()
-            if why := why_unshared(order, self.mixing, note):
-                note(f"Stack {order.task.stack} trains in one process: {why}.")
-                Runner(own).run(order, report, stop_asked)
+        while assignments and not stop_asked():
+            assignment = assignments.popleft()
+            if why := why_unshared(assignment, self.mixing, note):
+                note(f"Stack {assignment.item.stack} trains in one process: {why}.")
+                Runner(own).run(assignment, report, stop_asked)
                 continue
-            ending = team().lead(device, environment, order, report, stop_asked)
+            ending = team().lead(device, environment, assignment, report, stop_asked)
             report(ending)
             if ending["type"] == "paused":  # any process may have been told to stop, and is then leaving
                 return

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mlgym.backends.torch.batch_source import Feed, float_type
+from mlgym.backends.torch.batch_source import BatchSource, float_type
 from mlgym.backends.torch.module_state import copied, restore, snapshot
 from mlgym.backends.torch.network import Network
 from mlgym.backends.torch.probe import small_member
 from mlgym.backends.torch.randomness import seed_globally
 from mlgym.core.job_config import digest
-from mlgym.execution.gym import Order
+from mlgym.execution.gym import Assignment
 from mlgym.execution.runner import cpu_settings
 
 ROWS = 8  # few, since a whole batch may not fit into one process
@@ -23,36 +23,36 @@ TOLERANCES = {"float64": 1e-9, "float32": 1e-4}
 _IN_A_PASS = ("precision", "collator", "preprocess", "model", "post_processors", "loss")
 
 
-def why_unshared(order: Order, mixing: dict[str, bool], note: Callable[[str], None]) -> str | None:
+def why_unshared(assignment: Assignment, mixing: dict[str, bool], note: Callable[[str], None]) -> str | None:
     """Why an order trains in one process. `mixing` keeps the trials' results, which a sweep's jobs mostly share."""
-    if len(order.task.jobs) > 1:
+    if len(assignment.item.jobs) > 1:
         return "it was recorded as a stack"
-    blueprint = order.task.jobs[0].blueprint
-    if blueprint["trainer"]:
+    job_config = assignment.item.jobs[0].job_config
+    if job_config["trainer"]:
         return "its trainer takes steps that cannot be shared"
-    key = digest([order.data.fingerprint, *(blueprint[name] for name in _IN_A_PASS)])
+    key = digest([assignment.data.fingerprint, *(job_config[name] for name in _IN_A_PASS)])
     if key not in mixing:
         mixing[key] = False
         try:
-            with cpu_settings(order.task.threads), warnings.catch_warnings(action="ignore"):
-                mixing[key] = _mixes_rows(order)
+            with cpu_settings(assignment.item.threads), warnings.catch_warnings(action="ignore"):
+                mixing[key] = _mixes_rows(assignment)
         except (Exception, SystemExit) as error:  # it may need a GPU, or inputs without an axis of rows
             note(
-                f"Stack {order.task.stack} could not be tried on a part of a batch ({type(error).__name__}). If its "
-                "model or loss compares rows with each other, it sees only those of one process."
+                f"Stack {assignment.item.stack} could not be tried on a part of a batch ({type(error).__name__}). "
+                "If its model or loss compares rows with each other, it sees only those of one process."
             )
     return "its model or loss needs the whole batch" if mixing[key] else None
 
 
-def _mixes_rows(order: Order) -> bool:
+def _mixes_rows(assignment: Assignment) -> bool:
     """Whether a row's loss or gradient, or a buffer, depends on the rest of the batch other than by BatchNorm."""
-    job, base = order.task.jobs[0], order.task.base
-    precision = "float64" if job.blueprint["precision"] == "float64" else "float32"
-    feed = Feed(order.data.open(base), torch.device("cpu"), float_type(precision))
-    member = small_member(replace(job, blueprint=job.blueprint | {"precision": precision}), feed, base)
+    job, base = assignment.item.jobs[0], assignment.item.base
+    precision = "float64" if job.job_config["precision"] == "float64" else "float32"
+    batch_source = BatchSource(assignment.data.open(base), torch.device("cpu"), float_type(precision))
+    member = small_member(replace(job, job_config=job.job_config | {"precision": precision}), batch_source, base)
     train, network = member.job.fold.train, member.network
     rows = torch.from_numpy(train[:: max(1, len(train) // ROWS)][:ROWS].copy())
-    batch, start = feed.fetch(rows, member.parts["collator"]), copied(snapshot(network))
+    batch, start = batch_source.fetch(rows, member.parts["collator"]), copied(snapshot(network))
     everything = torch.arange(len(rows))
     own = everything[: len(rows) // 2]
 

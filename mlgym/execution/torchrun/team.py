@@ -23,7 +23,7 @@ from torch import distributed as dist
 from datastack import MissingKey, StorageConnector
 from mlgym.backends.torch.distributed import SharedLoop, from_first, in_any
 from mlgym.core.errors import InputError, MLgymError
-from mlgym.execution.gym import ENDINGS, Order
+from mlgym.execution.gym import ENDINGS, Assignment
 from mlgym.execution.runner import Runner
 from mlgym.execution.shipping import Environment
 from mlgym.planning.capacity import Capacity, local_capacity
@@ -85,28 +85,28 @@ class Team:
         self,
         device: str,
         environment: Environment,
-        order: Order,
+        assignment: Assignment,
         report: Callable[[Event], None],
         stop: Callable[[], bool],
     ) -> Event:
         """Train one order, and give the event that ended it."""
         number = self.round
         self.store.set(f"{number}/call", device)
-        ending = self._take_part(device, environment, order, report, stop)
+        ending = self._take_part(device, environment, assignment, report, stop)
         if ending["type"] != "error":
             return ending
         # An error in one process breaks the connections of all. Only the first one says what happened.
         deadline = time.monotonic() + PATIENCE_SECONDS
         ended = [f"{number}/ended/{rank}" for rank in range(self.size)]
         if self._wait_for(ended, lambda: stop() or time.monotonic() > deadline):
-            return pickle.loads(self.store.get(f"{number}/error")) | {"stack": order.task.stack}
-        return {"type": "paused", "stack": order.task.stack}  # a process is lost, which is no fault of the job
+            return pickle.loads(self.store.get(f"{number}/error")) | {"stack": assignment.item.stack}
+        return {"type": "paused", "stack": assignment.item.stack}  # a process is lost, which is no fault of the job
 
     def _take_part(
         self,
         device: str,
         environment: Environment | None,
-        order: Order | None,
+        assignment: Assignment | None,
         report: Callable[[Event], None],
         stop: Callable[[], bool],
     ) -> Event:
@@ -126,7 +126,7 @@ class Team:
             own_device = own_capacity(device).devices[0]
             if not self.runner or str(self.runner.device) != own_device:
                 self.runner = Runner(own_device, SharedLoop)
-            self.runner.run(self._receive(self.runner, environment, order), emit, lambda: in_any(stop()))
+            self.runner.run(self._receive(self.runner, environment, assignment), emit, lambda: in_any(stop()))
         except (MLgymError, RuntimeError) as error:
             emit({"type": "error", "cause": "fatal", "error": f"Process {self.rank} cannot train: {error}"})
         finally:
@@ -135,18 +135,20 @@ class Team:
         store.set(f"ended/{self.rank}", "")
         return endings[0]
 
-    def _receive(self, runner: Runner, environment: Environment | None, order: Order | None) -> Order:
+    def _receive(self, runner: Runner, environment: Environment | None, assignment: Assignment | None) -> Assignment:
         """Rank 0's order, with its code, and with its data unless all hold that already."""
         if (theirs := from_first(environment)) != self.installed and self.rank:
             theirs.install()
             self.installed = theirs
-        sent: Order = from_first(order and replace(order, data=replace(order.data, data=None)))
+        sent: Assignment = from_first(assignment and replace(assignment, data=replace(assignment.data, data=None)))
         if in_any(not runner.held or runner.held[0] != sent.data.fingerprint):
-            sent = replace(sent, data=replace(sent.data, data=from_first(order and order.data.data)))
-        storage = cast(StorageConnector, _ThroughFirst(sent.task.storage.url, order.task.storage if order else None))
+            sent = replace(sent, data=replace(sent.data, data=from_first(assignment and assignment.data.data)))
+        storage = cast(
+            StorageConnector, _ThroughFirst(sent.item.storage.url, assignment.item.storage if assignment else None)
+        )
         # Every process holds the whole state, so rank 0 stores it without waiting for the others.
-        seconds = math.inf if self.rank else sent.task.checkpoint_seconds
-        return replace(sent, task=replace(sent.task, storage=storage, checkpoint_seconds=seconds))
+        seconds = math.inf if self.rank else sent.item.checkpoint_seconds
+        return replace(sent, item=replace(sent.item, storage=storage, checkpoint_seconds=seconds))
 
     def _wait_for(self, keys: list[str], give_up: Callable[[], bool]) -> bool:
         while not self.store.check(keys):

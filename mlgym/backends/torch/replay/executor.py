@@ -30,7 +30,7 @@ class Replays:
 
     def __init__(self, members: list[Member], graphs: bool = False) -> None:
         first = members[0]
-        self.network, self.device, self.uses_graphs = first.network, first.feed.device.type, graphs
+        self.network, self.device, self.uses_graphs = first.network, first.batch_source.device.type, graphs
         weights = len(members) * sum(tensor.nbytes for tensor in self.network.parameters())
         self.enabled = graphs or (self.device == "cpu" and 4 * weights < MOST_BYTES)
         self.disturbed = _runs_code_between_steps(first)
@@ -100,6 +100,6 @@ class Replays:
 
 def _runs_code_between_steps(member: Member) -> bool:
     """A collator, a dataset or a scheduler of the user's may hand the model a value by way of a global."""
-    stepping = member.schedule_every == "step" and component_of(member.blueprint["scheduler"]).factory
+    stepping = member.schedule_every == "step" and component_of(member.job_config["scheduler"]).factory
     own_scheduler = stepping and not stepping.__module__.startswith("mlgym.")
-    return bool(own_scheduler or member.parts["collator"] or member.feed.x is None)
+    return bool(own_scheduler or member.parts["collator"] or member.batch_source.x is None)

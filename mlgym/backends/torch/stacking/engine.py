@@ -58,7 +58,7 @@ class StackEngine:
             for name, _ in self.network.named_buffers()
             if one_fit and name.removeprefix("predictor.preprocess.") in fitted
         }
-        limits = [member.blueprint["clip_norm"] or math.inf for member in members]
+        limits = [member.job_config["clip_norm"] or math.inf for member in members]
         self.limits = weights[0].new_tensor(limits) if min(limits) < math.inf else None
         self.best = self._stack_best(names)
         self._views: dict[tuple[int, int], tuple[dict[str, Tensor], list[Tensor]]] = {}
