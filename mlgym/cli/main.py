@@ -52,6 +52,7 @@ Device = Annotated[str | None, Option(help="cpu, cuda, or GPUs such as cuda:0,cu
 Cluster = Annotated[str | None, Option(metavar="ADDR", help="Train on the workers of this Dask scheduler.")]
 LogTo = Annotated[list[str] | None, Option(metavar="URL", help="Also send the run to this MLboard. May be repeated.")]
 Board = Annotated[bool, Option("--board", help="Start MLboard for the run, and print its link.")]
+Plain = Annotated[bool, Option("--plain", help="Train with no stack, replay or replaced kernel.")]
 TrustCode = Annotated[bool, Option("--trust-code", help="Import the run folder's copy of the plugin files.")]
 
 
@@ -66,6 +67,7 @@ def run(
     device: Device = None,
     cluster: Cluster = None,
     no_stack: Annotated[bool, Option("--no-stack", help="Train every job alone.")] = False,
+    plain: Plain = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the jobs, splits and stacks, and train nothing.")] = False,
     board: Board = False,
     log_to: LogTo = None,
@@ -76,7 +78,7 @@ def run(
     from mlgym.execution.options import Options
     from mlgym.results import load
 
-    options = Options(workers, device, not no_stack, log_to or (), cluster=cluster)
+    options = Options(workers, device, not no_stack, log_to or (), cluster=cluster, plain=plain)
     with ExitStack() as stack:
         launch = stack.enter_context(prepare(config, out, parse_overrides(overrides or []), options, dry_run))
         if dry_run:

@@ -97,6 +97,7 @@ class Coordinator:
             storage=self.journal.storage,
             checkpoints={at: own for at, own in keys.items() if len(own) == len(stack.jobs)},
             checkpoint_seconds=study.checkpoint_seconds,
+            plain=self.packer.plain,
         )
         source = self.plan.source(stack.jobs[0])
         rows = source.data.rows

@@ -50,7 +50,7 @@ class Launch:
             if resumed:
                 self.plan.keep_identities(past)
             capacity = gym.capacity()
-            self.packer = Packer(self.plan, capacity, options.stack and capacity.processes == 1)
+            self.packer = Packer(self.plan, capacity, options.stack and capacity.processes == 1, options.plain)
             self.keep_stacks = not past.launches or past.launches[-1]["settings"]["stack"] == self.packer.stacking
             first = trials(self.plan, rungs(self.plan)[0])
             self.jobs = [replace(past.all_jobs.get(job.id, job), epochs=job.epochs) for job in first]
@@ -128,6 +128,7 @@ class Launch:
             "workers": self.options.workers if self.options.cluster is None else None,
             "device": self.options.device,
             "stack": self.packer.stacking,
+            "plain": self.options.plain,
             "processes": self.packer.capacity.processes,
         }
 

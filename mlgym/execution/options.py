@@ -18,6 +18,7 @@ class Options:
     log_to: Sequence[str] = ()
     quiet: bool = False
     cluster: Any = None  # a Dask scheduler's address, or a client
+    plain: bool = False  # no stack, replay or replaced kernel
 
     def open_gym(self, dry_run: bool = False) -> Gym:
         if self.cluster is not None:

@@ -11,7 +11,7 @@ import orjson
 
 from mlgym.core.errors import InputError, MLgymError
 
-FORMAT = 1
+FORMAT = 2
 LOG_NAME = "events.jsonl"
 
 Event = dict[str, Any]

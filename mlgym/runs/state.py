@@ -45,6 +45,8 @@ class Result:
     metrics: dict[str, float]
     weights: str
     predictions: str
+    fast_paths: dict[str, str] = field(default_factory=dict)  # "yes", or why not; format 1 has none
+    inexact: str | None = None  # why a warm start would not be bit for bit
 
 
 @dataclass(eq=False)
@@ -211,6 +213,8 @@ class RunState:
                 metrics=column_of(event["metrics"], column),
                 weights=event["weights"],
                 predictions=event["predictions"],
+                fast_paths=event.get("fast_paths", {}),
+                inexact=event.get("inexact"),
             )
 
     def _on_failed(self, event: Event) -> None:
