@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,16 +17,57 @@ import pytest
 from support.outside import require
 
 
-@dataclass(frozen=True)
 class Server:
-    address: str
-    user: str
-    password: str
+    """Keeps its address, keys and data when it is stopped and started again."""
+
+    def __init__(self, program, folder):
+        self.program, self.folder = program, folder
+        self.address = free_address()
+        self.user, self.password = "user" + secrets.token_hex(6), secrets.token_hex(16)
+        self._process = None
 
     def client(self):
         from minio import Minio
 
-        return Minio(self.address, access_key=self.user, secret_key=self.password, secure=False)
+        return Minio(endpoint=self.address, access_key=self.user, secret_key=self.password, secure=False)
+
+    def start(self):
+        """Returns once the server answers. Does nothing if it is running."""
+        if self._process:
+            return
+        environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.folder),
+            "MINIO_ROOT_USER": self.user,
+            "MINIO_ROOT_PASSWORD": self.password,
+            "MINIO_UPDATE": "off",
+            "MINIO_BROWSER": "off",
+            "MINIO_CALLHOME_ENABLE": "off",
+        }
+        command = [self.program, "server", str(self.folder / "data"), "--address", self.address]
+        log_path = self.folder / "log"
+        with log_path.open("ab") as log:
+            self._process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        deadline = time.monotonic() + 60
+        while not _is_ready(self):
+            assert self._process.poll() is None and time.monotonic() < deadline, log_path.read_text()
+            time.sleep(0.1)
+
+    def stop(self):
+        """Kills the server, as a crash would."""
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    @contextmanager
+    def stopped(self):
+        """The server is down inside the block, and up again after it, since other tests share it."""
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
 
 
 @dataclass(frozen=True)
@@ -49,36 +91,19 @@ def free_address():
 def minio_server(tmp_path_factory):
     program = shutil.which("minio") or shutil.which("minio", path=Path(sys.executable).parent)
     require(program, "minio is not on PATH; install conda-forge's minio-server")
-    server = Server(free_address(), "user" + secrets.token_hex(6), secrets.token_hex(16))
-    folder = tmp_path_factory.mktemp("minio")
-    environment = {
-        "PATH": os.environ["PATH"],
-        "HOME": str(folder),
-        "MINIO_ROOT_USER": server.user,
-        "MINIO_ROOT_PASSWORD": server.password,
-        "MINIO_UPDATE": "off",
-        "MINIO_BROWSER": "off",
-        "MINIO_CALLHOME_ENABLE": "off",
-    }
-    command = [program, "server", str(folder / "data"), "--address", server.address]
-    with (folder / "log").open("wb") as log:
-        process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+    server = Server(program, tmp_path_factory.mktemp("minio"))
     try:
-        deadline = time.monotonic() + 60
-        while not _is_ready(server):
-            assert process.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
-            time.sleep(0.1)
+        server.start()
         yield server
     finally:
-        process.kill()
-        process.wait()
+        server.stop()
 
 
 @pytest.fixture
 def bucket(minio_server, monkeypatch):
     """A new bucket, with its keys in the environment for both clients and for child processes."""
     name = "test-" + secrets.token_hex(6)
-    minio_server.client().make_bucket(name)
+    minio_server.client().make_bucket(bucket_name=name)
     for variable in [variable for variable in os.environ if variable.startswith("AWS_")]:
         monkeypatch.delenv(variable)
     for variable, value in {
