@@ -5,7 +5,7 @@ import math
 import os
 import time
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import orjson
 
@@ -14,7 +14,7 @@ from mlgym.core.errors import InputError, MLgymError
 FORMAT = 2
 LOG_NAME = "events.jsonl"
 
-Event = dict[str, Any]
+Event: TypeAlias = Any  # until its importers use mlgym.core.events
 
 
 def number(value: float) -> float | str:

@@ -1,0 +1,205 @@
+"""The events of the log, and the messages of a worker. `docs/run-folder.md` explains each field."""
+
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
+
+if TYPE_CHECKING:
+    from mlgym.core.job_config import JobConfig
+
+Metrics = dict[str, list[float | str | None]]
+"""A value for each job, by the metric's name. Strings spell NaN and infinities, and None is "not reported"."""
+
+
+class Settings(TypedDict):
+    workers: int | None
+    device: str | None
+    stack: bool
+    plain: NotRequired[bool]  # since format 2
+    processes: int
+
+
+class FoldRecord(TypedDict):
+    role: str
+    outer: int | None
+    sizes: dict[str, int]  # rows by split
+
+
+class ExperimentRecord(TypedDict):
+    id: str
+    params: dict[str, Any]
+    validator: str
+    data: Any
+    folds: list[FoldRecord]
+
+
+class ConfigRecord(TypedDict):
+    id: str
+    experiment: str
+    algorithm: str | None
+    params: dict[str, Any]
+    blueprint: "JobConfig"
+
+
+class JobRecord(TypedDict):
+    id: str
+    config: str
+    seed: int
+    fold: int
+    role: str
+    outer: int | None
+    epochs: int
+
+
+class _Stamped(TypedDict):
+    """The log adds these as it appends the event."""
+
+    seq: NotRequired[int]
+    time: NotRequired[float]
+
+
+class _OfStack(_Stamped):
+    stack: int
+    jobs: list[str]
+
+
+class LaunchEvent(_Stamped):
+    type: Literal["launch"]
+    format: int
+    run: str
+    name: str
+    config: dict[str, Any]
+    base: str
+    base_from_here: str
+    storage: str | None
+    settings: Settings
+    code: dict[str, Any]
+    provenance: dict[str, Any]
+
+
+class PlanEvent(_Stamped):
+    type: Literal["plan"]
+    select: str
+    higher_is_better: dict[str, bool]
+    seeds: list[int]
+    total_epochs: int
+    study: dict[str, Any]
+    experiments: list[ExperimentRecord]
+    configs: list[ConfigRecord]
+
+
+class JobsEvent(_Stamped):
+    type: Literal["jobs"]
+    jobs: list[JobRecord]
+
+
+class DropEvent(_Stamped):
+    type: Literal["drop"]
+    jobs: list[str]
+
+
+class StackEvent(_OfStack):
+    type: Literal["stack"]
+    until: int
+    threads: int
+    stackable: bool
+    reason: str | None
+
+
+class StartEvent(_OfStack):
+    type: Literal["start"]
+    device: str
+    epoch: int
+    batch: int
+    epochs: list[int]
+
+
+class ProgressEvent(_Stamped):
+    type: Literal["progress"]
+    stack: int
+    epoch: int
+    batch: int
+    batches: int
+
+
+class EpochEvent(_OfStack):
+    type: Literal["epoch"]
+    epoch: int
+    seconds: float
+    metrics: Metrics
+
+
+class CheckpointEvent(_OfStack):
+    type: Literal["checkpoint"]
+    key: str
+    epoch: int
+    batch: int
+
+
+class KeepEvent(_OfStack):
+    type: Literal["keep"]
+    epoch: int
+    key: str | None  # None when it only releases
+    released: list[tuple[str, int]]
+
+
+class DoneEvent(_OfStack):
+    type: Literal["done"]
+    epoch: list[int]
+    trained: list[int]
+    stopped_early: list[bool]
+    metrics: Metrics
+    weights: str
+    predictions: str
+    fast_paths: NotRequired[dict[str, str]]  # since format 2, as is the next
+    inexact: NotRequired[str | None]
+
+
+class FailedEvent(_Stamped):
+    type: Literal["failed"]
+    stack: int | None
+    jobs: list[str]
+    error: str
+
+
+class DiscardEvent(_Stamped):
+    type: Literal["discard"]
+    jobs: list[str]
+    restart: bool  # whether their checkpoints go too, and not only their results
+
+
+class NoteEvent(_Stamped):
+    type: Literal["note"]
+    text: str
+    stack: NotRequired[int]
+
+
+class EndEvent(_Stamped):
+    type: Literal["end"]
+    status: Literal["done", "failed", "interrupted"]
+
+
+class PausedMessage(TypedDict):
+    type: Literal["paused"]
+    stack: int
+
+
+class ErrorMessage(TypedDict):
+    type: Literal["error"]
+    stack: int | None  # None when the worker failed before it had one
+    cause: Literal["raised", "memory", "died", "fatal"]  # no job is to blame for a fatal one
+    error: str
+
+
+TrainingEvent = StartEvent | ProgressEvent | EpochEvent | CheckpointEvent | KeepEvent | DoneEvent | NoteEvent
+"""What a backend emits while it trains a work item."""
+
+Event = (
+    LaunchEvent | PlanEvent | JobsEvent | DropEvent | StackEvent | TrainingEvent | FailedEvent | DiscardEvent | EndEvent
+)
+"""A line of the log."""
+
+Message = TrainingEvent | PausedMessage | ErrorMessage
+"""What a worker tells the coordinator, which logs the events and acts on the other two."""
+
+
+def ends_work_item(message: Message) -> bool:
+    return message["type"] in ("done", "paused", "error")
