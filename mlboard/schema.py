@@ -59,6 +59,8 @@ class JobRow(TypedDict):
     device: str | None
     error: str | None
     seconds: float
+    fast_paths: dict[str, str]
+    inexact: str | None
 
 
 class Spread(TypedDict):

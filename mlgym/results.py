@@ -83,6 +83,12 @@ class Results:
             raise InputError("The selected config has no finished refit. Resume the run, or name a job.")
         return job.id
 
+    def selected_jobs(self) -> list[list[str]]:
+        """For each row of `summary()`: the winner's jobs, its refits, or the outer folds' jobs, once all are done."""
+        from mlgym.reports.summary import selected_jobs
+
+        return [[job.id for job in jobs] for jobs in selected_jobs(self.state)]
+
     def model(self, job: str | None = None, epoch: int | None = None) -> "nn.Sequential":
         """The trained model behind its fitted preprocessing, as `.model` and `.preprocess`, ready for raw inputs.
 

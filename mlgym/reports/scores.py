@@ -37,6 +37,8 @@ def job_row(state: RunState, job: Job) -> Row:
         "dropped": job.dropped,
         "error": job.error,
         "seconds": job.history.seconds,
+        "fast_paths": result.fast_paths if result else {},
+        "inexact": result.inexact if result else None,
     }
 
 

@@ -39,6 +39,20 @@ def tested_jobs(state: RunState, jobs: list[Job]) -> list[Job]:
     return [job for job in jobs if job.role == "trial" and job.config == best]
 
 
+def selected_jobs(state: RunState) -> list[list[Job]]:
+    """For each row of the summary, the jobs whose models were selected. It is empty until all of them are done."""
+    selected = []
+    for jobs in contests(state).values():
+        if scheme(state.experiments[state.configs[jobs[0].config].experiment]) == "cv":
+            best = winner(state, jobs)
+            chosen = [job for job in jobs if job.role == "refit" and job.config == best]
+        else:
+            chosen = tested_jobs(state, jobs)
+        provisional = any(unfinished(state, job) for job in jobs if job.role == "trial")
+        selected.append(chosen if not provisional and all(job.result for job in chosen) else [])
+    return selected
+
+
 def _row(state: RunState, jobs: list[Job]) -> Row:
     first = state.configs[jobs[0].config]
     experiment = state.experiments[first.experiment]

@@ -485,6 +485,12 @@ export interface components {
             error: string | null;
             /** Seconds */
             seconds: number;
+            /** Fast Paths */
+            fast_paths: {
+                [key: string]: string;
+            };
+            /** Inexact */
+            inexact: string | null;
             /** Blueprint */
             blueprint: {
                 [key: string]: unknown;
@@ -570,6 +576,12 @@ export interface components {
             error: string | null;
             /** Seconds */
             seconds: number;
+            /** Fast Paths */
+            fast_paths: {
+                [key: string]: string;
+            };
+            /** Inexact */
+            inexact: string | null;
         };
         /** Note */
         Note: {
