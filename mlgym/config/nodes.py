@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from mlgym.config.graph import BROKEN, Ref, children
 from mlgym.config.tree import Map, Seq, as_json
 from mlgym.core.errors import suggest
-from mlgym.core.job_config import Node, encode
+from mlgym.core.job_config import LocatedNode, encode
 from mlgym.core.problems import Location, Problem
 from mlgym.core.registry import Component, components
 from mlgym.core.signatures import CALLED_WITH, Setting
@@ -68,9 +68,9 @@ class Checker:
             self.note(at, f"There is no {'component' if nested else kind} named '{use}'. {hint}")
         return None
 
-    def settings(self, written: Map, component: Component) -> Node:
+    def settings(self, written: Map, component: Component) -> LocatedNode:
         signature, owner = component.signature, f"The {component.kind} '{component.variant}'"
-        node = Node(written.where["use"], use=component.key)
+        node = LocatedNode(written.where["use"], use=component.key)
         unknown = signature.unknown(written)
         for key in unknown:
             hint = "MLgym passes it in." if key in signature.injected else suggest(key, signature.names)

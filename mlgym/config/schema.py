@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from mlgym.config.nodes import Checker
 from mlgym.config.tree import Map, Seq
 from mlgym.core.errors import suggest
-from mlgym.core.job_config import JobConfig, component_of, dereferenced
+from mlgym.core.job_config import JobConfig, Node, component_of, dereferenced, entry, location_of
 from mlgym.core.problems import Location
 from mlgym.core.signatures import Setting
 
@@ -75,7 +75,7 @@ def check_keys(root: Map, checker: Checker) -> None:
 
 
 def check_entry(key: str, value: Any, at: Location, checker: Checker) -> Any:
-    """One top-level entry of a job, as its blueprint holds it. None stands for one that is not written."""
+    """One top-level entry of a job, as its JobConfig holds it. None stands for one that is not written."""
     if setting := VALUES.get(key) or RUN_VALUES.get(key):
         if value is None:
             return None if setting.required else setting.default
@@ -90,11 +90,11 @@ def check_entry(key: str, value: Any, at: Location, checker: Checker) -> Any:
     return [checker.node(item, where, kind) for _, item, where in entries if item is not None]
 
 
-def default_loss(model: dict[str, Any], checker: Checker) -> Any:
-    return checker.node(component_of(model).trait("default_loss", "default"), dereferenced(model).at, "loss")  # type: ignore[attr-defined]
+def default_loss(model: Node, checker: Checker) -> Any:
+    return checker.node(component_of(model).trait("default_loss", "default"), location_of(model), "loss")
 
 
-def metric_name(node: dict[str, Any]) -> str:
+def metric_name(node: Node) -> str:
     return dereferenced(node).get("name") or component_of(node).variant
 
 
@@ -109,7 +109,7 @@ def directions(job_config: JobConfig) -> dict[str, bool]:
 
 def monitored(job_config: JobConfig, key: str) -> str:
     """The metric that early stopping or a scheduler follows."""
-    return dereferenced(job_config[key]).get("monitor") or job_config["select"]
+    return dereferenced(entry(job_config, key)).get("monitor") or job_config["select"]
 
 
 def check_rules(job_config: JobConfig, root: Map, checker: Checker) -> None:
@@ -124,17 +124,19 @@ def check_rules(job_config: JobConfig, root: Map, checker: Checker) -> None:
         if not isinstance(component_of(node).trait("higher_is_better"), bool):
             checker.note(at("metrics"), f"Register the metric '{name}' with higher_is_better=True or False.")
         names.append(name)
-    watched = {
-        key: dereferenced(job_config[key]).get("monitor") for key in ("early_stopping", "scheduler") if job_config[key]
-    }
+    deciding: dict[str, str | None] = {"select": job_config["select"]}
+    for key in ("early_stopping", "scheduler"):
+        if node := entry(job_config, key):
+            deciding[key] = dereferenced(node).get("monitor")
     choices = [f"val/{name}" for name in directions(job_config)]
-    for key, name in {"select": job_config["select"], **watched}.items():
-        if name is None or name in choices or None in job_config["metrics"]:
+    for key, metric in deciding.items():
+        if metric is None or metric in choices or None in job_config["metrics"]:
             continue
-        if "/" in name and not name.startswith("val/"):
-            message = f"'{name}' may not decide anything: only validation rows do. {suggest(name, choices)}"
+        hint = suggest(metric, choices)
+        if "/" in metric and not metric.startswith("val/"):
+            message = f"'{metric}' may not decide anything: only validation rows do. {hint}"
         else:
-            message = f"'{name}' is not among this config's metrics. {suggest(name, choices)} Or add it to `metrics`."
+            message = f"'{metric}' is not among this config's metrics. {hint} Or add it to `metrics`."
         checker.note(at(key), message)
     if not job_config["optimizer"]:
         checker.note(at("optimizer"), "The list of optimizers is empty.")

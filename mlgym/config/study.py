@@ -14,7 +14,8 @@ from mlgym.config.nodes import Checker
 from mlgym.config.plugins import load_plugins
 from mlgym.config.sweeps import Choices, Reading, check_size, grid, grid_size, reached, sample
 from mlgym.config.tree import Map, as_json, located
-from mlgym.core.job_config import Builder, BuildError, JobConfig, digest
+from mlgym.core.builder import Builder, BuildError
+from mlgym.core.job_config import JobConfig, digest
 from mlgym.core.problems import ConfigError, Location, Problem, refuse
 from mlgym.core.signatures import Setting
 

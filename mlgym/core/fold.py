@@ -1,11 +1,19 @@
 """What a validator returns."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypedDict
 
 import numpy as np
 
 Role = Literal["trial", "outer", "refit"]
+
+
+class FoldDescription(TypedDict):
+    """What the log keeps of a fold."""
+
+    role: Role
+    outer: int | None
+    sizes: dict[str, int]  # the number of rows, by split
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,3 +33,7 @@ class Fold:
     @property
     def splits(self) -> dict[str, np.ndarray]:
         return {"train": self.train, "val": self.val, **self.scored}
+
+    def describe(self) -> FoldDescription:
+        sizes = {name: len(rows) for name, rows in self.splits.items()}
+        return FoldDescription(role=self.role, outer=self.outer, sizes=sizes)

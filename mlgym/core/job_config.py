@@ -1,29 +1,75 @@
-"""A blueprint is one job's config as plain JSON. This builds its objects, wherever the job runs."""
+"""One job's config as plain JSON, with every default filled in. The log stores it under the key `blueprint`."""
 
 import hashlib
 import math
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
 import orjson
 
-from mlgym.core.errors import InputError, suggest
+from mlgym.core.errors import InputError
 from mlgym.core.problems import NOWHERE, Location
 from mlgym.core.registry import Component, components
 
-JobConfig = dict[str, Any]
-
-_CONTAINERS = (dict, list)
-_SCALARS = (str, int, bool, type(None))
-# These only choose among rows that are checked already. One nested in another stays a view, so rows are copied once.
-_CHOOSING = ("data/part", "data/classic_part", "data/classic_split", "data/classic_splits")
+if TYPE_CHECKING:
+    from mlgym.core.builder import Builder, BuildError, PerMemberNumber  # noqa: F401
 
 
-class Node(dict[str, Any]):
-    """`{"use": "kind/variant", …}`, with the line that it came from for as long as it stays in this process."""
+def __getattr__(name: str) -> Any:
+    if name not in ("Builder", "BuildError", "PerMemberNumber"):
+        raise AttributeError(name)
+    return getattr(__import__("mlgym.core.builder", fromlist=[name]), name)
+
+
+class ComponentNode(TypedDict):
+    """A component by its key, `kind/variant`. Its settings are further entries, which `dereferenced` gives."""
+
+    use: str
+
+
+class Reference(TypedDict):
+    """A node that is built once for each job, however often it is referred to, or a `part` of what was built."""
+
+    ref: str
+    node: "Node"
+    part: list[str]
+
+
+Node = ComponentNode | Reference
+
+
+class TypedJobConfig(TypedDict):
+    epochs: int
+    batch_size: int
+    batches_per_epoch: int | None
+    drop_last: bool
+    accumulate: int
+    clip_norm: float | None
+    precision: Literal["float32", "float64", "bfloat16"]
+    select: str
+    track: list[str]
+    data: Node
+    model: Node
+    loss: Node
+    validation: Node
+    sampler: Node
+    scheduler: Node | None
+    early_stopping: Node | None
+    checkpointing: Node
+    collator: Node | None
+    trainer: Node | None
+    evaluator: Node | None
+    preprocess: list[Node]
+    optimizer: list[Node]
+    metrics: list[Node]
+    post_processors: list[Node]
+
+
+JobConfig = Any  # until every reader has switched
+
+
+class LocatedNode(dict[str, Any]):
+    """A node with the line that it came from. The line is not stored."""
 
     def __init__(self, at: Location = NOWHERE, **entries: Any) -> None:
         super().__init__(entries)
@@ -36,17 +82,14 @@ class Node(dict[str, Any]):
             pass
 
 
-class BuildError(Exception):
-    """A component raised. The cause says what, and `node` where."""
-
-    def __init__(self, node: dict[str, Any]) -> None:
-        super().__init__(node)
-        self.node = node
+def entry(job_config: JobConfig, key: str) -> Any:
+    """For a key that is only known at run time."""
+    return cast(Mapping[str, Any], job_config)[key]
 
 
 def encode(value: Any) -> Any:
     """Plain data as JSON, which lacks infinity and keys other than strings."""
-    if type(value) in _SCALARS:
+    if type(value) in (str, int, bool, type(None)):
         return value
     if type(value) is float:
         return value if math.isfinite(value) else {"@float": str(value)}
@@ -63,12 +106,16 @@ def digest(value: Any) -> str:
     return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()[:12]
 
 
-def dereferenced(node: dict[str, Any]) -> dict[str, Any]:
-    """The node itself, where a reference stands for it."""
+def dereferenced(node: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A node's `use` and its settings. For a reference, those of the node that it stands for."""
     return dereferenced(node["node"]) if "ref" in node else node
 
 
-def component_of(node: dict[str, Any]) -> Component:
+def location_of(node: Mapping[str, Any]) -> Location:
+    return getattr(dereferenced(node), "at", NOWHERE)
+
+
+def component_of(node: Mapping[str, Any]) -> Component:
     key = dereferenced(node)["use"]
     if key not in components():
         raise InputError(
@@ -78,108 +125,13 @@ def component_of(node: dict[str, Any]) -> Component:
     return components()[key]
 
 
-def nodes_in(value: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict) and "use" in value:
-        yield value
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        if isinstance(item, _CONTAINERS):
-            yield from nodes_in(item)
-
-
-class PerMemberNumber(float):
-    """Marks a `PerMember` setting, so that the attribute that keeps it can be found and stacked."""
-
-
-class Builder:
-    """Builds the objects of one job. A shared node is built once; another job has another builder."""
-
-    def __init__(self, base: Path, shared: dict[str, Any] | None = None, **injected: Any) -> None:
-        self.base = base
-        self.shared = {} if shared is None else shared
-        self.injected = injected
-
-    def root(self, job_config: JobConfig, key: str) -> Any:
-        """A top-level node, which `{ref: KEY}` also gives."""
-        return job_config[key] and self.build({"ref": key, "node": job_config[key], "part": []})
-
-    def build(self, node: dict[str, Any], **injected: Any) -> Any:
-        return self._build(node, injected, None)
-
-    def _build(self, node: dict[str, Any], injected: dict[str, Any], parent: Component | None) -> Any:
-        if "ref" in node:
-            return self._shared(node, injected, parent)
-        component = component_of(node)
-        signature = component.signature
-        arguments = {
-            name: self._setting(component, name, value)
-            for name, value in node.items()
-            if name != "use" and name not in signature.common
-        }
-        try:
-            available = self.injected | injected
-            if missing := [name for name in signature.injected if name not in available]:
-                raise InputError(f"The {component.kind} '{component.variant}' needs '{missing[0]}', and has none here.")
-            arguments |= {name: available[name] for name in signature.injected}
-            built = (
-                partial(component.factory, **arguments) if signature.called_directly else component.factory(**arguments)
-            )
-            if component.kind == "data" and not _stays_a_view(node, parent):
-                from mlgym.data.prepare import as_data
-
-                built = as_data(built, node.get("positive") if "positive" in signature.common else None)
-        except Exception as error:
-            raise BuildError(node) from error
-        return built
-
-    def _shared(self, ref: dict[str, Any], injected: dict[str, Any], parent: Component | None) -> Any:
-        if ref["ref"] not in self.shared:
-            self.shared[ref["ref"]] = self._build(ref["node"], injected, parent)
-        built = self.shared[ref["ref"]]
-        for step in ref["part"]:
-            try:
-                built = _part(built, step)
-            except InputError as error:
-                raise BuildError(dereferenced(ref)) from InputError(
-                    f"Cannot follow the reference to '{ref['ref']}'. {error}"
-                )
-        return built
-
-    def _setting(self, component: Component, name: str, written: Any) -> Any:
-        setting, nested = component.signature.settings.get(name), isinstance(written, _CONTAINERS)
-        value = self._value(written, component) if nested else written
-        if setting is None or (nested and next(nodes_in(written), None)):
-            return value
-        if setting.per_member and isinstance(value, int | float):
-            return PerMemberNumber(value)
-        if type(value) is type(setting.default) and value == setting.default:
-            return value
-        if setting.annotation is Any and isinstance(setting.default, tuple) and isinstance(value, list):
-            return tuple(value)  # JSON has none, and `x[(0, 1)]` is not `x[[0, 1]]`
-        value = setting.adapter.validate_python(value)
-        if isinstance(value, list | tuple) and any(isinstance(item, Path) for item in value):
-            return type(value)(self.base / item if isinstance(item, Path) else item for item in value)
-        return self.base / value if isinstance(value, Path) else value
-
-    def _value(self, value: Any, parent: Component) -> Any:
-        if isinstance(value, list):
-            return [self._value(item, parent) for item in value]
-        if not isinstance(value, dict):
-            return value
-        if "use" in value or "ref" in value:
-            return self._build(value, {}, parent)
-        if "@float" in value:
-            return float(value["@float"])
-        return {key: self._value(item, parent) for key, item in value.get("@pairs", value.items())}
-
-
-def _stays_a_view(node: dict[str, Any], parent: Component | None) -> bool:
-    return parent is not None and parent.key in _CHOOSING and node["use"] in _CHOOSING and node.get("positive") is None
-
-
-def _part(whole: Any, step: str) -> Any:
-    with suppress(LookupError, TypeError):
-        return whole[int(step) if step.isdecimal() else step]
-    with suppress(AttributeError):
-        return getattr(whole, step)
-    names = whole.keys() if isinstance(whole, dict) else [name for name in dir(whole) if not name.startswith("_")]
-    raise InputError(f"It has no part '{step}'. {suggest(step, names)}")
+def nodes_in(value: Any) -> Iterator[Mapping[str, Any]]:
+    """Every component's node, at any depth."""
+    if isinstance(value, dict):
+        if "use" in value:
+            yield value
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            if isinstance(item, dict | list):
+                yield from nodes_in(item)

@@ -16,6 +16,7 @@ Factory = TypeVar("Factory", bound=Callable[..., Any])
 
 BUILT_IN_MODULES = (
     "mlgym.data.components",
+    "mlgym.data.converter",
     "mlgym.search.strategies",
     "mlgym.data.validators",
     "mlgym.components.losses",

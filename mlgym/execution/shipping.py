@@ -10,8 +10,8 @@ import cloudpickle
 
 from datastack import StorageConnector
 from mlgym.config.plugins import file_hash, load_plugins
+from mlgym.core.builder import Builder
 from mlgym.core.errors import MLgymError
-from mlgym.core.job_config import Builder
 from mlgym.core.problems import NOWHERE
 from mlgym.core.registry import components
 from mlgym.data.prepare import fingerprint

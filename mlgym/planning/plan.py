@@ -16,9 +16,10 @@ from mlgym.backends.work_item import JobSpec
 from mlgym.config.plugins import describe_failure
 from mlgym.config.study import Point, Study
 from mlgym.config.sweeps import check_size
+from mlgym.core.builder import Builder, BuildError
 from mlgym.core.errors import InputError, Misfit, suggest
 from mlgym.core.fold import Fold
-from mlgym.core.job_config import Builder, BuildError, JobConfig, component_of, digest, nodes_in
+from mlgym.core.job_config import JobConfig, component_of, digest, entry, nodes_in
 from mlgym.core.problems import NOWHERE, ConfigError, Problem
 from mlgym.data.splitting import default_rule
 from mlgym.planning.code import Code, find_code, is_users_component
@@ -182,7 +183,7 @@ class Plan:
             if isinstance(error, BuildError):
                 cause, nodes = error.__cause__ or error, [error.node]
             else:
-                cause, nodes = error, list(nodes_in([job_config[key] for key in suspects]))
+                cause, nodes = error, list(nodes_in([entry(job_config, key) for key in suspects]))
             if not isinstance(cause, Misfit) and any(is_users_component(component_of(node)) for node in nodes):
                 raise UserFailure(describe_failure(cause)) from None
             expected = isinstance(cause, InputError | DatastackError | ValueError | OSError)

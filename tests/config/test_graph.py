@@ -10,7 +10,7 @@ from torch import nn
 
 import mlgym
 from mlgym.config.study import read_study
-from mlgym.core.job_config import Builder
+from mlgym.core.builder import Builder
 from support.runs import small, sweep, train
 
 
