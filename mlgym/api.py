@@ -29,6 +29,7 @@ def run(
     workers: int | None = None,
     device: str | None = None,
     stack: bool = True,
+    plain: bool = False,
     cluster: Any = None,
     log_to: Sequence[str] = (),
     quiet: bool = False,
@@ -37,11 +38,13 @@ def run(
 
     `overrides` sets values by dotted path, as `--set` does. With `workers=0`, training runs in this process.
     `cluster` is a Dask scheduler's address, or a client. A failed job raises nothing: see `Results.failed`.
-    A `blueprint` brings components of your own.
+    A `blueprint` brings components of your own. With `plain`, there is no stack, replay or replaced kernel, and jobs
+    that had them are trained again.
     """
     if blueprint:
         blueprint.register()
-    with prepare(config, out, overrides, Options(workers, device, stack, log_to, quiet, cluster)) as launch:
+    options = Options(workers, device, stack, log_to=log_to, quiet=quiet, cluster=cluster, plain=plain)
+    with prepare(config, out, overrides, options) as launch:
         launch.run()
     return load(launch.folder)
 
@@ -87,6 +90,7 @@ def resume(
     workers: int | None = None,
     device: str | None = None,
     cluster: Any = None,
+    plain: bool = False,
     force: bool = False,
     trust_code: bool = False,
     log_to: Sequence[str] = (),
@@ -94,10 +98,11 @@ def resume(
 ) -> Results:
     """Go on with every unfinished job of a run. `epochs` is a new total, to which finished jobs are extended.
 
-    If the code or the data has changed it refuses, unless `force` is set.
+    If the code or the data has changed it refuses, unless `force` is set. With `plain`, the remaining epochs train
+    with no stack, replay or replaced kernel. A plain run stays plain.
     """
     torchrun.join()  # only rank 0 need see the folder
-    options = Options(workers, device, log_to=log_to, quiet=quiet, cluster=cluster)
+    options = Options(workers, device, log_to=log_to, quiet=quiet, cluster=cluster, plain=plain)
     with _resuming(Path(folder), epochs, options, force, trust_code) as launch:
         launch.run()
     return load(folder)
@@ -116,7 +121,8 @@ def _resuming(
     before = past.launches[-1]["settings"] if past.launches else {}
     workers = before.get("workers") if options.workers is None and options.cluster is None else options.workers
     device = options.device or before.get("device")
-    options = replace(options, workers=workers, device=device, stack=before.get("stack", True))
+    plain = options.plain or before.get("plain", False)
+    options = replace(options, workers=workers, device=device, stack=before.get("stack", True), plain=plain)
     with closing(options.open_gym(dry_run)) as gym:
         with collector_paused():
             from mlgym.execution.launch import Launch
