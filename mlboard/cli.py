@@ -66,7 +66,7 @@ def _serve(options: argparse.Namespace) -> None:
     given = os.environ.get(TOKEN_VARIABLE) or None
     made_up = None if given or is_loopback(address) else secrets.token_urlsafe(24)
     hosts = frozenset(host.lower() for host in [name, *options.allow_host])
-    storages = Storages(options.storage, own=options.folder if options.parent else None)
+    storages = Storages(options.storage, starter=options.folder if options.parent else None)
     app = create_app(options.folder, Access(hosts, given or made_up), storages)
     if not FRONTEND.is_dir():
         print(f"mlboard: {NO_FRONTEND}", file=sys.stderr)

@@ -17,14 +17,14 @@ def curves(state: RunState, query: CurveQuery) -> dict[str, Any]:
     groups = [(place, jobs) for place, jobs in enumerate(_groups(state, query)) if not reporting.isdisjoint(jobs)]
     shown = groups[: query.limit]
     lines = [_summarise([job.history.curve(query.metric) for job in jobs]) for _, jobs in shown]
-    table = smooth(_padded([line for own in lines for line in own]), query.smoothing)
+    table = smooth(_padded([line for group_lines in lines for line in group_lines]), query.smoothing)
     first = query.first or 1
     positions, table = thin(table[:, first - 1 : query.last], query.points)
     rows = iter(np.ascontiguousarray(table))
     series = [
         {"place": place, "jobs": len(jobs), **_identity(state, jobs[0], query.group)}
-        | {name: next(rows) for name in ("values", "low", "high")[: len(own)]}
-        for (place, jobs), own in zip(shown, lines, strict=True)
+        | {name: next(rows) for name in ("values", "low", "high")[: len(group_lines)]}
+        for (place, jobs), group_lines in zip(shown, lines, strict=True)
     ]
     return {"epochs": positions + first, "series": series, "total": len(groups)}
 

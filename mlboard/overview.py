@@ -8,25 +8,22 @@ from typing import Any
 from mlboard.state import BoardState
 from mlgym.reports.scores import job_row, score
 from mlgym.reports.tables import Row, strict
-from mlgym.runs.selection import contests, rank, winner
+from mlgym.runs.progress import seconds_left, share_done
+from mlgym.runs.selection import jobs_by_algorithm, rank, winner
 from mlgym.runs.state import Job, RunState
 
 
 def overview(key: str, state: BoardState) -> dict[str, Any]:
     status = _status(state)
-    jobs = state.jobs.values()
-    total = max(state.plan.get("total_epochs", 0), sum(job.epochs for job in jobs))
-    left = total - sum(job.epochs if job.result or job.error else len(job.history) for job in jobs)
-    rate = state.epochs_per_second
     return {
         "id": key,
         "name": str(state.launches[-1]["name"]) if state.launches else key,
         "status": status,
         "error": None,
-        "counts": Counter(map(state.status, jobs)),
-        "progress": 1.0 if status in ("done", "failed") and not _open(state) else 1 - left / total if total else 0.0,
+        "counts": Counter(map(state.status, state.jobs.values())),
+        "progress": 1.0 if status in ("done", "failed") and not _open(state) else share_done(state),
         "seconds": state.seconds,
-        "seconds_left": left / rate if status == "running" and rate else None,
+        "seconds_left": seconds_left(state) if status == "running" else None,
         "updated": state.time,
         "select": state.select,
         "best": _best(state),
@@ -38,7 +35,8 @@ def unreadable(key: str, error: Exception) -> dict[str, Any]:
 
 
 def detail(key: str, state: BoardState) -> dict[str, Any]:
-    swept = [*(own.params for own in state.experiments.values()), *(own.params for own in state.configs.values())]
+    swept = [experiment.params for experiment in state.experiments.values()]
+    swept += [config.params for config in state.configs.values()]
     params = dict.fromkeys(chain(*swept))
     return overview(key, state) | {
         "configs": len(state.configs),
@@ -75,7 +73,7 @@ def _open(state: RunState) -> bool:
 
 def _best(state: RunState) -> float | None:
     """The selected config's score. A run with several experiments or algorithms has no single one."""
-    found = list(contests(state).values())
+    found = list(jobs_by_algorithm(state).values())
     best = winner(state, found[0]) if len(found) == 1 else None
     trials = [job for job in state.jobs.values() if job.config == best and job.role == "trial" and not job.dropped]
     return next((mean for _, mean in rank(state, trials, lambda job: score(job, state.select))), None)

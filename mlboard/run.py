@@ -11,8 +11,11 @@ import orjson
 
 from mlboard.state import BoardState
 from mlgym.core.errors import InputError
+from mlgym.core.events import (
+    Event,
+)
 from mlgym.remote.files import file_path
-from mlgym.runs.log import LOG_NAME, Event, EventLog, has_writer, read_events
+from mlgym.runs.log import LOG_NAME, EventLog, has_writer, read_events
 
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 """What reading an event of the wrong shape raises."""

@@ -15,11 +15,11 @@ from mlgym.runs.state import RunState
 
 
 class Storages:
-    """`urls` are those that the board was given. The run in the folder `own` started the board, and may name any."""
+    """`urls` are those that the board was given. The run in `starter` started the board, and may name any."""
 
-    def __init__(self, urls: Iterable[str] = (), own: Path | None = None) -> None:
+    def __init__(self, urls: Iterable[str] = (), starter: Path | None = None) -> None:
         self._urls = {url.rstrip("/") if "://" in url else str(Path(url).expanduser().resolve()) for url in urls}
-        self._own = own and own.resolve()
+        self._starter = starter and starter.resolve()
 
     def holding(self, run: Run, state: RunState, key: str) -> StorageConnector:
         if file_path(run.folder, key).is_file():
@@ -27,7 +27,7 @@ class Storages:
         launch = state.launches[-1]
         if not (url := launch["storage"]):
             raise NotFound(f"The run's folder has no {key}.")
-        if url.rstrip("/") not in self._urls and run.folder != self._own:
+        if url.rstrip("/") not in self._urls and run.folder != self._starter:
             raise NotFound(
                 f"This run keeps its predictions in {url}, and the board reads only storages that it was given. "
                 f"If you trust that one, start mlboard with --storage {shlex.quote(url)}"

@@ -12,9 +12,11 @@ from pathlib import Path
 import orjson
 
 from mlgym.core.errors import InputError, MLgymError
+from mlgym.core.events import (
+    Event,
+)
 from mlgym.remote.links import Board, outages
 from mlgym.runs.history import column_of
-from mlgym.runs.log import Event
 from mlgym.runs.state import RunState
 
 FILE_NAME = "events.out.tfevents.0.mlboard"
@@ -57,7 +59,9 @@ class Exporter:
         records = defaultdict(list)
         for event in events:
             self.state.apply(event)
-            for column, job in enumerate(event["jobs"] if event["type"] in ("start", "epoch") else ()):
+            if event["type"] != "start" and event["type"] != "epoch":
+                continue
+            for column, job in enumerate(event["jobs"]):
                 if job not in self._files:
                     self._files[job] = self._new_file(job)
                     records[job].append(Record(wall_time=event["time"], file_version="brain.Event:2"))

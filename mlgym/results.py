@@ -109,7 +109,7 @@ class Results:
     def batches(self, job: str | None = None) -> dict[str, "Batch"]:
         """The raw inputs and targets of `val` and of each scored split, for `model(job)`. It loads the data again."""
         splits = self._predicted(self._finished(job))
-        return self._trained(job, None).batches({name: own["row"] for name, own in splits.items()})
+        return self._trained(job, None).batches({name: rows["row"] for name, rows in splits.items()})
 
     def plot_curves(self, jobs: list[str] | None = None, metrics: list[str] | None = None) -> "Figure":
         from mlgym.reports.plots import plot_curves

@@ -12,7 +12,7 @@ from mlgym.core.errors import InputError, suggest
 from mlgym.execution.options import Options
 from mlgym.execution.torchrun import gym as torchrun
 from mlgym.runs.folder import run_storage
-from mlgym.runs.selection import contests, selected_job
+from mlgym.runs.selection import jobs_by_algorithm, selected_job
 from mlgym.runs.state import Job, RunState
 
 ROUNDING = 1e-5
@@ -72,7 +72,7 @@ def _choose(state: RunState, ids: list[str] | None, everything: bool) -> list[Jo
     if ids or everything:
         chosen = [finished[job] for job in ids or finished]
     else:
-        chosen = [job for jobs in contests(state).values() if (job := selected_job(state, jobs))]
+        chosen = [job for jobs in jobs_by_algorithm(state).values() if (job := selected_job(state, jobs))]
     if not chosen:
         raise InputError("This run has no selected job to verify. Name a finished one.")
     return chosen
@@ -102,6 +102,6 @@ def _compare(folder: Path, past: RunState, job: Job, scratch: Path, again: RunSt
         for where, state, result in ((folder, past, job.result), (scratch, again, twin.result))
     ]
     tensors = [
-        [torch.nan_to_num(value) for value in own.values() if isinstance(value, torch.Tensor)] for own in weights
+        [torch.nan_to_num(value) for value in state.values() if isinstance(value, torch.Tensor)] for state in weights
     ]
     return "matches bit for bit" if same(*tensors) else "matches within rounding"

@@ -9,11 +9,11 @@ Metrics = dict[str, list[float | str | None]]
 """A value for each job, by the metric's name. Strings spell NaN and infinities, and None is "not reported"."""
 
 
-class Settings(TypedDict):
+class Settings(TypedDict, total=False):
     workers: int | None
     device: str | None
     stack: bool
-    plain: NotRequired[bool]  # since format 2
+    plain: bool  # since format 2
     processes: int
 
 

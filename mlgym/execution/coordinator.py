@@ -1,4 +1,4 @@
-"""Takes a plan through its stages on a gym, and answers every fault on the way."""
+"""Trains a plan's stages on a gym. After a fault it retries or splits the stack, or fails the job."""
 
 import sys
 from collections import deque
@@ -8,6 +8,10 @@ from dataclasses import replace
 from datastack import ArrayDataset
 from mlgym.backends.work_item import Position, WorkItem
 from mlgym.core.errors import MLgymError
+from mlgym.core.events import (
+    Message,
+    StackEvent,
+)
 from mlgym.core.job_config import component_of
 from mlgym.execution.gym import Assignment, Gym
 from mlgym.execution.journal import Journal
@@ -15,13 +19,11 @@ from mlgym.execution.shipping import Environment, ShippedData, pack_components
 from mlgym.planning.packing import Packer, PlannedStack
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import stages
-from mlgym.runs.log import Event
 from mlgym.runs.state import Job, position
 
 MAX_DEATHS = 3  # of one stack's worker, with no checkpoint in between
 
 _SPLIT = "its stack failed"
-_PLANNED = ("id", "config", "seed", "fold", "role", "outer", "epochs")
 
 
 class Coordinator:
@@ -45,8 +47,8 @@ class Coordinator:
             self.announce(jobs)
             due = [self.state.jobs[job.id] for job in jobs if not self.state.jobs[job.id].result]
             stacks, failed = self.packer.pack(due, self.state, keep_stacks)
-            for error, own in failed.items():
-                self._fail(None, own, error)
+            for error, failed_jobs in failed.items():
+                self._fail(None, failed_jobs, error)
             if not self.train(stacks):
                 return False
         self.journal.tidy(self._is_spent)
@@ -54,7 +56,7 @@ class Coordinator:
 
     def announce(self, jobs: list[Job]) -> None:
         if jobs:
-            self.journal.record({"type": "jobs", "jobs": [{key: vars(job)[key] for key in _PLANNED} for job in jobs]})
+            self.journal.record({"type": "jobs", "jobs": [job.record() for job in jobs]})
 
     def train(self, stacks: list[PlannedStack]) -> bool:
         self.assignments.extend(self._assignments(stacks))
@@ -68,13 +70,15 @@ class Coordinator:
         """A warm start is exact only with the same stacks, so they are all logged before any trains."""
         numbered = dict(enumerate(stacks, len(self.state.stacks)))
         self.stacks |= numbered
-        events = [
+        events: list[StackEvent] = [
             {
                 "type": "stack",
                 "stack": number,
                 "until": stack.jobs[0].epochs,
-                **vars(stack),
                 "jobs": [job.id for job in stack.jobs],
+                "threads": stack.threads,
+                "stackable": stack.stackable,
+                "reason": stack.reason,
             }
             for number, stack in numbered.items()
         ]
@@ -95,7 +99,7 @@ class Coordinator:
             threads=stack.threads,
             base=study.base,
             storage=self.journal.storage,
-            checkpoints={at: own for at, own in keys.items() if len(own) == len(stack.jobs)},
+            checkpoints={at: by_job for at, by_job in keys.items() if len(by_job) == len(stack.jobs)},
             checkpoint_seconds=study.checkpoint_seconds,
             plain=self.packer.plain,
         )
@@ -106,31 +110,31 @@ class Coordinator:
             item, ShippedData(source.description["fingerprint"], source.node, self.plan.storage, resident)
         )
 
-    def _report(self, event: Event) -> None:
+    def _report(self, event: Message) -> None:
         if event["type"] == "paused":
-            self.assignments.appendleft(
-                self._assignment(event["stack"])
-            )  # taken up again, unless the whole run is stopping
+            # It goes on later, unless the whole run is stopping.
+            self.assignments.appendleft(self._assignment(event["stack"]))
         elif event["type"] == "error":
-            self._recover(event["stack"], event["cause"], event["error"])
+            if event["cause"] == "fatal" or event["stack"] is None:
+                self.fatal = self.fatal or event["error"]
+            elif not self.stop_asked():
+                self._recover(event["stack"], event["cause"], event["error"])
         else:
             self.journal.record(event)
             if event["type"] == "checkpoint":
                 self.deaths.pop(event["stack"], None)
 
     def _recover(self, number: int, cause: str, error: str) -> None:
-        if cause == "fatal":
-            self.fatal = self.fatal or error
-        if self.stop_asked():
-            return
         stack = self.stacks[number]
-        deaths = self.deaths[number] = self.deaths.get(number, 0) + (cause == "died")
+        deaths = self.deaths.get(number, 0) + (cause == "died")
+        self.deaths[number] = deaths
         if cause == "died" and deaths < MAX_DEATHS:
             self._note(f"{error} Stack {number} goes on in a new one.")
             self.assignments.appendleft(self._assignment(number))
         elif len(stack.jobs) > 1:
             self.errors[number] = last_line = error.splitlines()[-1]
-            # Halve until the jobs at fault stand alone, or until they fit in memory. What both halves have, all may.
+            # Halve until the jobs at fault stand alone, or fit in memory. If both halves raised the same error,
+            # splitting further will not isolate it.
             if cause == "raised" and self.errors.get(self.other_half.get(number)) == last_line:
                 self._note(f"The jobs of stack {number} go on alone after this: {last_line}")
                 self._retry([PlannedStack([job], stack.threads, reason=_SPLIT) for job in stack.jobs], deaths)
@@ -160,6 +164,5 @@ class Coordinator:
     def _is_spent(self, job: Job) -> bool:
         if job.id not in self.state.jobs or not job.result:
             return False
-        return not component_of(self.plan.configs[job.config].job_config["checkpointing"]).trait(
-            "keeps_last_state", True
-        )
+        strategy = component_of(self.plan.configs[job.config].job_config["checkpointing"])
+        return not strategy.trait("keeps_last_state", True)

@@ -5,15 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from mlgym.core.events import (
+    Message,
+)
 from mlgym.planning.capacity import Capacity
-from mlgym.runs.log import Event
 
 if TYPE_CHECKING:
     from mlgym.backends.work_item import WorkItem
     from mlgym.execution.shipping import Environment, ShippedData
-
-ENDINGS = ("done", "paused", "error")
-"""The last event of a task. An `error` has a `cause` (raised, memory, died or fatal) and its `error` text."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,9 @@ class Gym(Protocol):
         self,
         environment: "Environment",
         assignments: deque[Assignment],
-        report: Callable[[Event], None],
+        report: Callable[[Message], None],
         stop_asked: Callable[[], bool],
     ) -> None:
-        """Work through the orders, to which `report` may add. When asked to stop, let running tasks checkpoint."""
+        """Train the assignments, to which `report` may add. When asked to stop, let running stacks checkpoint."""
 
     def close(self) -> None: ...

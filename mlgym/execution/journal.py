@@ -1,15 +1,16 @@
-"""The coordinator's pen: it logs each event, keeps the run's state current, and deletes checkpoints that are spent."""
+"""Appends events to the log, applies them to the state, and deletes the checkpoints that no job needs any more."""
 
 import re
 from collections.abc import Callable
 from pathlib import Path
 
 from datastack import StorageConnector
+from mlgym.core.events import (
+    Event,
+)
 from mlgym.runs.folder import checkpoint_keys, run_storage
-from mlgym.runs.log import Event, EventLog
+from mlgym.runs.log import EventLog
 from mlgym.runs.state import Job, RunState
-
-_CHANGES_FILES = ("start", "checkpoint", "keep", "done")
 
 
 class Journal:
@@ -26,12 +27,7 @@ class Journal:
 
     def record(self, *events: Event) -> None:
         for event in self.log.append(*events):
-            named = (
-                {*event["jobs"], *(job for job, _ in event.get("released", ()))}
-                if event["type"] in _CHANGES_FILES
-                else ()
-            )
-            jobs = [self.state.all_jobs[job] for job in named]
+            jobs = [self.state.all_jobs[job] for job in _jobs_with_changed_files(event)]
             before = checkpoint_keys(jobs)
             self.state.apply(event)
             if jobs:
@@ -43,7 +39,7 @@ class Journal:
                 listener(event)
 
     def tidy(self, spent: Callable[[Job], bool]) -> None:
-        """With no task running: delete the last states of `spent` jobs, and any file whose event was never logged."""
+        """With no stack training: delete the last states of `spent` jobs, and any file whose event was never logged."""
         needed = set(checkpoint_keys(job for job in self.state.all_jobs.values() if not spent(job)))
         needed |= {key for job in self.state.all_jobs.values() for key in job.kept.values()}
         self._delete([key for key in self.storage.list("checkpoints/") if key not in needed and is_ours(key)])
@@ -53,6 +49,14 @@ class Journal:
             self.log.sync()  # the event that replaces a file must be on disk before the file goes
         for key in keys:
             self.storage.delete(key)
+
+
+def _jobs_with_changed_files(event: Event) -> set[str]:
+    if event["type"] == "keep":
+        return {*event["jobs"], *(job for job, _ in event["released"])}
+    if event["type"] == "start" or event["type"] == "checkpoint" or event["type"] == "done":
+        return set(event["jobs"])
+    return set()
 
 
 def is_ours(key: str) -> bool:

@@ -4,14 +4,17 @@ import shlex
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from datastack import StorageConnector, default_storage, open_storage
 from mlgym.config.study import Study
 from mlgym.core.errors import InputError, MLgymError
+from mlgym.core.events import (
+    NoteEvent,
+    Settings,
+)
 from mlgym.core.problems import NOWHERE, refuse
 from mlgym.execution.coordinator import Coordinator
 from mlgym.execution.gym import Gym
@@ -25,20 +28,30 @@ from mlgym.planning import overview
 from mlgym.planning.packing import Packer
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import rungs, trials
-from mlgym.remote.links import Board
-from mlgym.remote.push import pushing
+from mlgym.remote.push import to_boards
 from mlgym.runs.log import LOG_NAME, EventLog
 from mlgym.runs.state import Job, RunState
 
+Publisher = Callable[[Path, Callable[[str], None]], AbstractContextManager[None]]
+"""Follows a run folder while it trains. It is given the folder, and a function that tells the user something."""
+
 
 class Launch:
-    """Making one finds every mistake, and writes nothing."""
+    """The constructor plans the run and raises for any mistake in it. Only `run` writes."""
 
-    def __init__(self, study: Study, folder: Path, gym: Gym, options: Options, past: RunState, resumed: bool) -> None:
+    def __init__(
+        self,
+        study: Study,
+        folder: Path,
+        gym: Gym,
+        options: Options,
+        past: RunState,
+        resumed: bool,
+        publish: Publisher | None = None,
+    ) -> None:
+        self.publish = publish or (to_boards(options.log_to) if options.log_to else None)
         self.folder, self.gym, self.options, self.past = folder, gym, options, past
         self.notes: list[str] = []
-        for url in options.log_to:
-            Board.parse(url)
         self.storage_url, storage = _storage(study, past)
         if options.cluster is not None and not self.storage_url:
             raise InputError(
@@ -78,11 +91,11 @@ class Launch:
             journal.record(
                 launch_event(self.plan, self.folder, state, self.storage_url, settings, cores), plan_event(self.plan)
             )
-            journal.record(*({"type": "note", "text": text} for text in self.notes))
+            journal.record(*(NoteEvent(type="note", text=text) for text in self.notes))
             if not work:
                 display.say(self.overview(detailed=False))
-            if self.options.log_to:
-                stack.enter_context(pushing(self.folder, self.options.log_to, display.say))
+            if self.publish:
+                stack.enter_context(self.publish(self.folder, display.say))
             stop = stack.enter_context(_stop_on_signals())
             stack.enter_context(cpu_settings(threads=1))
             coordinator = Coordinator(self.plan, self.packer, self.gym, journal, stop.is_set)
@@ -98,8 +111,11 @@ class Launch:
                     raise MLgymError(f"{error}\n{resume}") from None
                 raise
             self.gym.close()
-            failed = any(job.error for job in state.jobs.values())
-            journal.record({"type": "end", "status": "interrupted" if not finished else "failed" if failed else "done"})
+            if not finished:
+                journal.record({"type": "end", "status": "interrupted"})
+            else:
+                failed = any(job.error for job in state.jobs.values())
+                journal.record({"type": "end", "status": "failed" if failed else "done"})
             log.sync()
         if not finished:
             raise KeyboardInterrupt(f"Stopped. {resume}")
@@ -122,7 +138,7 @@ class Launch:
 
         self.run(work)
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Settings:
         """What a warm start on this machine keeps."""
         return {
             "workers": self.options.workers if self.options.cluster is None else None,

@@ -4,14 +4,20 @@ import os
 import shutil
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from mlgym.config.schema import directions
 from mlgym.core.errors import InputError
+from mlgym.core.events import (
+    ExperimentRecord,
+    LaunchEvent,
+    PlanEvent,
+    Settings,
+)
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import total_epochs
 from mlgym.runs import provenance
-from mlgym.runs.log import FORMAT, Event
+from mlgym.runs.log import FORMAT
 from mlgym.runs.state import RunState
 
 
@@ -30,8 +36,8 @@ def copy_code(plan: Plan, folder: Path) -> None:
 
 
 def launch_event(
-    plan: Plan, folder: Path, state: RunState, storage: str | None, settings: dict[str, Any], cores: int
-) -> Event:
+    plan: Plan, folder: Path, state: RunState, storage: str | None, settings: Settings, cores: int
+) -> LaunchEvent:
     study, code = plan.study, plan.code
     return {
         "type": "launch",
@@ -52,7 +58,7 @@ def launch_event(
     }
 
 
-def plan_event(plan: Plan) -> Event:
+def plan_event(plan: Plan) -> PlanEvent:
     study = plan.study
     job_configs = {
         plan.digests.of(config.job_config["evaluator"]): config.job_config for config in plan.configs.values()
@@ -60,7 +66,9 @@ def plan_event(plan: Plan) -> Event:
     return {
         "type": "plan",
         "select": study.points[0].job_config["select"],
-        "higher_is_better": {name: up for own in job_configs.values() for name, up in directions(own).items()},
+        "higher_is_better": {
+            name: up for job_config in job_configs.values() for name, up in directions(job_config).items()
+        },
         "seeds": study.seeds,
         "total_epochs": total_epochs(plan),
         "study": {
@@ -69,7 +77,7 @@ def plan_event(plan: Plan) -> Event:
             "search": study.search,
             "checkpoint_seconds": study.checkpoint_seconds,
         },
-        "experiments": [vars(experiment) for experiment in plan.experiments.values()],
+        "experiments": [cast(ExperimentRecord, vars(experiment)) for experiment in plan.experiments.values()],
         "configs": [
             {
                 "id": config.id,

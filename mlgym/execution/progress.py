@@ -6,7 +6,14 @@ from collections import Counter
 from datetime import timedelta
 from typing import Any
 
-from mlgym.runs.log import Event
+from mlgym.core.events import (
+    DoneEvent,
+    EpochEvent,
+    Event,
+    FailedEvent,
+    ProgressEvent,
+)
+from mlgym.runs.progress import seconds_left, share_done
 from mlgym.runs.state import RunState
 
 
@@ -15,7 +22,6 @@ class Display:
         self.state, self.quiet = state, quiet
         self.bar: Any = None
         self.next_at = 0.0
-        self.began: tuple[float, float] | None = None  # when training began, and how much was done by then
         self.errors: set[str] = set()
 
     def __enter__(self) -> "Display":
@@ -40,38 +46,43 @@ class Display:
             print(text, file=sys.stderr, flush=True)
 
     def __call__(self, event: Event) -> None:
-        kind, now = event["type"], time.monotonic()
-        if kind == "note":
+        if event["type"] == "note":
             self.say(event["text"])
-        elif kind == "failed" and event["error"] not in self.errors:
+        elif event["type"] == "failed":
+            self._show_failure(event)
+        elif event["type"] == "epoch" or event["type"] == "progress" or event["type"] == "done":
+            self._show_progress(event)
+
+    def _show_failure(self, event: FailedEvent) -> None:
+        if event["error"] not in self.errors:
             self.errors.add(event["error"])
-            params = self.state.params(self.state.jobs[event["jobs"][0]])
-            settings = ", ".join(f"{name}={value}" for name, value in params.items())
-            self.say(f"Job {event['jobs'][0]}{f' ({settings})' if settings else ''} failed:\n{event['error']}")
-        elif kind == "start" and not self.began:
-            self.began = now, self._share_done()
-        elif kind in ("epoch", "progress", "done") and now >= self.next_at and not self.quiet:
-            share = self._share_done()
-            line = self._line(share, event)
-            self.bar.update(self.item, completed=share, description=line) if self.bar else self.say(line)
-            pause = 0.2 if self.bar else 0.9 if kind == "progress" else 2.0
-            self.next_at = now + max(pause, 50 * (time.monotonic() - now))  # with many jobs, counting takes a while
+            job = self.state.jobs[event["jobs"][0]]
+            settings = ", ".join(f"{name}={value}" for name, value in self.state.params(job).items())
+            self.say(f"Job {job.id}{f' ({settings})' if settings else ''} failed:\n{event['error']}")
 
-    def _share_done(self) -> float:
-        state = self.state
-        epochs = sum(job.epochs if job.result or job.error else len(job.history) for job in state.jobs.values())
-        within = sum(len(state.stacks[n]["jobs"]) * e["batch"] / e["batches"] for n, e in state.progress.items())
-        return min(1.0, (epochs + within) / max(1, state.plan["total_epochs"]))
+    def _show_progress(self, event: EpochEvent | ProgressEvent | DoneEvent) -> None:
+        now = time.monotonic()
+        if self.quiet or now < self.next_at:
+            return
+        share = share_done(self.state)
+        line = self._line(share, event)
+        if self.bar:
+            self.bar.update(self.item, completed=share, description=line)
+            pause = 0.2
+        else:
+            self.say(line)
+            pause = 0.9 if event["type"] == "progress" else 2.0
+        self.next_at = now + max(pause, 50 * (time.monotonic() - now))  # with many jobs, counting takes a while
 
-    def _line(self, share: float, event: Event) -> str:
+    def _line(self, share: float, event: EpochEvent | ProgressEvent | DoneEvent) -> str:
         counts = Counter(map(self.state.status, self.state.jobs.values()))
         parts = [f"{share:4.0%}", f"{counts['done']:,}/{counts.total():,} jobs done"]
-        parts += [f"{counts['failed']:,} failed"] if counts["failed"] else []
+        if counts["failed"]:
+            parts.append(f"{counts['failed']:,} failed")
         if event["type"] != "done":
             parts.append(f"epoch {event['epoch']}/{self.state.stacks[event['stack']]['until']}")
         if event["type"] == "progress":
             parts.append(f"batch {event['batch']:,}/{event['batches']:,}")
-        if self.began and share > self.began[1]:
-            left = (time.monotonic() - self.began[0]) * (1 - share) / (share - self.began[1])
+        if (left := seconds_left(self.state)) is not None:
             parts.append(f"{timedelta(seconds=round(left))} left")
         return "  ".join(parts)

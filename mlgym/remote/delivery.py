@@ -11,10 +11,13 @@ import orjson
 
 from datastack.errors import MissingKey
 from mlgym.core.errors import InputError
+from mlgym.core.events import (
+    Event,
+)
 from mlgym.remote.files import CHUNK, log_digest, read_lines, stored_keys
 from mlgym.remote.links import TIMEOUT, Board, Refused
 from mlgym.runs.folder import run_storage
-from mlgym.runs.log import LOG_NAME, Event
+from mlgym.runs.log import LOG_NAME
 from mlgym.runs.state import RunState
 
 if TYPE_CHECKING:
@@ -22,7 +25,6 @@ if TYPE_CHECKING:
     from websockets.sync.client import ClientConnection
 
 POLL_SECONDS = 0.2
-_FILE_FIELDS = {"checkpoint": ["key"], "keep": ["key"], "done": ["weights", "predictions"]}
 
 
 class Busy(ConnectionError):
@@ -105,7 +107,7 @@ class Delivery:
                 for key in stored_keys(self.folder):
                     if key.startswith(f"code/{event['code']['digest']}/"):
                         yield key, (self.folder / key).open("rb")
-        keys = [event[field] for event in events for field in _FILE_FIELDS.get(event["type"], ())]
+        keys = [key for event in events for key in _file_keys(event)]
         if keys:
             storage = run_storage(self.folder, self._launches)
             for key in dict.fromkeys(reversed(keys)):  # newest first: training deletes the older checkpoints
@@ -113,3 +115,11 @@ class Delivery:
                     yield key, storage.get(key)
                 except MissingKey:
                     continue
+
+
+def _file_keys(event: Event) -> list[str]:
+    if event["type"] == "done":
+        return [event["weights"], event["predictions"]]
+    if event["type"] == "checkpoint" or event["type"] == "keep":
+        return [event["key"]] if event["key"] else []
+    return []

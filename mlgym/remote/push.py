@@ -4,7 +4,7 @@ import shlex
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from mlgym.core.errors import InputError, MLgymError
@@ -31,6 +31,13 @@ def push(folder: Path, url: str) -> str:
     if delivery.link is None:
         raise InputError(f"{folder} has no events to push.")
     return delivery.link
+
+
+def to_boards(urls: Sequence[str]) -> Callable[[Path, Callable[[str], None]], AbstractContextManager[None]]:
+    """A launch's publisher. The addresses are checked now, before anything is planned."""
+    for url in urls:
+        Board.parse(url)
+    return lambda folder, notify: pushing(folder, urls, notify)
 
 
 @contextmanager

@@ -17,8 +17,8 @@ def figures(values: list[float | None], higher_is_better: bool) -> list[str]:
 
 def spreads(scores: list[Row | None], higher_is_better: bool) -> list[str]:
     """A column of means, each with its deviation if it has one."""
-    ordinary = _suits_decimals([own and own["mean"] for own in scores], higher_is_better)
-    return [_spread(own["mean"], own["deviation"], ordinary) if own else "" for own in scores]
+    ordinary = _suits_decimals([score and score["mean"] for score in scores], higher_is_better)
+    return [_spread(score["mean"], score["deviation"], ordinary) if score else "" for score in scores]
 
 
 def _suits_decimals(values: list[Any], higher_is_better: bool) -> bool:
@@ -50,7 +50,7 @@ def setting(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(setting, value))}]"
     if isinstance(value, dict):
-        return f"{{{', '.join(f'{key}: {setting(own)}' for key, own in value.items())}}}"
+        return f"{{{', '.join(f'{key}: {setting(item)}' for key, item in value.items())}}}"
     return orjson.dumps(value).decode() if value is None or isinstance(value, bool) else str(value)
 
 

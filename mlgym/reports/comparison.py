@@ -9,9 +9,9 @@ from itertools import combinations
 from statistics import fmean, variance
 
 from mlgym.core.errors import InputError, suggest
-from mlgym.reports.scores import Row, grouped, own_scores, score
+from mlgym.reports.scores import Row, final_scores, grouped, score
 from mlgym.reports.summary import is_scored, tested_jobs, unfinished
-from mlgym.runs.selection import contests
+from mlgym.runs.selection import jobs_by_algorithm
 from mlgym.runs.state import Experiment, Job, RunState
 
 FEWEST_FOLDS = 3
@@ -26,7 +26,7 @@ def comparison(state: RunState, metric: str | None = None) -> list[Row]:
     if metric and name not in (known := _metric_names(state)):
         raise InputError(f"This run has no metric '{name}'. {suggest(name, known)}")
     by_experiment: dict[str, dict[str, list[Job]]] = {}
-    for (experiment, algorithm), jobs in contests(state).items():
+    for (experiment, algorithm), jobs in jobs_by_algorithm(state).items():
         if algorithm is not None:
             settled = not any(unfinished(state, job) for job in jobs if job.role == "trial")
             by_experiment.setdefault(experiment, {})[algorithm] = tested_jobs(state, jobs) if settled else []
@@ -72,7 +72,7 @@ def corrected_t_test(differences: list[float], held_out_ratio: float) -> Row:
 
 
 def _metric_names(state: RunState) -> list[str]:
-    scored = {metric.rpartition("/")[2] for job in state.jobs.values() for metric in own_scores(job)}
+    scored = {metric.rpartition("/")[2] for job in state.jobs.values() for metric in final_scores(job)}
     return sorted({*scored, *state.plan.get("higher_is_better", ())})
 
 
@@ -80,7 +80,7 @@ def _by_fold(jobs: list[Job], folds: list[int], metric: str) -> list[float]:
     """Seeds see the same rows, so they are averaged, not counted as more evidence."""
     by_fold = grouped(jobs, "fold")
     scores = [[score(job, metric) for job in by_fold.get(fold, [])] for fold in folds]
-    return [sum(own) / len(own) if own else math.nan for own in scores]
+    return [sum(seeds) / len(seeds) if seeds else math.nan for seeds in scores]
 
 
 def _ratio(experiment: Experiment, folds: list[int]) -> float:

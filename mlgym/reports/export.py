@@ -9,7 +9,7 @@ import orjson
 from mlgym.reports.scores import Row, strict
 from mlgym.reports.typeset import printable
 
-# Entries whose own keys become columns, with what stands before their names.
+# Entries whose score keys become columns, with what stands before their names.
 SCORES = {"metrics": "", "test": "", "selection": "selection/", "refit": "refit/"}
 PARAMS = ("experiment_params", "params")
 
@@ -26,15 +26,19 @@ def flat(row: Row) -> Row:
     columns: Row = {}
     for key, value in row.items():
         if key in PARAMS:
-            for name, own in value.items():
-                columns[f"params.{name}" if name in row and name != "seed" else name] = own
+            for name, setting in value.items():
+                columns[f"params.{name}" if name in row and name != "seed" else name] = setting
         elif key in SCORES:
-            for metric, own in value.items():
+            for metric, score in value.items():
                 name = SCORES[key] + metric
-                if isinstance(own, dict):
-                    columns |= {name: own["mean"], f"{name}_deviation": own["deviation"], f"{name}_count": own["count"]}
+                if isinstance(score, dict):
+                    columns |= {
+                        name: score["mean"],
+                        f"{name}_deviation": score["deviation"],
+                        f"{name}_count": score["count"],
+                    }
                 else:
-                    columns[name] = own
+                    columns[name] = score
         else:
             columns[key] = value
     return columns

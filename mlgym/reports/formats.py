@@ -67,8 +67,9 @@ def _rows(state: RunState, by: By, top: int | None) -> list[Row]:
         return [row for row in rows if row["job"] in best]
     kept, seen = [], Counter[tuple[str, str | None]]()
     for row in rows:
-        seen[contest := (row["experiment"], row["algorithm"])] += 1
-        if seen[contest] <= top:
+        group = row["experiment"], row["algorithm"]
+        seen[group] += 1
+        if seen[group] <= top:
             kept.append(row)
     return kept
 

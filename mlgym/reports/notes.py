@@ -24,7 +24,7 @@ def summary_notes(state: RunState, rows: list[Row]) -> list[str]:
         described = (*_method(state, row), *_data(state, row)) if row["sizes"] else ()  # none if the data failed
         for note in (*_warnings(row), *described):
             about.setdefault(note, []).append(row)
-    notes = [note if len(own) == len(rows) else f"{_names(own, rows)}: {note}" for note, own in about.items()]
+    notes = [note if len(some) == len(rows) else f"{_names(some, rows)}: {note}" for note, some in about.items()]
     device_seconds = sum(job.history.seconds for job in state.jobs.values())
     time = f"{counted(len(state.jobs), 'job')} took {duration(state.seconds)} and {device_seconds:,.1f} device-seconds."
     return [*notes, time]
@@ -38,7 +38,7 @@ def repeats(state: RunState, row: Row, role: str) -> str:
 
 
 def _names(some: list[Row], rows: list[Row]) -> str:
-    named, total = (Counter(row["experiment"] for row in own) for own in (some, rows))
+    named, total = (Counter(row["experiment"] for row in group) for group in (some, rows))
     names = []
     for row in some:
         algorithm = row["algorithm"] if named[row["experiment"]] < total[row["experiment"]] else ""
@@ -93,7 +93,7 @@ def _data(state: RunState, row: Row) -> Iterator[str]:
     elif data.get("classes"):
         facts.append(f"{len(data['classes'])} {'known ' if data.get('open_set') else ''}classes{rate}.")
     for average in dict.fromkeys(row["averages"].values()):
-        names = [name for name, own in row["averages"].items() if own == average]
+        names = [name for name, used in row["averages"].items() if used == average]
         how = "binary" if average == "binary" else f"{average}-averaged"
         facts.append(f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} {how}.")
     if facts:

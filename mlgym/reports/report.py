@@ -79,11 +79,11 @@ def _estimates(state: RunState, summary: list[Row]) -> Table:
         if not by_split or (row["outer_folds"] and not row["test"]):
             lines.append(row | {"split": "test" if row["outer_folds"] else "val", "metrics": {}})
         status = "provisional" if row["provisional"] else None
-        lines += [row | {"split": split, "metrics": own, "status": status} for split, own in by_split.items()]
+        lines += [row | {"split": split, "metrics": scores, "status": status} for split, scores in by_split.items()]
     title = f"Results of {' and '.join(dict.fromkeys(map(_validation, summary)))}"
     if _has_one_choice(summary) and (params := _tuned(summary[0])):
         title += f", for {settings(params)}"
-    columns = [*_contest(lines), _column(lines, "split", key=True), _column(lines, "status")]
+    columns = [*_subject_columns(lines), _column(lines, "split", key=True), _column(lines, "status")]
     return Table(title, columns + _scores(state, lines, spreads), summary_notes(state, summary))
 
 
@@ -109,7 +109,13 @@ def _choices(state: RunState, summary: list[Row]) -> Table:
     scores = Column(
         tested, spreads([line["test"].get(tested) for line in lines], state.higher_is_better(tested)), numeric=True
     )
-    columns = [*_contest(lines), _column(lines, "for", key=True), *_params(lines), scores, _column(lines, "status")]
+    columns = [
+        *_subject_columns(lines),
+        _column(lines, "for", key=True),
+        *_params(lines),
+        scores,
+        _column(lines, "status"),
+    ]
     return Table("Selected configs", columns)
 
 
@@ -144,7 +150,7 @@ def _comparison(rows: list[Row]) -> Table:
     return Table("Comparison of algorithms", columns, notes)
 
 
-def _contest(rows: list[Row]) -> list[Column]:
+def _subject_columns(rows: list[Row]) -> list[Column]:
     return [*_params(rows, "experiment_params", key=True), _column(rows, "algorithm", key=True)]
 
 

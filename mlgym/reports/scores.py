@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from mlgym.runs.log import number
-from mlgym.runs.selection import contests, rank, winner
+from mlgym.runs.selection import jobs_by_algorithm, rank, winner
 from mlgym.runs.state import Job, RunState
 
 Row = dict[str, Any]
@@ -28,7 +28,7 @@ def job_row(state: RunState, job: Job) -> Row:
         "params": experiment.params | state.params(job),
         "fold": job.fold if len(experiment.folds) > 1 else None,
         "epoch": result.epoch if result else None,
-        "metrics": own_scores(job),
+        "metrics": final_scores(job),
         "seed": job.seed,
         "role": job.role,
         "outer": job.outer,
@@ -61,23 +61,23 @@ def by_config(state: RunState, metrics: Collection[str] | None = None) -> list[R
     Only a config whose trials all have a finite score has a `rank`. Dropped ones follow, the last to go first.
     `metrics` keeps the scores to those names, which is quicker.
     """
-    return [row for jobs in contests(state).values() for row in standings(state, jobs, metrics)]
+    return [row for jobs in jobs_by_algorithm(state).values() for row in standings(state, jobs, metrics)]
 
 
 def standings(state: RunState, jobs: list[Job], metrics: Collection[str] | None = None) -> list[Row]:
-    """The rows of `by_config` for the jobs of one contest."""
+    """The rows of `by_config` for the jobs of one experiment and algorithm."""
     trials = grouped((job for job in jobs if job.role == "trial"), "config")
-    survivors = {config: [job for job in own if not job.dropped] for config, own in trials.items()}
+    survivors = {config: [job for job in group if not job.dropped] for config, group in trials.items()}
     selected_on = partial(score, metric=state.select)
     ranked = rank(state, chain(*survivors.values()), selected_on)
-    dropped = rank(state, chain(*(own for config, own in trials.items() if not survivors[config])), selected_on)
+    dropped = rank(state, chain(*(group for config, group in trials.items() if not survivors[config])), selected_on)
     dropped.sort(key=lambda entry: -max(job.epochs for job in trials[entry[0]]))
     ranked.sort(key=lambda entry: -len({job.fold for job in survivors[entry[0]]}))  # as `winner` does
     places = {config: place for place, (config, _) in enumerate(ranked, 1)}
     best = winner(state, jobs)
     rows = []
     for config in dict.fromkeys([*places, *dict(dropped), *trials]):
-        own, about = counted_trials(trials[config]), state.configs[config]
+        counted, about = counted_trials(trials[config]), state.configs[config]
         row = {
             "config": config,
             "experiment": about.experiment,
@@ -85,9 +85,9 @@ def standings(state: RunState, jobs: list[Job], metrics: Collection[str] | None 
             "params": state.experiments[about.experiment].params | about.params,
             "rank": places.get(config),
             "selected": config == best,
-            **tally(state, own),
+            **tally(state, counted),
             "dropped": len(trials[config]) - len(survivors[config]),
-            "metrics": statistics(own, metrics),
+            "metrics": statistics(counted, metrics),
             "seconds": sum(job.history.seconds for job in trials[config]),
         }
         if not survivors[config] and row["status"] == "done":
@@ -97,7 +97,7 @@ def standings(state: RunState, jobs: list[Job], metrics: Collection[str] | None 
 
 
 def counted_trials(trials: list[Job]) -> list[Job]:
-    """Those behind a config's scores. A dropped trial stopped short, so it shares no mean with those that went on."""
+    """Those that a config's scores average. A dropped trial stopped short, so it is not mixed with the others."""
     return [job for job in trials if not job.dropped] or trials
 
 
@@ -108,7 +108,7 @@ def grouped(jobs: Iterable[Job], attribute: str) -> dict[Any, list[Job]]:
     return dict(groups)
 
 
-def own_scores(job: Job) -> dict[str, float]:
+def final_scores(job: Job) -> dict[str, float]:
     return job.result.metrics if job.result else {}
 
 
@@ -128,10 +128,10 @@ def statistics(jobs: Iterable[Job], metrics: Collection[str] | None = None) -> d
     """Each metric's mean, sample deviation (None for one job) and count. One NaN makes the mean NaN."""
     values = defaultdict(list)
     for job in jobs:
-        scores = own_scores(job)
+        scores = final_scores(job)
         for name in scores if metrics is None else filter(scores.__contains__, metrics):
             values[name].append(scores[name])
-    return {name: _spread(own) for name, own in values.items()}
+    return {name: _spread(column) for name, column in values.items()}
 
 
 def _spread(values: list[float]) -> Row:

@@ -4,7 +4,7 @@ from typing import Any
 
 from mlgym.core.job_config import dereferenced, nodes_in
 from mlgym.reports.scores import Row, counted_trials, grouped, standings, statistics, tally
-from mlgym.runs.selection import contests, winner
+from mlgym.runs.selection import jobs_by_algorithm, winner
 from mlgym.runs.state import Config, Experiment, Job, RunState
 
 SCHEMES = {"holdout": "holdout", "cv": "cross-validation", "nested_cv": "nested cross-validation"}
@@ -17,7 +17,7 @@ def summary(state: RunState) -> list[Row]:
     that chose nothing: held out, or the outer folds) and `refit` (the refitted model on the data's own test split).
     Each is empty until every job behind it is done.
     """
-    return [_row(state, jobs) for jobs in contests(state).values()]
+    return [_row(state, jobs) for jobs in jobs_by_algorithm(state).values()]
 
 
 def scheme(experiment: Experiment) -> str:
@@ -32,7 +32,7 @@ def is_scored(metric: str) -> bool:
 
 
 def tested_jobs(state: RunState, jobs: list[Job]) -> list[Job]:
-    """The jobs of a contest that its estimate stands on: those of all outer folds, or else the winner's trials."""
+    """The jobs that an algorithm's estimate averages: those of all outer folds, or else the winner's trials."""
     if scheme(state.experiments[state.configs[jobs[0].config].experiment]) == "nested_cv":
         return [job for job in jobs if job.role == "outer"]
     best = winner(state, jobs)
@@ -42,7 +42,7 @@ def tested_jobs(state: RunState, jobs: list[Job]) -> list[Job]:
 def selected_jobs(state: RunState) -> list[list[Job]]:
     """For each row of the summary, the jobs whose models were selected. It is empty until all of them are done."""
     selected = []
-    for jobs in contests(state).values():
+    for jobs in jobs_by_algorithm(state).values():
         if scheme(state.experiments[state.configs[jobs[0].config].experiment]) == "cv":
             best = winner(state, jobs)
             chosen = [job for job in jobs if job.role == "refit" and job.config == best]
@@ -84,7 +84,7 @@ def _row(state: RunState, jobs: list[Job]) -> Row:
         "ruled_out": sum(config["rank"] is None and config["status"] in ("done", "failed") for config in configs),
         "config": best["config"] if best else None,
         "params": best["params"] if best else {},
-        "selection": {name: own for name, own in statistics(trials).items() if name.startswith("val/")},
+        "selection": {name: spread for name, spread in statistics(trials).items() if name.startswith("val/")},
         "test": _scored(tested_jobs(state, jobs)) if complete else {},
         "refit": _scored(refits),
         "outer_folds": outer_folds,
@@ -109,23 +109,23 @@ def unfinished(state: RunState, job: Job) -> bool:
     )
 
 
-def _outer_fold(state: RunState, jobs: list[Job], outer: int) -> Row:
+def _outer_fold(state: RunState, jobs: list[Job], outer: int | None) -> Row:
     by_role = grouped((job for job in jobs if job.outer == outer), "role")
-    own = by_role.get("outer", [])
-    progress = tally(state, own)
-    if not own:
+    outer_jobs = by_role.get("outer", [])
+    progress = tally(state, outer_jobs)
+    if not outer_jobs:
         waiting = any(unfinished(state, job) for job in by_role.get("trial", [])) or winner(state, jobs, outer)
         progress |= {"status": "queued" if waiting else "no winner", "expected": len(state.plan["seeds"])}
-    config = own[0].config if own else None
+    config = outer_jobs[0].config if outer_jobs else None
     params = state.configs[config].params if config else {}
-    return {"outer": outer, "config": config, "params": params, **progress, "test": _scored(own)}
+    return {"outer": outer, "config": config, "params": params, **progress, "test": _scored(outer_jobs)}
 
 
 def _scored(jobs: list[Job]) -> dict[str, Row]:
     """A mean over the jobs that happened to finish would pass for the whole, so it is all of them or nothing."""
     if not all(job.result for job in jobs):
         return {}
-    return {name: own for name, own in statistics(jobs).items() if is_scored(name)}
+    return {name: spread for name, spread in statistics(jobs).items() if is_scored(name)}
 
 
 def _division(experiment: Experiment, config: Config) -> Row:

@@ -41,7 +41,7 @@ def as_text(table: Table, width: int) -> str:
     blocks: list[list[list[str]]] = [[]]
     for column in table.filled:
         lines = _padded(column, printable, "─")
-        used = sum(_width(own[0]) + len(GAP) for own in keys + blocks[-1])
+        used = sum(_width(placed[0]) + len(GAP) for placed in keys + blocks[-1])
         if column.key:
             keys.append(lines)
         elif used + _width(lines[0]) <= width or not blocks[-1]:

@@ -10,18 +10,18 @@ from mlgym.runs.state import Job, RunState
 
 def run_storage(folder: Path, state: RunState) -> StorageConnector:
     """The storage of the keys that events name."""
-    launch = state.launches[-1] if state.launches else {}
-    if not launch.get("storage"):
+    url = state.launches[-1]["storage"] if state.launches else None
+    if not url:
         return open_storage(folder)
-    root, mark, settings = launch["storage"].partition("?")
-    return open_storage(f"{root.rstrip('/')}/runs/{launch['run']}{mark}{settings}")
+    root, mark, settings = url.partition("?")
+    return open_storage(f"{root.rstrip('/')}/runs/{state.launches[-1]['run']}{mark}{settings}")
 
 
 def storage_of(folder: Path, state: RunState, job: Job) -> StorageConnector:
     """For reading a finished job. A copy that went through a board has the files, and may not reach their storage."""
-    return (
-        open_storage(folder) if job.result and (folder / job.result.weights).is_file() else run_storage(folder, state)
-    )
+    if job.result and (folder / job.result.weights).is_file():
+        return open_storage(folder)
+    return run_storage(folder, state)
 
 
 def checkpoint_keys(jobs: Iterable[Job]) -> Counter[str]:

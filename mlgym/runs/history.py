@@ -1,16 +1,15 @@
 """Per-epoch metrics, kept in the arrays that a stack reports, so that an epoch replays as quickly for any size."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from mlgym.runs.log import Event
+from mlgym.core.events import EpochEvent, Metrics
 
 
-def column_of(metrics: dict[str, list[Any]], column: int) -> dict[str, float]:
+def column_of(metrics: Metrics, column: int) -> dict[str, float]:
     """One member's values. A stack logs null for a split that only other members have."""
-    return {name: float(values[column]) for name, values in metrics.items() if values[column] is not None}
+    return {name: float(value) for name, values in metrics.items() if (value := values[column]) is not None}
 
 
 @dataclass(eq=False)
@@ -19,11 +18,11 @@ class Block:
 
     jobs: list[str]
     first_epoch: int
-    epochs: list[Event] = field(default_factory=list)
+    epochs: list[Metrics] = field(default_factory=list)
     seconds: float = 0.0
     _tables: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def add(self, event: Event) -> None:
+    def add(self, event: EpochEvent) -> None:
         self.epochs.append(event["metrics"])
         self.seconds += event["seconds"]
 

@@ -5,10 +5,11 @@ import math
 import os
 import time
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 import orjson
 
+from mlgym.core import events as typed
 from mlgym.core.errors import InputError, MLgymError
 
 FORMAT = 2
@@ -24,10 +25,10 @@ def number(value: float) -> float | str:
     return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
 
 
-def read_events(folder: Path, offset: int = 0) -> tuple[list[Event], int]:
+def read_events(folder: Path, offset: int = 0) -> tuple[list[typed.Event], int]:
     """The whole events from a byte offset on, and the offset after them. A torn last line is left out."""
     path = folder / LOG_NAME
-    events: list[Event] = []
+    events: list[typed.Event] = []
     try:
         with path.open("rb") as log:
             log.seek(offset)
@@ -85,10 +86,12 @@ class EventLog:
                 time.sleep(0.05)
         raise InputError(f"Another process is writing to {self.path.parent}. Wait for it, or choose another folder.")
 
-    def append(self, *events: Event) -> list[Event]:
+    def append(self, *events: typed.Event) -> list[typed.Event]:
         """Number, time and store new events."""
         now = round(time.time(), 2)
-        stamped = [{"seq": seq, "time": now, **event} for seq, event in enumerate(events, self.next_seq)]
+        stamped = [
+            cast(typed.Event, {"seq": seq, "time": now, **event}) for seq, event in enumerate(events, self.next_seq)
+        ]
         self.extend([orjson.dumps(event) + b"\n" for event in stamped])
         return stamped
 

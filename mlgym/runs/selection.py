@@ -7,16 +7,17 @@ from statistics import fmean
 
 from mlgym.runs.state import Job, RunState
 
-Contest = tuple[str, str | None]
-"""An experiment and an algorithm: the configs that compete with each other."""
 
-
-def contests(state: RunState) -> dict[Contest, list[Job]]:
-    found: dict[Contest, list[Job]] = defaultdict(list)
+def jobs_by_algorithm(state: RunState) -> dict[tuple[str, str | None], list[Job]]:
+    """By experiment and algorithm. Only within one such group do configs compete."""
+    found = defaultdict(list)
     for job in state.jobs.values():
         config = state.configs[job.config]
         found[config.experiment, config.algorithm].append(job)
     return dict(found)
+
+
+contests = jobs_by_algorithm  # until planning uses the new name
 
 
 def rank(state: RunState, trials: Iterable[Job], score: Callable[[Job], float]) -> list[tuple[str, float]]:

@@ -3,12 +3,30 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from mlgym.core.errors import InputError
+from mlgym.core.events import (
+    CheckpointEvent,
+    DoneEvent,
+    DropEvent,
+    EndEvent,
+    EpochEvent,
+    Event,
+    FailedEvent,
+    JobRecord,
+    JobsEvent,
+    KeepEvent,
+    LaunchEvent,
+    NoteEvent,
+    PlanEvent,
+    ProgressEvent,
+    StackEvent,
+    StartEvent,
+)
 from mlgym.core.garbage import collector_paused
 from mlgym.runs.history import Block, History, column_of
-from mlgym.runs.log import FORMAT, Event, has_writer, read_events
+from mlgym.runs.log import FORMAT, has_writer, read_events
 
 Status = Literal["done", "failed", "running", "interrupted", "queued"]
 
@@ -21,7 +39,7 @@ class Experiment:
     params: dict[str, Any]
     validator: str
     data: dict[str, Any]  # fingerprint, rows, task, classes, positive, base_rate, open_set, shape, columns, reader
-    folds: list[dict[str, Any]]  # role, outer, sizes by split
+    folds: list[Any]
 
 
 @dataclass(frozen=True)
@@ -66,8 +84,19 @@ class Job:
     error: str | None = None
     last_result: Result | None = None
     history: History = field(default_factory=History)
-    checkpoints: list[Event] = field(default_factory=list)  # oldest first; older ones may be deleted by now
+    checkpoints: list[CheckpointEvent] = field(default_factory=list)  # oldest first; older ones may be deleted by now
     kept: dict[int, str] = field(default_factory=dict)  # weights that the checkpointing strategy keeps, by epoch
+
+    def record(self) -> JobRecord:
+        return JobRecord(
+            id=self.id,
+            config=self.config,
+            seed=self.seed,
+            fold=self.fold,
+            role=self.role,
+            outer=self.outer,
+            epochs=self.epochs,
+        )
 
     @property
     def result(self) -> Result | None:
@@ -76,7 +105,7 @@ class Job:
         return last if last and (last.stopped_early or last.trained >= self.epochs) else None
 
 
-def position(event: Event) -> tuple[int, int]:
+def position(event: StartEvent | CheckpointEvent) -> tuple[int, int]:
     """The completed epochs, and the completed batches after them, of a start or a checkpoint."""
     return event["epoch"], event.get("batch", 0)
 
@@ -84,17 +113,19 @@ def position(event: Event) -> tuple[int, int]:
 class RunState:
     def __init__(self, events: Iterable[Event] = (), live: bool = False) -> None:
         self.live = live  # whether its writer is still at work
-        self.launches: list[Event] = []
-        self.ended: Event | None = None
-        self.plan: Event = {}
+        self.launches: list[LaunchEvent] = []
+        self.ended: EndEvent | None = None
+        self.plan = cast(PlanEvent, {})  # empty until the first plan event
         self.experiments: dict[str, Experiment] = {}
         self.configs: dict[str, Config] = {}
         self.jobs: dict[str, Job] = {}  # those of the current plan
         self.all_jobs: dict[str, Job] = {}  # with those that an earlier config asked for
-        self.stacks: dict[int, Event] = {}
-        self.progress: dict[int, Event] = {}  # by stack, within a long epoch
+        self.stacks: dict[int, StackEvent] = {}
+        self.progress: dict[int, ProgressEvent] = {}  # by stack, within a long epoch
         self.seconds = 0.0  # wall time, over all launches
         self.time = 0.0
+        self.training_since: float | None = None  # the first start of this launch
+        self.launch_epochs = 0  # trained in this launch, over all jobs
         self.next_seq = 0
         self._blocks: dict[int, Block] = {}
         for event in events:
@@ -134,19 +165,19 @@ class RunState:
         self.time, self.next_seq = event["time"], event["seq"] + 1
         getattr(self, f"_on_{event['type']}")(event)
 
-    def _named(self, event: Event) -> list[Job]:
-        return [self.all_jobs[job] for job in event["jobs"]]
+    def _named(self, jobs: list[str]) -> list[Job]:
+        return [self.all_jobs[job] for job in jobs]
 
-    def _on_launch(self, event: Event) -> None:
+    def _on_launch(self, event: LaunchEvent) -> None:
         if event["format"] > FORMAT:
             raise InputError(
                 f"This run folder has format {event['format']}, and this MLgym reads {FORMAT}. Upgrade it."
             )
         self.launches.append(event)
-        self.ended = None
+        self.ended, self.training_since, self.launch_epochs = None, None, 0
         self.progress.clear()
 
-    def _on_plan(self, event: Event) -> None:
+    def _on_plan(self, event: PlanEvent) -> None:
         self.plan = event
         self.experiments = {item["id"]: Experiment(**item) for item in event["experiments"]}
         self.configs = {
@@ -155,24 +186,25 @@ class RunState:
         }
         self.jobs = {}
 
-    def _on_jobs(self, event: Event) -> None:
+    def _on_jobs(self, event: JobsEvent) -> None:
         for item in event["jobs"]:
             job = self.all_jobs.get(item["id"]) or Job(item["id"])
             vars(job).update(item, dropped=False, error=None)
             self.jobs[job.id] = self.all_jobs[job.id] = job
 
-    def _on_drop(self, event: Event) -> None:
-        for job in self._named(event):
+    def _on_drop(self, event: DropEvent) -> None:
+        for job in self._named(event["jobs"]):
             job.dropped = True
 
-    def _on_stack(self, event: Event) -> None:
+    def _on_stack(self, event: StackEvent) -> None:
         self.stacks[event["stack"]] = event
-        for job in self._named(event):
+        for job in self._named(event["jobs"]):
             job.stack = event["stack"]
 
-    def _on_start(self, event: Event) -> None:
+    def _on_start(self, event: StartEvent) -> None:
         self._blocks.pop(event["stack"], None)
-        for job, epoch in zip(self._named(event), event["epochs"], strict=True):
+        self.training_since = self.training_since or self.time
+        for job, epoch in zip(self._named(event["jobs"]), event["epochs"], strict=True):
             job.started, job.launch, job.device = True, len(self.launches), event["device"]
             job.history.rewind(epoch)
             job.checkpoints = [saved for saved in job.checkpoints if position(saved) <= position(event)]
@@ -180,31 +212,33 @@ class RunState:
                 job.last_result = None
             job.kept = {kept: key for kept, key in job.kept.items() if kept <= epoch}
 
-    def _on_progress(self, event: Event) -> None:
+    def _on_progress(self, event: ProgressEvent) -> None:
         self.progress[event["stack"]] = event
 
-    def _on_epoch(self, event: Event) -> None:
+    def _on_epoch(self, event: EpochEvent) -> None:
         block = self._blocks.get(event["stack"])
         if block is None or block.jobs != event["jobs"]:
             block = self._blocks[event["stack"]] = Block(event["jobs"], event["epoch"])
-            for column, job in enumerate(self._named(event)):
+            for column, job in enumerate(self._named(event["jobs"])):
                 job.history.follow(block, column)
         block.add(event)
+        self.launch_epochs += len(event["jobs"])
         self.progress.pop(event["stack"], None)
 
-    def _on_checkpoint(self, event: Event) -> None:
-        for job in self._named(event):
+    def _on_checkpoint(self, event: CheckpointEvent) -> None:
+        for job in self._named(event["jobs"]):
             job.checkpoints = [*job.checkpoints[-1:], event]
 
-    def _on_keep(self, event: Event) -> None:
-        for job in self._named(event):
-            job.kept[event["epoch"]] = event["key"]
+    def _on_keep(self, event: KeepEvent) -> None:
+        if key := event["key"]:
+            for job in self._named(event["jobs"]):
+                job.kept[event["epoch"]] = key
         for job_id, epoch in event["released"]:
             self.all_jobs[job_id].kept.pop(epoch, None)
 
-    def _on_done(self, event: Event) -> None:
+    def _on_done(self, event: DoneEvent) -> None:
         self.progress.pop(event["stack"], None)
-        for column, job in enumerate(self._named(event)):
+        for column, job in enumerate(self._named(event["jobs"])):
             job.started, job.checkpoints = False, job.checkpoints[-1:]
             job.last_result = Result(
                 epoch=event["epoch"][column],
@@ -217,14 +251,15 @@ class RunState:
                 inexact=event.get("inexact"),
             )
 
-    def _on_failed(self, event: Event) -> None:
-        self.progress.pop(event["stack"], None)
-        for job in self._named(event):
+    def _on_failed(self, event: FailedEvent) -> None:
+        if event["stack"] is not None:
+            self.progress.pop(event["stack"], None)
+        for job in self._named(event["jobs"]):
             job.error = event["error"]
 
-    def _on_note(self, event: Event) -> None:
+    def _on_note(self, event: NoteEvent) -> None:
         """Notes are for people."""
 
-    def _on_end(self, event: Event) -> None:
+    def _on_end(self, event: EndEvent) -> None:
         self.ended = event
         self.progress.clear()

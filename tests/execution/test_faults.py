@@ -129,7 +129,7 @@ def test_f11_f13_no_process_outlives_a_signal_and_the_run_goes_on(tmp_path, sent
         wait_until(lambda: logged(folder) > 10)
         assert mlgym.load(folder).jobs()["status"].tolist() == ["running"]
         descendants = psutil.Process(process.pid).children(recursive=True)
-        assert len(descendants) == 3  # the nursery, its worker, and the plugin's child
+        assert len(descendants) == 3  # the fork server, its worker, and the plugin's child
         process.send_signal(sent)
         message = process.communicate(timeout=60)[1]
         wait_until(lambda: all(map(is_gone, descendants)), 30)
@@ -186,7 +186,7 @@ def unbroken(tmp_path_factory):
 
 @pytest.mark.parametrize("number", range(ROUNDS))
 def test_kills_at_random_moments_change_no_bit(tmp_path, unbroken, number):
-    """Even rounds kill the command, and odd ones its workers or their nursery."""
+    """Even rounds kill the command, and odd ones its workers or their fork server."""
     (run, straight), generator, folder = unbroken, random.Random(number), tmp_path / "run"
     epoch = generator.randrange(len(events(straight.folder, "epoch")) - 2)
     with started(*run, folder) as process:
@@ -194,9 +194,9 @@ def test_kills_at_random_moments_change_no_bit(tmp_path, unbroken, number):
         time.sleep(generator.uniform(0, 0.01))
         with suppress(psutil.NoSuchProcess):
             parent = psutil.Process(process.pid)
-            nurseries = parent.children()
-            workers = [worker for nursery in nurseries for worker in nursery.children()]
-            for victim in [[parent], workers, [parent], nurseries][number % 4]:
+            servers = parent.children()
+            workers = [worker for server in servers for worker in server.children()]
+            for victim in [[parent], workers, [parent], servers][number % 4]:
                 victim.kill()
         process.communicate(timeout=120)
     assert (process if number % 2 else cli("resume", folder)).returncode == 0
@@ -206,7 +206,7 @@ def test_kills_at_random_moments_change_no_bit(tmp_path, unbroken, number):
     )
 
 
-def test_the_nursery_uses_neither_cuda_nor_threads_before_it_forks():
+def test_the_fork_server_uses_neither_cuda_nor_threads_before_it_forks():
     script = """
 import os, torch
 torch.cuda.is_available = torch.cuda.device_count = torch.cuda._lazy_init = None

@@ -26,10 +26,10 @@ class Cluster:
     def _start(self, *arguments, **variables):
         home = self.folder / f"{arguments[0]}-{len(self.processes)}"
         home.mkdir()
-        own = {"TMPDIR": str(home), "DATASTACK_STORAGE": str(home / "cache")}
+        folders = {"TMPDIR": str(home), "DATASTACK_STORAGE": str(home / "cache")}
         with (home / "log").open("wb") as log:
             command = [sys.executable, "-m", "dask", *arguments, *ON_LOOPBACK]
-            variables = os.environ | self.variables | own | variables
+            variables = os.environ | self.variables | folders | variables
             self.processes.append(subprocess.Popen(command, cwd=home, env=variables, stdout=log, stderr=log))
         return self.processes[-1]
 

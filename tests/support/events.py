@@ -51,8 +51,8 @@ class Log:
         self.add("launch", format=FORMAT, **launch, code=code, provenance=provenance)
         about = {"fingerprint": "0", "rows": 100, "open_set": False, "shape": [4], "columns": [], "reader": {}, **data}
         blueprint = {"epochs": epochs, "metrics": [{"use": "metric/auroc"}, {"use": "metric/f1", "average": None}]}
-        trials = [index for index, own in enumerate(self.folds) if own["role"] == "trial"]
-        nests = any(own["role"] == "outer" for own in self.folds)
+        trials = [index for index, about in enumerate(self.folds) if about["role"] == "trial"]
+        nests = any(about["role"] == "outer" for about in self.folds)
         validator = "nested_cv" if nests else "cv" if len(trials) > 1 else "holdout"
         self.add(
             "plan",
@@ -65,11 +65,11 @@ class Log:
                 {
                     "id": f"c{i}",
                     "experiment": "e0",
-                    "algorithm": own.get("model"),
-                    "params": own,
+                    "algorithm": params.get("model"),
+                    "params": params,
                     "blueprint": blueprint,
                 }
-                for i, own in enumerate(configs)
+                for i, params in enumerate(configs)
             ],
         )
         self.trials = self.queue([f"c{index}" for index in range(len(configs))], trials)

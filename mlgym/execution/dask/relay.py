@@ -1,4 +1,4 @@
-"""What runs on a Dask worker. A station is one long task that starts a training process and relays its messages.
+"""What runs on a Dask worker. A relay is one long task that starts a training process and passes on its messages.
 
 Training never runs in Dask's own process. That keeps its heartbeat going, and one run's plugins out of the next.
 """
@@ -12,22 +12,20 @@ import time
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import distributed
 
 from datastack import MissingKey, StorageConnector
 from mlgym.core.errors import MLgymError
-from mlgym.execution.gym import ENDINGS
-from mlgym.execution.local.fork_server import Nursery
-from mlgym.execution.local.gym import Worker
+from mlgym.core.events import Message
+from mlgym.execution.local.process import Worker, WorkerStarter
 from mlgym.execution.local.worker import STOP
 
 POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Survey:
+class WorkerInfo:
     worker: str  # an id that a restarted worker does not have, even at the same address
     threads: int
     gpus: list[str]  # their UUIDs, in the order of their numbers there
@@ -35,7 +33,7 @@ class Survey:
     folder: Path
 
 
-def survey(packages: list[str], with_gpus: bool) -> Survey:
+def worker_info(packages: list[str], with_gpus: bool) -> WorkerInfo:
     worker, gpus = distributed.get_worker(), []
     if with_gpus:
         import torch
@@ -43,56 +41,58 @@ def survey(packages: list[str], with_gpus: bool) -> Survey:
         gpus = [str(torch.cuda.get_device_properties(index).uuid) for index in range(torch.cuda.device_count())]
     versions = {name: found.version for name in packages for found in list(metadata.distributions(name=name))[:1]}
     versions["python"] = platform.python_version()
-    return Survey(worker.id, worker.state.nthreads, gpus, versions, Path(worker.local_directory).resolve())
+    return WorkerInfo(worker.id, worker.state.nthreads, gpus, versions, Path(worker.local_directory).resolve())
 
 
 @dataclass(frozen=True)
-class Posting:
-    """What a station is told when it opens."""
+class RelaySpec:
+    """What a relay is told when it opens."""
 
-    name: str  # also of the queue that brings its orders
+    name: str  # also of the queue that brings its assignments
     outbox: str
     worker: str
     folder: Path
     storage: StorageConnector
     code: str  # the key of an archive
-    greeting: bytes  # a training process's first message
+    setup: bytes  # a training process's first message
 
 
-def attend(posting: Posting) -> None:
+def run_relay(spec: RelaySpec) -> None:
     """Ends when the coordinator lets go of the task, or is gone."""
     host = distributed.get_worker()
-    if host.id != posting.worker:  # Dask runs a lost task again, but only the coordinator knows where to go on from
+    if host.id != spec.worker:  # Dask runs a lost task again, but only the coordinator knows where to go on from
         return
     task, client = host.state.tasks[host.get_current_task()], distributed.get_client()
-    inbox, outbox = distributed.Queue(posting.name, client), distributed.Queue(posting.outbox, client)
-    station = _Station(posting)
+    inbox, outbox = distributed.Queue(spec.name, client), distributed.Queue(spec.outbox, client)
+    relay = _Relay(spec)
     try:
-        station.unpack(posting.code)
-        outbox.put((posting.name, pickle.dumps([{"type": "ready"}])))
+        relay.unpack(spec.code)
+        outbox.put((spec.name, pickle.dumps([])))  # its first word says that it is ready
         while task.state == "executing" and host.status.name in ("running", "paused"):
-            if events := station.collect():
-                outbox.put((posting.name, pickle.dumps(events)))
+            if messages := relay.collect():
+                outbox.put((spec.name, pickle.dumps(messages)))
             for message in inbox.get(batch=True):
-                station.take(bytes(message))
+                relay.take(bytes(message))
     finally:
-        station.close()
+        relay.close()
         inbox.close()
         outbox.close()
 
 
-class _Station:
-    def __init__(self, posting: Posting) -> None:
-        self.posting = posting
-        self.nursery: Nursery | None = None
+class _Relay:
+    def __init__(self, spec: RelaySpec) -> None:
+        self.spec = spec
+        # Dask makes its workers hand freed memory back at once, which slows every training step.
+        variables = {name: value for name, value in os.environ.items() if name != "MALLOC_TRIM_THRESHOLD_"}
+        self.starter = WorkerStarter(variables)
         self.process: Worker | None = None
         self.unpacked: set[str] = set()
 
     def unpack(self, key: str) -> None:
-        storage = self.posting.storage
+        storage = self.spec.storage
         try:
             with storage.get(key) as file, tarfile.open(fileobj=file, mode="r|") as archive:
-                archive.extractall(self.posting.folder, filter="data")
+                archive.extractall(self.spec.folder, filter="data")
         except MissingKey:
             raise MLgymError(
                 f"It does not see what this run has put in {storage.url}. "
@@ -104,33 +104,27 @@ class _Station:
         if message != STOP:
             stack, archives, message = pickle.loads(message)
             if self.process is None:
-                if not (self.nursery and self.nursery.alive):
-                    # Dask makes its workers hand freed memory back at once, which slows every training step.
-                    self.nursery = Nursery({k: v for k, v in os.environ.items() if k != "MALLOC_TRIM_THRESHOLD_"})
-                self.process = Worker(self.nursery)
-                self.process.send(self.posting.greeting)
+                self.process = self.starter.start()
+                self.process.send(self.spec.setup)
             for key in set(archives) - self.unpacked:
                 self.unpack(key)
             self.process.stack = stack
         if self.process:
             self.process.send(message)
 
-    def collect(self) -> list[dict[str, Any]]:
-        """Waits a moment, and gives the events so far."""
+    def collect(self) -> list[Message]:
+        """Waits a moment, and gives the messages so far."""
         time.sleep(POLL_SECONDS)
-        events = []
-        while (own := self.process) and own.stack is not None and (own.connection.poll() or own.has_ended()):
-            events.append(event := own.receive())
-            if event["type"] in ENDINGS:
-                own.stack = None
-            if event["type"] == "error":  # a GPU's context may be unusable
-                own.end()
+        messages, process = [], self.process
+        while process and process.stack is not None and (process.connection.poll() or process.has_ended()):
+            messages.append(message := process.receive())
+            if message["type"] == "error":  # a GPU's context may be unusable
+                process.end()
                 self.process = None
-        return events
+        return messages
 
     def close(self) -> None:
         if self.process:
             self.process.end()
-        if self.nursery:
-            self.nursery.close()
-        shutil.rmtree(self.posting.folder, ignore_errors=True)
+        self.starter.close()
+        shutil.rmtree(self.spec.folder, ignore_errors=True)

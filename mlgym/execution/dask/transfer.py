@@ -23,12 +23,12 @@ TRANSIT = "transit/"
 
 def mirrored(path: Path, folder: Path) -> Path:
     """Where a worker keeps its copy. The whole path is kept, so that paths with `..` lead where they did."""
-    return folder / os.path.abspath(path).lstrip("/")  # noqa: PTH100 (a link is copied under its own name)
+    return folder / os.path.abspath(path).lstrip("/")  # noqa: PTH100 (a link is copied under its environment name)
 
 
 @dataclass(frozen=True)
 class StoredData(ShippedData):
-    """The arrays' bytes lie in the storage. Their outline travels with the order, so no pickle is ever stored."""
+    """The arrays' bytes lie in the storage. Their outline travels with the assignment, so no pickle is ever stored."""
 
     outline: bytes
     buffers: dict[str, int]  # sizes by key
@@ -45,34 +45,40 @@ class StoredData(ShippedData):
         return data
 
 
-class Cargo:
+class Transfer:
     def __init__(self, environment: Environment, assignments: Sequence[Assignment]) -> None:
         base, self.storage = environment.base, assignments[0].item.storage
         # An absolute path names the same place on every machine. Such a file is not sent, but checked there.
-        fixed = {
-            os.path.relpath(path, base): str(path) for own in assignments for path in _paths(own) if path.is_absolute()
+        absolute = {
+            os.path.relpath(path, base): str(path)
+            for assignment in assignments
+            for path in _paths(assignment)
+            if path.is_absolute()
         }
-        self.environment = replace(environment, hashes={fixed.get(n, n): own for n, own in environment.hashes.items()})
+        hashes = {absolute.get(name, name): checksum for name, checksum in environment.hashes.items()}
+        self.environment = replace(environment, hashes=hashes)
         self._data: dict[str, StoredData] = {}
         self._archives: dict[Path, str] = {}
-        self._files = [base / name for name in environment.hashes if not name.startswith("<") and name not in fixed]
+        self._files = [base / name for name in environment.hashes if not name.startswith("<") and name not in absolute]
         self.clear()  # after a launch that was killed
         self.code = self._archive(self._files)
 
     def environment_in(self, folder: Path) -> Environment:
-        own = self.environment
+        environment = self.environment
         with_code = {parent for file in self._files for parent in file.resolve().parents}
         return replace(
-            own,
-            base=mirrored(own.base, folder),
-            plugins=[str(mirrored((own.base / name).resolve(), folder)) for name in own.plugins],
+            environment,
+            base=mirrored(environment.base, folder),
+            plugins=[str(mirrored((environment.base / name).resolve(), folder)) for name in environment.plugins],
             search_path=[
-                str(mirrored(at, folder)) for entry in own.search_path if (at := Path(entry).resolve()) in with_code
+                str(mirrored(at, folder))
+                for entry in environment.search_path
+                if (at := Path(entry).resolve()) in with_code
             ],
         )
 
     def message(self, assignment: Assignment, folder: Path) -> bytes:
-        """For a station: the stack's number, the archives to unpack, and the order for its training process."""
+        """For a relay: the stack's number, the archives to unpack, and the assignment for its training process."""
         item, data = assignment.item, assignment.data
         paths = {item.base / path for path in _paths(assignment) if not path.is_absolute()} - set(self._files)
         for path in paths - self._archives.keys():
@@ -113,7 +119,7 @@ class Cargo:
 
 
 def _paths(assignment: Assignment) -> Iterator[Path]:
-    """The files and folders that a worker's components are given. Data in memory has no more need of its own."""
+    """The files and folders that a worker's components are given. Data in memory needs no file."""
     entries = {id(entry): entry for job in assignment.item.jobs for entry in job.job_config.values()}  # mostly shared
     for job in assignment.item.jobs if assignment.data.data else ():
         entries.pop(id(job.job_config["data"]), None)

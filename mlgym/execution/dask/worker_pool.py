@@ -12,7 +12,7 @@ from typing import Any
 import distributed
 
 from mlgym.core.errors import InputError, MLgymError
-from mlgym.execution.dask.relay import Survey, survey
+from mlgym.execution.dask.relay import WorkerInfo, worker_info
 from mlgym.runs.provenance import packages
 
 CONNECT_SECONDS = 10
@@ -28,7 +28,7 @@ class Slot:
     number: int
     address: str = field(compare=False)
     device: str = field(compare=False)
-    survey: Survey = field(compare=False)
+    info: WorkerInfo = field(compare=False)
 
 
 @contextmanager
@@ -41,17 +41,19 @@ def reaching(address: str) -> Iterator[None]:
         ) from None
 
 
-class Roster:
+class WorkerPool:
     def __init__(self, cluster: Any, device: str | None, quiet: bool) -> None:
         if device not in (None, "auto", "cpu", "cuda"):
             raise InputError(
                 "On a cluster the device is cpu or cuda. Give each worker its GPUs by CUDA_VISIBLE_DEVICES."
             )
         self.device, self.quiet = None if device == "auto" else device, quiet
-        self.owned = not isinstance(cluster, distributed.Client)
+        self.connected_here = not isinstance(cluster, distributed.Client)
         try:
             self.client = (
-                distributed.Client(cluster, set_as_default=False, timeout=CONNECT_SECONDS) if self.owned else cluster
+                distributed.Client(cluster, set_as_default=False, timeout=CONNECT_SECONDS)
+                if self.connected_here
+                else cluster
             )
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"Cannot reach a Dask scheduler at {cluster}: {error}") from None
@@ -60,7 +62,7 @@ class Roster:
         self.address = self.client.scheduler.address
         self.notes: list[str] = []
         self._asked: dict[str, distributed.Future] = {}  # by address, as are the next two
-        self._surveys: dict[str, Survey] = {}
+        self._infos: dict[str, WorkerInfo] = {}
         self._unfit: dict[str, str] = {}
         self._slots: dict[str, Slot] = {}  # by GPU, since workers on one machine may see the same
         self._said: set[str] = set()
@@ -84,7 +86,7 @@ class Roster:
         if time.monotonic() >= self._refresh_at:
             self._refresh()
         for address in [address for address, future in self._asked.items() if future.done()]:
-            self._enrol(address, self._asked.pop(address))
+            self._add_worker(address, self._asked.pop(address))
         if needed and not self._slots and not self._asked:
             if self._unfit:
                 address, why = next(iter(self._unfit.items()))
@@ -93,26 +95,26 @@ class Roster:
         return list(self._slots.values())
 
     def retire(self, slot: Slot, future: distributed.Future) -> None:
-        """Its station has ended. Unless that raised an error, whatever is at its address is looked at anew."""
-        if self._surveys.get(slot.address) is slot.survey:
+        """Its relay has ended. Unless that raised an error, whatever is at its address is looked at anew."""
+        if self._infos.get(slot.address) is slot.info:
             self._forget(slot.address)
             self._refresh_at = 0.0
             self._is_unfit(slot.address, future)
 
     def _refresh(self) -> None:
         present = self.client.nthreads()
-        for address in {*self._asked, *self._surveys, *self._unfit} - present.keys():
+        for address in {*self._asked, *self._infos, *self._unfit} - present.keys():
             self._forget(address)
-        for address in present.keys() - {*self._asked, *self._surveys, *self._unfit}:
+        for address in present.keys() - {*self._asked, *self._infos, *self._unfit}:
             arguments = list(self._packages), self.device != "cpu"
-            self._asked[address] = self.client.submit(survey, *arguments, workers=[address], pure=False)
+            self._asked[address] = self.client.submit(worker_info, *arguments, workers=[address], pure=False)
         self._refresh_at = time.monotonic() + REFRESH_SECONDS
 
     def _forget(self, address: str) -> None:
-        for known in (self._asked, self._surveys, self._unfit):
+        for known in (self._asked, self._infos, self._unfit):
             known.pop(address, None)
         self._slots = {key: slot for key, slot in self._slots.items() if slot.address != address}
-        for other, found in self._surveys.items():  # one of them may see a GPU that is free now
+        for other, found in self._infos.items():  # one of them may see a GPU that is free now
             self._claim(other, found)
 
     def _is_unfit(self, address: str, future: distributed.Future) -> bool:
@@ -124,10 +126,10 @@ class Roster:
         self._unfit[address] = why
         self._note(f"The worker {address} is left out. {why}")
 
-    def _enrol(self, address: str, future: distributed.Future) -> None:
+    def _add_worker(self, address: str, future: distributed.Future) -> None:
         if self._is_unfit(address, future) or future.status != "finished":
             return
-        found: Survey = future.result()
+        found: WorkerInfo = future.result()
         self.device = self.device or ("cuda" if found.gpus else "cpu")
         if self.device == "cuda" and not found.gpus:
             self._refuse(address, "It has no GPU.")
@@ -135,11 +137,11 @@ class Roster:
         for name, version in self._packages.items():
             if found.packages.get(name, version) != version:
                 self._note(f"{name} is {version} here, and {found.packages[name]} on a worker.")
-        self._surveys[address] = found
+        self._infos[address] = found
         self._claim(address, found)
 
-    def _claim(self, address: str, found: Survey) -> None:
-        """A station holds one of the worker's threads, so a worker has no more slots than threads."""
+    def _claim(self, address: str, found: WorkerInfo) -> None:
+        """A relay holds one of the worker's threads, so a worker has no more slots than threads."""
         offered = found.gpus if self.device == "cuda" else [f"{found.worker}/{n}" for n in range(found.threads)]
         room = found.threads - sum(slot.address == address for slot in self._slots.values())
         for number, key in [item for item in enumerate(offered) if item[1] not in self._slots][:room]:
@@ -152,5 +154,5 @@ class Roster:
 
     def close(self) -> None:
         self._asked.clear()
-        if self.owned:
+        if self.connected_here:
             self.client.close()

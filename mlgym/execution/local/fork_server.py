@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
@@ -23,10 +24,10 @@ WORKER_DEFAULTS = {
 }
 
 
-class Nursery:
-    """The caller's end. When the nursery dies, its workers count as having died with it."""
+class ForkServer:
+    """The caller's end. When the server dies, its workers count as having died with it."""
 
-    def __init__(self, variables: Mapping[str, str] = os.environ, descriptors: Sequence[int] = ()) -> None:
+    def __init__(self, variables: Mapping[str, str], descriptors: Sequence[int]) -> None:
         self.connection, theirs = Pipe()
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "mlgym.execution.local.worker", str(theirs.fileno())],
@@ -42,14 +43,14 @@ class Nursery:
     def alive(self) -> bool:
         return self.process.poll() is None
 
-    def fork(self, connection: Connection) -> int | None:
-        """The process id of a new worker on that connection."""
+    def fork(self, connection: Connection) -> "ForkedProcess":
+        """A new worker on that connection."""
         with suppress(EOFError, OSError):
             self.connection.send(None)
             send_handle(self.connection, connection.fileno(), self.process.pid)
-            os.set_blocking(self.connection.fileno(), True)  # which that undoes if sockets have a default timeout
-            return self.connection.recv()
-        return None
+            os.set_blocking(self.connection.fileno(), True)  # a default socket timeout makes send_handle unset it
+            return ForkedProcess(self, self.connection.recv())
+        return ForkedProcess(self, None)
 
     def exit_status(self, worker: int | None, wait: bool) -> int | None:
         if worker:
@@ -67,8 +68,27 @@ class Nursery:
         self.connection.close()
 
 
+@dataclass
+class ForkedProcess:
+    """A child of the fork server, with the methods of `subprocess.Popen`."""
+
+    server: ForkServer
+    pid: int | None  # None if the server died before it could fork
+    status: int | None = None
+
+    def poll(self) -> int | None:
+        if self.status is None:
+            self.status = self.server.exit_status(self.pid, wait=False)
+        return self.status
+
+    def wait(self) -> int:
+        if self.status is None:
+            self.status = self.server.exit_status(self.pid, wait=True)
+        return self.status or 0
+
+
 def serve(requests: Connection) -> Connection:
-    """The nursery's end. It returns only in a new worker, with that worker's connection."""
+    """The server's end. It returns only in a new worker, with that worker's connection."""
     with requests, suppress(EOFError, OSError):
         while True:
             if question := requests.recv():
@@ -80,7 +100,7 @@ def serve(requests: Connection) -> Connection:
                 if not (worker := os.fork()):
                     os.setpgid(0, 0)  # so that one signal ends it with its children
                     return Connection(os.dup(connection.fileno()))
-            with suppress(OSError):  # whichever of the two is first
+            with suppress(OSError):  # both set the group, since either may run first
                 os.setpgid(worker, worker)
             requests.send(worker)
     sys.exit()

@@ -9,8 +9,8 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class _Shelved:
-    """Unpickles as the value itself, in a process that has inherited the shelf's descriptor."""
+class _Shared:
+    """Unpickles as the value itself, in a process that has inherited the file's descriptor."""
 
     descriptor: int
     outline: bytes
@@ -25,7 +25,7 @@ def _take(descriptor: int, outline: bytes, spans: list[tuple[int, int]]) -> Any:
     return pickle.loads(outline, buffers=[content[start:stop] for start, stop in spans])
 
 
-class Shelf:
+class SharedArrays:
     """The file has no name, so it goes when its last process does, however that ends."""
 
     def __init__(self) -> None:
@@ -45,6 +45,6 @@ class Shelf:
                 spans.append((start, start + self.file.write(buffer.raw())))
                 return False
 
-            self._held[name] = _Shelved(self.file.fileno(), pickle.dumps(value, 5, buffer_callback=write), spans)
+            self._held[name] = _Shared(self.file.fileno(), pickle.dumps(value, 5, buffer_callback=write), spans)
             self.file.flush()
         return self._held[name]

@@ -1,4 +1,4 @@
-"""`python -m mlgym.execution.local.worker FD` is a nursery on that connection. Its forks go on as workers."""
+"""`python -m mlgym.execution.local.worker FD` is a fork server on that connection. Its forks go on as workers."""
 
 import gc
 import os
@@ -10,6 +10,7 @@ import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from mlgym.core.events import Message
 from mlgym.core.garbage import collector_paused
 from mlgym.execution.local.fork_server import serve
 
@@ -20,7 +21,10 @@ def listen(connection: Connection, inbox: "queue.SimpleQueue[bytes]", stop: thre
     with suppress(EOFError, OSError):
         while True:
             message = connection.recv_bytes()
-            stop.set() if message == STOP else inbox.put(message)
+            if message == STOP:
+                stop.set()
+            else:
+                inbox.put(message)
             del message  # it may hold the dataset
     # The coordinator is gone, however it went. Go too, with whatever the user's code has started.
     os.killpg(0, signal.SIGKILL)
@@ -39,13 +43,13 @@ def main() -> None:
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))  # for the user's own
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))  # for the user's forks
     threading.Thread(target=listen, args=(connection, inbox, stop), daemon=True).start()
     load_installed()
 
-    def emit(event: dict) -> None:
+    def emit(message: Message) -> None:
         with suppress(OSError):  # `listen` is about to end this process
-            connection.send(event)
+            connection.send(message)
 
     environment, device = pickle.loads(inbox.get())
     try:
@@ -57,7 +61,7 @@ def main() -> None:
     while True:
         runner.run(pickle.loads(inbox.get()), emit, stop.is_set)
         stop.clear()
-        gc.collect()  # the next task may need this one's memory
+        gc.collect()  # the next stack may need this one's memory
 
 
 if __name__ == "__main__":

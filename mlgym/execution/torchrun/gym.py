@@ -5,9 +5,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from mlgym.core.events import (
+    Message,
+)
 from mlgym.execution.gym import Assignment
 from mlgym.planning.capacity import Capacity
-from mlgym.runs.log import Event
 
 if TYPE_CHECKING:
     from mlgym.execution.shipping import Environment
@@ -35,15 +37,15 @@ class TorchrunGym:
         self.mixing: dict[str, bool] = {}
 
     def capacity(self) -> Capacity:
-        from mlgym.execution.torchrun.team import own_capacity
+        from mlgym.execution.torchrun.team import process_capacity
 
-        return own_capacity(self.device)
+        return process_capacity(self.device)
 
     def train(
         self,
         environment: "Environment",
         assignments: deque[Assignment],
-        report: Callable[[Event], None],
+        report: Callable[[Message], None],
         stop_asked: Callable[[], bool],
     ) -> None:
         from mlgym.execution.runner import Runner
@@ -53,13 +55,13 @@ class TorchrunGym:
         def note(text: str) -> None:
             report({"type": "note", "text": text})
 
-        own = self.capacity().devices[0]
-        device = "cpu" if own == "cpu" else self.device or "cuda"
+        first_device = self.capacity().devices[0]
+        device = "cpu" if first_device == "cpu" else self.device or "cuda"
         while assignments and not stop_asked():
             assignment = assignments.popleft()
             if why := why_unshared(assignment, self.mixing, note):
                 note(f"Stack {assignment.item.stack} trains in one process: {why}.")
-                Runner(own).run(assignment, report, stop_asked)
+                Runner(first_device).run(assignment, report, stop_asked)
                 continue
             ending = team().lead(device, environment, assignment, report, stop_asked)
             report(ending)

@@ -23,17 +23,20 @@ from torch import distributed as dist
 from datastack import MissingKey, StorageConnector
 from mlgym.backends.torch.distributed import SharedLoop, from_first, in_any
 from mlgym.core.errors import InputError, MLgymError
-from mlgym.execution.gym import ENDINGS, Assignment
+from mlgym.core.events import (
+    Message,
+    ends_work_item,
+)
+from mlgym.execution.gym import Assignment
 from mlgym.execution.runner import Runner
 from mlgym.execution.shipping import Environment
 from mlgym.planning.capacity import Capacity, local_capacity
-from mlgym.runs.log import Event
 
 POLL_SECONDS = 0.02
 PATIENCE_SECONDS = 600  # after an error, for the other processes to notice it
 
 
-def own_capacity(device: str | None) -> Capacity:
+def process_capacity(device: str | None) -> Capacity:
     """This process's part of its machine."""
     rank, neighbours = int(os.environ["LOCAL_RANK"]), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     machine = local_capacity(device, max(neighbours, rank + 1))
@@ -43,20 +46,20 @@ def own_capacity(device: str | None) -> Capacity:
 
 
 @dataclass(frozen=True)
-class _ThroughFirst:
+class _StorageOfRankZero:
     """The run's storage. Only rank 0 touches it, so the others need no shared disk."""
 
     url: str
-    own: StorageConnector | None
+    storage: StorageConnector | None
 
     def put(self, key: str, data: bytes) -> None:
-        if self.own:
-            self.own.put(key, data)
+        if self.storage:
+            self.storage.put(key, data)
 
     def get(self, key: str) -> BinaryIO:
         content = None
-        if self.own:
-            with suppress(MissingKey), self.own.get(key) as file:
+        if self.storage:
+            with suppress(MissingKey), self.storage.get(key) as file:
                 content = file.read()
         if (content := from_first(content)) is None:
             raise MissingKey(key)
@@ -86,10 +89,10 @@ class Team:
         device: str,
         environment: Environment,
         assignment: Assignment,
-        report: Callable[[Event], None],
+        report: Callable[[Message], None],
         stop: Callable[[], bool],
-    ) -> Event:
-        """Train one order, and give the event that ended it."""
+    ) -> Message:
+        """Train one assignment, and give the event that ended it."""
         number = self.round
         self.store.set(f"{number}/call", device)
         ending = self._take_part(device, environment, assignment, report, stop)
@@ -107,28 +110,29 @@ class Team:
         device: str,
         environment: Environment | None,
         assignment: Assignment | None,
-        report: Callable[[Event], None],
+        report: Callable[[Message], None],
         stop: Callable[[], bool],
-    ) -> Event:
+    ) -> Message:
         store, self.round = dist.PrefixStore(str(self.round), self.store), self.round + 1
-        endings: list[Event] = []
+        endings: list[Message] = []
 
-        def emit(event: Event) -> None:
+        def emit(event: Message) -> None:
             if event["type"] == "error":
                 store.compare_set("error", "", pickle.dumps(event))  # type: ignore[arg-type]
                 if device != "cpu":  # NCCL tells the others nothing, so they may time out before this is logged
                     print(f"In process {self.rank}:\n{event['error']}", file=sys.stderr)
-            (endings.append if event["type"] in ENDINGS else report)(event)
+            (endings.append if ends_work_item(event) else report)(event)
 
         backend = "gloo" if device == "cpu" else "cpu:gloo,cuda:nccl"
         dist.init_process_group(backend, store=store, rank=self.rank, world_size=self.size)
         try:
-            own_device = own_capacity(device).devices[0]
-            if not self.runner or str(self.runner.device) != own_device:
-                self.runner = Runner(own_device, SharedLoop)
+            local_device = process_capacity(device).devices[0]
+            if not self.runner or str(self.runner.device) != local_device:
+                self.runner = Runner(local_device, SharedLoop)
             self.runner.run(self._receive(self.runner, environment, assignment), emit, lambda: in_any(stop()))
         except (MLgymError, RuntimeError) as error:
-            emit({"type": "error", "cause": "fatal", "error": f"Process {self.rank} cannot train: {error}"})
+            text = f"Process {self.rank} cannot train: {error}"
+            emit({"type": "error", "stack": None, "cause": "fatal", "error": text})
         finally:
             dist.destroy_process_group()
             gc.collect()  # the connections close with the group's last user
@@ -136,7 +140,7 @@ class Team:
         return endings[0]
 
     def _receive(self, runner: Runner, environment: Environment | None, assignment: Assignment | None) -> Assignment:
-        """Rank 0's order, with its code, and with its data unless all hold that already."""
+        """Rank 0's assignment, with its code, and with its data unless all hold that already."""
         if (theirs := from_first(environment)) != self.installed and self.rank:
             theirs.install()
             self.installed = theirs
@@ -144,7 +148,7 @@ class Team:
         if in_any(not runner.held or runner.held[0] != sent.data.fingerprint):
             sent = replace(sent, data=replace(sent.data, data=from_first(assignment and assignment.data.data)))
         storage = cast(
-            StorageConnector, _ThroughFirst(sent.item.storage.url, assignment.item.storage if assignment else None)
+            StorageConnector, _StorageOfRankZero(sent.item.storage.url, assignment.item.storage if assignment else None)
         )
         # Every process holds the whole state, so rank 0 stores it without waiting for the others.
         seconds = math.inf if self.rank else sent.item.checkpoint_seconds

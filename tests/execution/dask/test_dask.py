@@ -12,8 +12,8 @@ import pytest
 import mlgym
 from datastack import open_storage
 from mlgym.api import prepare
-from mlgym.execution.dask.relay import Survey
-from mlgym.execution.dask.worker_pool import Roster
+from mlgym.execution.dask.relay import WorkerInfo
+from mlgym.execution.dask.worker_pool import WorkerPool
 from mlgym.execution.options import Options
 from support.cluster import Cluster
 from support.minio import bucket, free_address, minio_server  # noqa: F401
@@ -107,7 +107,7 @@ def background(project):
 
 
 def host_of(cluster, pid):
-    parent = psutil.Process(pid).parent().ppid()  # by way of the nursery
+    parent = psutil.Process(pid).parent().ppid()  # by way of the fork server
     return next(address for address, process in cluster.workers.items() if process.pid == parent)
 
 
@@ -187,12 +187,12 @@ def test_a_worker_that_was_presumed_dead_changes_nothing(servers, project, backg
 
 @pytest.mark.parametrize(("gpus", "devices"), [("A", ["cuda:0"]), ("ABC", ["cuda:0", "cuda:1"])])
 def test_workers_that_see_the_same_gpus_use_each_once(servers, monkeypatch, gpus, devices):
-    def survey(*_):
-        return Survey(distributed.get_worker().id, threads=1, gpus=list(gpus), packages={}, folder=Path())
+    def worker_info(*_):
+        return WorkerInfo(distributed.get_worker().id, threads=1, gpus=list(gpus), packages={}, folder=Path())
 
     servers.scale(2)
-    monkeypatch.setattr("mlgym.execution.dask.worker_pool.survey", survey)
-    slots = Roster(servers.client, None, quiet=True).wait_for_slots()
+    monkeypatch.setattr("mlgym.execution.dask.worker_pool.worker_info", worker_info)
+    slots = WorkerPool(servers.client, None, quiet=True).wait_for_slots()
     assert [slot.device for slot in slots] == devices
     assert len({slot.address for slot in slots}) == len(devices)
 

@@ -7,8 +7,8 @@ import { useView } from "../lib/view";
 import { Card } from "../ui/Card";
 import { Empty, Pending } from "../ui/States";
 import { AlgorithmPairs } from "./AlgorithmPairs";
+import { Algorithms } from "./Algorithms";
 import { Comparison } from "./Comparison";
-import { Contests } from "./Contests";
 import { Notes } from "./Notes";
 import { OuterFolds } from "./OuterFolds";
 import { Verdict } from "./Verdict";
@@ -18,7 +18,7 @@ export function AnalysisPage({ run }: { run: Run }) {
   const summaries = useApi<Summary[]>("/summary");
   const metric = run.trial_metrics.find((name) => name === view.metric) ?? run.select;
   const all = useApi<Config[]>(`/configs?${new URLSearchParams([run.select, metric].map((name) => ["metric", name]))}`);
-  const summary = summaries.data?.[Number(view.contest ?? 0)] ?? summaries.data?.[0];
+  const summary = summaries.data?.[Number(view.algorithm ?? 0)] ?? summaries.data?.[0];
   const { experiment, algorithm } = summary ?? {};
   const configs = useMemo(
     () => (all.data ?? []).filter((config) => config.experiment === experiment && config.algorithm === algorithm),
@@ -30,7 +30,7 @@ export function AnalysisPage({ run }: { run: Run }) {
   const subject = length > 1 ? [paramsText(summary.experiment_params), algorithm].filter(Boolean).join(" · ") : "";
   return (
     <div className="page">
-      {length > 1 && <Contests summaries={summaries.data} shown={summary} run={run} />}
+      {length > 1 && <Algorithms summaries={summaries.data} shown={summary} run={run} />}
       <Verdict summary={summary} configs={configs} run={run} subject={subject} />
       {summary.provisional && run.curve_metrics.includes(run.select) && (
         <Card

@@ -16,11 +16,11 @@ export function Diff({ a, b, run }: { a: Config; b: Config; run: Run }) {
   const [left, right] = [first.data?.metrics ?? {}, second.data?.metrics ?? {}];
   // Test scores stay out: this is where people choose between configs.
   const metrics = inOrder(keysOf([left, right]), run.select).filter((name) => !isScored(name));
-  const scoreCell = (own: Config["metrics"], other: Config["metrics"], metric: string) => {
-    const lead = Number(own[metric]?.mean) - Number(other[metric]?.mean);
+  const scoreCell = (scores: Config["metrics"], other: Config["metrics"], metric: string) => {
+    const lead = Number(scores[metric]?.mean) - Number(other[metric]?.mean);
     return (
       <td className={(higherIsBetter(run, metric) ? lead > 0 : lead < 0) ? "number better" : "number"}>
-        <MeanAndSpread spread={own[metric]} />
+        <MeanAndSpread spread={scores[metric]} />
       </td>
     );
   };

@@ -20,7 +20,7 @@ export function HeatMap({ factors, points, metric, higher }: Props) {
   const combined = (scores: number[]) => (cell === "mean" ? mean(scores) : extent(scores)[higher ? 1 : 0]);
   const values = cells.flat().map(combined).filter(Number.isFinite);
   const [quality, like] = [qualities(values, higher), yardstick(values, higher)];
-  const names = (own: Factor[]) => own.map(({ name }) => name);
+  const names = (group: Factor[]) => group.map(({ name }) => name);
   return (
     <Card title="Heat map" hint={`The ${cell} ${metric} of the configs with both values.`}>
       <div className="toolbar inset">
@@ -43,16 +43,16 @@ export function HeatMap({ factors, points, metric, higher }: Props) {
               <tr key={label}>
                 <th scope="row">{label}</th>
                 {across.labels.map((key, column) => {
-                  const own = cells[row][column];
-                  const share = own.length ? quality(combined(own)) ** 1.5 : 0;
+                  const group = cells[row][column];
+                  const share = group.length ? quality(combined(group)) ** 1.5 : 0;
                   return (
                     <td
                       key={key}
-                      title={count(own.length, "config")}
+                      title={count(group.length, "config")}
                       data-strong={share > 0.7}
                       style={{ background: tint(share) }}
                     >
-                      {own.length ? score(combined(own), like) : ""}
+                      {group.length ? score(combined(group), like) : ""}
                     </td>
                   );
                 })}

@@ -55,10 +55,10 @@ export function ParallelCoordinates({ factors, points, metric, allowed, picked }
             <svg width={width} height={HEIGHT} role="img" aria-label={`${metric} by parameter values`}>
               {[...shades]
                 .sort(([a], [b]) => a - b)
-                .map(([shade, own]) => (
+                .map(([shade, group]) => (
                   <path
                     key={shade}
-                    d={own.map(path).join("")}
+                    d={group.map(path).join("")}
                     stroke={qualityColor((shade / (SHADES - 1)) ** 2)}
                     opacity={0.55 + shade / 22}
                     strokeWidth={Math.min(1.25, 250 / shown.length + 0.08)}

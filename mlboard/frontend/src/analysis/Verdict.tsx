@@ -49,8 +49,8 @@ function lead(configs: Config[], select: string) {
 /** The counterpart of the selecting metric, or else the first. */
 export function headline(scores: Record<string, Spread>, select: string) {
   const names = Object.keys(scores);
-  const own = names.filter((name) => nameOf(name) === nameOf(select));
-  return own.find((name) => name.startsWith("test/")) ?? own.at(0) ?? names.at(0);
+  const alike = names.filter((name) => nameOf(name) === nameOf(select));
+  return alike.find((name) => name.startsWith("test/")) ?? alike.at(0) ?? names.at(0);
 }
 
 function Score({ scores, select, note }: { scores: Record<string, Spread>; select: string; note: string }) {

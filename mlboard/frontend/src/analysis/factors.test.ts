@@ -26,9 +26,9 @@ test("sampled numbers fall into the ranges that their labels name", () => {
   const configs = Array.from({ length: 20 }, (_, index) => config({ n: 20 - index }, 0));
   const [{ labels, level }] = factorsOf(configs);
   expect(labels).toHaveLength(6);
-  for (const own of configs) {
-    const [low, high] = labels[level(own)].split("…").map(Number);
-    expect(Math.min(high, Math.max(low, Number(own.params.n)))).toBe(own.params.n);
+  for (const config of configs) {
+    const [low, high] = labels[level(config)].split("…").map(Number);
+    expect(Math.min(high, Math.max(low, Number(config.params.n)))).toBe(config.params.n);
   }
 });
 

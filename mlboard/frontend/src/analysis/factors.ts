@@ -77,6 +77,6 @@ export const levelKey = (factor: Factor, level: number) => `${factor.name}=${fac
 
 /** Whether a config has one of the chosen levels of each factor that has any chosen. */
 export function restriction(factors: Factor[], chosen: string[]) {
-  const active = factors.filter((own) => own.labels.some((_, level) => chosen.includes(levelKey(own, level))));
-  return (config: Config) => active.every((own) => chosen.includes(levelKey(own, own.level(config))));
+  const active = factors.filter((factor) => factor.labels.some((_, level) => chosen.includes(levelKey(factor, level))));
+  return (config: Config) => active.every((factor) => chosen.includes(levelKey(factor, factor.level(config))));
 }

@@ -97,6 +97,6 @@ export function emphasise(plot: uPlot, { series }: Curves, line: number | undefi
   const alphas = owners.map((owner) => (line === undefined || owner === line ? 1 : 0.25));
   const drawn = plot.series.slice(1);
   if (drawn.every(({ alpha }, index) => alpha === alphas[index])) return;
-  for (const [index, own] of drawn.entries()) own.alpha = alphas[index];
+  for (const [index, line] of drawn.entries()) line.alpha = alphas[index];
   plot.redraw(false);
 }

@@ -2,10 +2,10 @@ import type { JobDetail } from "../api/types";
 import { Card } from "../ui/Card";
 import { Facts } from "../ui/Facts";
 
-type Recorded = { git?: { commit?: string; diff?: string } | null; packages?: object; hardware?: object };
+type Origin = { git?: { commit?: string; diff?: string } | null; packages?: object; hardware?: object };
 
 export function Provenance({ job }: { job: JobDetail }) {
-  const { git, packages = {}, hardware = {} } = job.provenance as Recorded;
+  const { git, packages = {}, hardware = {} } = job.provenance as Origin;
   const main = {
     commit: git?.commit ?? "not in a git repository",
     "data fingerprint": job.data.fingerprint,

@@ -32,9 +32,9 @@ function compile<Row>(term: string, columns: Column<Row>[]): Test<Row> | string 
   const limit = Number(wanted);
   if (Number.isNaN(limit)) return `“${wanted}” is not a number.`;
   return (row) => {
-    const own = value(row);
-    if (typeof own !== "number") return false;
-    return own === limit ? operator.endsWith("=") : operator.startsWith(">") ? own > limit : own < limit;
+    const actual = value(row);
+    if (typeof actual !== "number") return false;
+    return actual === limit ? operator.endsWith("=") : operator.startsWith(">") ? actual > limit : actual < limit;
   };
 }
 

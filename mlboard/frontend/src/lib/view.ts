@@ -19,7 +19,7 @@ export type View = Partial<
     | "smooth"
     | "first"
     | "last"
-    | "contest"
+    | "algorithm"
     | "metric"
     | "order"
     | "only"

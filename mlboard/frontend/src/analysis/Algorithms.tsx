@@ -7,13 +7,13 @@ import { MeanAndSpread } from "../ui/MeanAndSpread";
 import { Status } from "../ui/Status";
 import { headline } from "./Verdict";
 
-export function Contests({ summaries, shown, run }: { summaries: Summary[]; shown: Summary; run: Run }) {
+export function Algorithms({ summaries, shown, run }: { summaries: Summary[]; shown: Summary; run: Run }) {
   const tested = summaries.map(({ test }) => headline(test, run.select)).find(Boolean);
   const like = (part: "selection" | "test", metric: string) =>
     meansLike(
       run,
       metric,
-      summaries.map((own) => own[part]),
+      summaries.map((summary) => summary[part]),
     );
   return (
     <Card title="Experiments and algorithms" hint="Each has its own winner. Choose one to analyse below.">
@@ -34,9 +34,9 @@ export function Contests({ summaries, shown, run }: { summaries: Summary[]; show
                 <label className="field">
                   <input
                     type="radio"
-                    name="contest"
+                    name="algorithm"
                     checked={summary === shown}
-                    onChange={() => setView({ contest: String(index), only: "", compare: "" })}
+                    onChange={() => setView({ algorithm: String(index), only: "", compare: "" })}
                   />
                   {[paramsText(summary.experiment_params), summary.algorithm].filter(Boolean).join(" · ")}
                 </label>
