@@ -14,11 +14,15 @@ def model_card(state: RunState, job: dict[str, Any]) -> str:
     git = provenance.get("git") or {}
     model = {"Job": job["job"], "Status": job["status"], "Role": job["role"], "Seed": job["seed"], "Fold": job["fold"]}
     model |= {"Selected epoch": job["epoch"], "Epochs trained": job["trained"], "Selected by": state.select}
+    model |= {f"Fast path: {name}": used for name, used in job["fast_paths"].items()}
+    model |= {"Warm starts are inexact": job["inexact"]}
     facts = {"Task": data.get("task"), "Rows": data.get("rows"), "Classes": data.get("classes")}
     facts |= {"Positive class": data.get("positive"), "Base rate": data.get("base_rate")}
     facts |= {"Fingerprint": data.get("fingerprint")}
     facts |= {f"Rows in {split}": size for split, size in job["sizes"].items()}
-    origin = {"Commit": git.get("commit"), "Uncommitted changes": bool(git.get("diff")) if git.get("commit") else None}
+    uncommitted = bool(git.get("diff") or git.get("untracked")) if git.get("commit") else None
+    origin = {"Commit": git.get("commit"), "Uncommitted changes": uncommitted}
+    origin |= {"Not tracked by git": git.get("untracked") or None}
     origin |= {"Device": job["device"], "Device seconds": job["seconds"], **(provenance.get("hardware") or {})}
     sections = {
         "Model": _table(model | {name: setting(value) for name, value in job["params"].items()}),

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import orjson
 
-from mlboard.run import MALFORMED, Run
+from mlboard.run import Run
 from mlgym.core.errors import InputError
 from mlgym.remote.launch import run_key
-from mlgym.runs.log import LOG_NAME
+from mlgym.runs.log import LOG_NAME, MALFORMED
 
 MAX_FOLDERS = 50_000
 SCAN_SECONDS = 1.0

@@ -15,10 +15,7 @@ from mlgym.core.events import (
     Event,
 )
 from mlgym.remote.files import file_path
-from mlgym.runs.log import LOG_NAME, EventLog, has_writer, read_events
-
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
-"""What reading an event of the wrong shape raises."""
+from mlgym.runs.log import LOG_NAME, MALFORMED, EventLog, damaged_log, has_writer, read_events
 
 _MARK_BYTES = 256
 
@@ -116,7 +113,7 @@ class Run:
             number = self._head.next_seq
             self.unload()
             if isinstance(error, MALFORMED):
-                raise InputError(f"The log of {self.key} is damaged near event {number}: {error!r}.") from None
+                raise damaged_log(self.folder, f"near event {number} ({error!r})") from None
             raise
         self._head.live = live
         self._cursor.move(offset)

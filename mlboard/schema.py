@@ -117,6 +117,7 @@ class Summary(Tally):
     base_rate: float | None
     averages: dict[str, str]
     ruled_out: int
+    tied: int
     notes: list[str]
 
 

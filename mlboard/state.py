@@ -1,13 +1,12 @@
 """A run's state, with the few extra facts that only the board shows."""
 
-from mlgym.core.events import Event, NoteEvent
+from mlgym.core.events import Event
 from mlgym.runs.state import RunState
 
 
 class BoardState(RunState):
     def __init__(self) -> None:
         super().__init__()
-        self.notes: list[NoteEvent] = []
         self.curve_metrics: dict[str, None] = {}
         self.trial_metrics: dict[str, None] = {}
         self.checkpoint_keys: set[str | None] = set()  # all that were ever named
@@ -23,5 +22,3 @@ class BoardState(RunState):
                         self.trial_metrics |= dict.fromkeys(job.last_result.metrics)
             case "checkpoint" | "keep":
                 self.checkpoint_keys.add(event["key"])
-            case "note":
-                self.notes.append(event)

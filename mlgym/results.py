@@ -145,14 +145,27 @@ class Results:
 
     def _trained(self, job: str | None, epoch: int | None) -> "Trained":
         from mlgym.inference.trained import Trained
+        from mlgym.runs.damage import require_whole
+        from mlgym.runs.folder import storage_of
 
-        return Trained(self.folder, self.state, self._finished(job), epoch, self.trust_code)
+        found = self._finished(job)
+        try:
+            return Trained(self.folder, self.state, found, epoch, self.trust_code)
+        except InputError:
+            assert found.result
+            for key in filter(None, [found.result.weights, found.kept.get(epoch or 0)]):
+                require_whole(self.folder, storage_of(self.folder, self.state, found), key)
+            raise
 
     def _predicted(self, job: Job) -> dict[str, dict[str, "np.ndarray"]]:
+        from mlgym.runs.damage import require_whole
         from mlgym.runs.folder import storage_of
         from mlgym.runs.predictions import read_predictions
 
-        return read_predictions(storage_of(self.folder, self.state, job), job)
+        assert job.result
+        storage = storage_of(self.folder, self.state, job)
+        require_whole(self.folder, storage, job.result.predictions)
+        return read_predictions(storage, job)
 
     def _rows(self, job: str | None, split: str | None) -> tuple[dict[str, "np.ndarray"], dict[str, Any], str]:
         found = self._finished(job)

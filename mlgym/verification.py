@@ -2,11 +2,9 @@
 
 import tempfile
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from mlgym.core.errors import InputError, suggest
 from mlgym.execution.options import Options
@@ -15,7 +13,14 @@ from mlgym.runs.folder import run_storage
 from mlgym.runs.selection import jobs_by_algorithm, selected_job
 from mlgym.runs.state import Job, RunState
 
+if TYPE_CHECKING:
+    from mlgym.execution.outcomes import Outcome
+
+    Outcomes = dict[str, Outcome | str]
+
 ROUNDING = 1e-5
+FLOAT64_ROUNDING = 1e-8
+EXACT = "matches bit for bit"
 
 
 @dataclass(frozen=True)
@@ -37,32 +42,113 @@ def verify(
     workers: int | None = None,
     device: str | None = None,
     cluster: Any = None,
+    plain: bool = False,
     trust_code: bool = False,
     quiet: bool = False,
 ) -> Verification:
-    """Rerun some jobs, by default the selected ones, each in the stack that it trained in."""
+    """Rerun some jobs, by default the selected ones, each in the stack that it trained in.
+
+    With `plain`, they train alone and plainly instead, which checks the fast paths that they had.
+    """
     torchrun.join()  # only rank 0 need see the folder
     folder = Path(folder)
     past = RunState.read(folder)
     chosen = _choose(past, jobs, everything)
     settings = past.launches[-1]["settings"]
     options = Options(workers, device or settings["device"], settings["stack"], quiet=quiet, cluster=cluster)
-    with closing(options.open_gym()) as gym, tempfile.TemporaryDirectory() as scratch:
-        from mlgym.execution.launch import Launch
-        from mlgym.execution.resume import changes, package_changes, recorded_study
+    reruns = _Reruns(folder, past, options, trust_code)
+    stored = reruns.stored(chosen)
+    again = reruns.train(chosen, plain)
+    verdicts = {job.id: _verdict(stored[job.id], again[job.id]) for job in chosen}
+    if plain and (doubtful := [job for job in chosen if verdicts[job.id] != EXACT]):
+        verdicts |= _judge_fast_paths(reruns, doubtful, stored, again)
+    return Verification(verdicts, reruns.changes, all(verdict.startswith("matches") for verdict in verdicts.values()))
 
-        study = recorded_study(folder, past, trust_code)
-        launch = Launch(study, Path(scratch), gym, options, past, resumed=True)
-        changed = changes(launch.plan, past) + package_changes(past)
-        if (before := settings.get("processes", 1)) != (now := launch.packer.capacity.processes):
-            changed.append(f"the number of processes for each job was {before} and is {now}")
-        launch.rerun(chosen)
-        again = RunState.read(Path(scratch))
-        verdicts = {job.id: _compare(folder, past, job, Path(scratch), again) for job in chosen}
-        storage = run_storage(Path(scratch), again)
-        for key in storage.list():  # on a cluster, the rerun's files are not in the scratch folder
-            storage.delete(key)
-    return Verification(verdicts, changed, all(verdict.startswith("matches") for verdict in verdicts.values()))
+
+@dataclass
+class _Reruns:
+    folder: Path
+    past: RunState
+    options: Options
+    trust_code: bool
+    changes: list[str] = field(default_factory=list)
+
+    def stored(self, jobs: list[Job]) -> "Outcomes":
+        from mlgym.execution.outcomes import read_outcome
+
+        return {job.id: read_outcome(self.folder, self.past, job.id) for job in jobs}
+
+    def train(self, jobs: list[Job], plain: bool, precision: str | None = None) -> "Outcomes":
+        options = replace(self.options, plain=plain)
+        with closing(options.open_gym()) as gym, tempfile.TemporaryDirectory() as name:
+            from mlgym.execution.launch import Launch
+            from mlgym.execution.outcomes import read_outcome
+            from mlgym.execution.resume import changes, package_changes, recorded_study
+
+            scratch, study = Path(name), recorded_study(self.folder, self.past, self.trust_code)
+            if precision:
+                points = [replace(p, job_config=p.job_config | {"precision": precision}) for p in study.points]
+                study = replace(study, points=points)
+            launch = Launch(study, scratch, gym, options, self.past, resumed=True, reuses=False)
+            self.changes = changes(launch.plan, self.past) + package_changes(self.past)
+            before, now = self.past.launches[-1]["settings"].get("processes", 1), launch.packer.capacity.processes
+            if before != now:
+                self.changes.append(f"the number of processes for each job was {before} and is {now}")
+            launch.rerun(jobs)
+            state = RunState.read(scratch)
+            outcomes = {job.id: read_outcome(scratch, state, job.id) for job in jobs}
+            storage = run_storage(scratch, state)
+            for key in storage.list():  # on a cluster, the rerun's files are not in the scratch folder
+                storage.delete(key)
+        return outcomes
+
+
+def _verdict(stored: "Outcome | str", again: "Outcome | str") -> str:
+    from mlgym.execution.outcomes import difference, score_difference
+
+    if isinstance(again, str) or isinstance(stored, str):
+        return f"DIFFERS: it now fails ({again})"
+    if not difference(stored, again, 0):
+        return EXACT
+    found = score_difference(stored, again, ROUNDING)
+    return f"DIFFERS: {found} now" if found else "matches within rounding"
+
+
+def _judge_fast_paths(reruns: _Reruns, jobs: list[Job], stored: "Outcomes", plain: "Outcomes") -> dict[str, str]:
+    """In float32, rounding alone can drift as far as a fault does. So both ways train again in float64.
+
+    That speaks for the stored job only if today's fast paths give the stored job again, which is checked too.
+    """
+    from mlgym.execution.outcomes import difference
+
+    jobs = [job for job in jobs if not isinstance(plain[job.id], str)]
+    if all(reruns.past.configs[job.config].job_config["precision"] == "float64" for job in jobs):
+        fast, fast64, plain64 = stored, stored, plain
+    else:
+        fast = reruns.train(jobs, plain=False)
+        fast64, plain64 = (reruns.train(jobs, plain=way, precision="float64") for way in (False, True))
+    verdicts = {}
+    for job in jobs:
+        then, now, first, second = stored[job.id], fast[job.id], fast64[job.id], plain64[job.id]
+        plainly = _verdict(then, plain[job.id])
+        if isinstance(first, str) or isinstance(second, str):
+            error = second if isinstance(second, str) else first
+            seen = plainly if plainly.startswith("DIFFERS") else "UNCLEAR: the scores are close"
+            verdicts[job.id] = f"{seen}. Only float64 could show whether that is rounding, and it fails ({error})"
+        elif found := difference(first, second, FLOAT64_ROUNDING):
+            verdicts[job.id] = f"DIFFERS: with the fast paths and in float64, {found} in plain training"
+        elif _verdict(then, now) != EXACT and not _is_close(then, plain[job.id]):
+            seen = plainly if plainly.startswith("DIFFERS") else "DIFFERS: its weights are not those of plain training"
+            verdicts[job.id] = f"{seen}. The fast paths no longer give the stored job either"
+        else:
+            verdicts[job.id] = "matches within rounding: in float64, the fast paths equal plain training"
+    return verdicts
+
+
+def _is_close(stored: "Outcome | str", again: "Outcome | str") -> bool:
+    from mlgym.execution.outcomes import difference
+
+    return not (isinstance(stored, str) or isinstance(again, str) or difference(stored, again, ROUNDING))
 
 
 def _choose(state: RunState, ids: list[str] | None, everything: bool) -> list[Job]:
@@ -76,32 +162,3 @@ def _choose(state: RunState, ids: list[str] | None, everything: bool) -> list[Jo
     if not chosen:
         raise InputError("This run has no selected job to verify. Name a finished one.")
     return chosen
-
-
-def _compare(folder: Path, past: RunState, job: Job, scratch: Path, again: RunState) -> str:
-    import torch
-
-    from mlgym.backends.torch.module_state import same
-    from mlgym.backends.torch.tensor_files import load_members
-
-    twin = again.jobs.get(job.id)
-    if twin is None or twin.result is None or job.result is None:
-        return f"DIFFERS: it now fails ({twin.error.splitlines()[-1] if twin and twin.error else 'it did not run'})"
-    old, new = (replace(result, weights="", predictions="", metrics={}) for result in (job.result, twin.result))
-    if old != new:
-        return f"DIFFERS: the best epoch was {old.epoch} of {old.trained}, and is {new.epoch} of {new.trained}"
-    pairs = {name: (value, twin.result.metrics.get(name, np.nan)) for name, value in job.result.metrics.items()}
-    for name in job.history.metrics:
-        curves = zip(job.history.curve(name), twin.history.curve(name), strict=False)
-        pairs |= {f"{name} in epoch {epoch}": pair for epoch, pair in enumerate(curves, 1)}
-    for name, (was, now) in pairs.items():
-        if not np.isclose(was, now, rtol=ROUNDING, atol=ROUNDING / 100, equal_nan=True):
-            return f"DIFFERS: {name} was {was:.6g}, and is {now:.6g}"
-    weights = [
-        load_members(run_storage(where, state), result.weights, {job.id})[job.id]["weights"]
-        for where, state, result in ((folder, past, job.result), (scratch, again, twin.result))
-    ]
-    tensors = [
-        [torch.nan_to_num(value) for value in state.values() if isinstance(value, torch.Tensor)] for state in weights
-    ]
-    return "matches bit for bit" if same(*tensors) else "matches within rounding"

@@ -13,6 +13,7 @@ from mlboard.card import model_card
 from mlboard.library import NotFound
 from mlboard.overview import board_row
 from mlboard.run import Run
+from mlgym.runs.damage import require_whole
 from mlgym.runs.predictions import Rows, confusion, read_predictions, roc
 from mlgym.runs.state import Job, RunState
 
@@ -53,6 +54,7 @@ def get_predictions(request: Request, run: Opened, job: str, at: At = None) -> R
         if not found.result:
             raise NotFound(f"Job {job} has not finished, so it has no predictions.")
         storage = request.app.state.storages.holding(run, state, found.result.predictions)
+    require_whole(run.folder, storage, found.result.predictions)
     splits = read_predictions(storage, found)
     return json([_report(split, rows, data) for split, rows in splits.items()])
 

@@ -100,6 +100,7 @@ def resume(
     workers: Workers = None,
     device: Device = None,
     cluster: Cluster = None,
+    plain: Plain = False,
     force: Annotated[bool, Option("--force", help="Go on even if the code or the data has changed.")] = False,
     trust_code: TrustCode = False,
     board: Board = False,
@@ -127,6 +128,7 @@ def resume(
             workers=workers,
             device=device,
             cluster=cluster,
+            plain=plain,
             force=force,
             trust_code=trust_code,
             log_to=boards,
@@ -141,12 +143,14 @@ def _start_board(stack: ExitStack, folder: Path) -> None:
 
 
 def _close(results: "Results", board: bool) -> None:
+    from mlgym.reports.summary import lacks_winner
+
     print(results, flush=True)
     print(f"\nThe run is in {results.folder}.", file=sys.stderr)
     if board and sys.stdin.isatty():
         print("MLboard is still up. Press Enter to close it.", file=sys.stderr)
         sys.stdin.readline()
-    if results.failed:
+    if results.failed or lacks_winner(results.state):
         raise typer.Exit(1)
 
 
@@ -197,17 +201,33 @@ def verify(
     workers: Workers = None,
     device: Device = None,
     cluster: Cluster = None,
+    plain: Annotated[bool, Option("--plain", help="Compare with plain training, to check the fast paths.")] = False,
     trust_code: TrustCode = False,
 ) -> None:
     """Train jobs again, and say whether they match and what has changed. Exits with 1 if any differs."""
     from mlgym import verification
 
     outcome = verification.verify(
-        folder, job, everything=everything, workers=workers, device=device, cluster=cluster, trust_code=trust_code
+        folder,
+        job,
+        everything=everything,
+        workers=workers,
+        device=device,
+        cluster=cluster,
+        plain=plain,
+        trust_code=trust_code,
     )
     print(outcome)
     if not outcome.matches:
         raise typer.Exit(1)
+
+
+@app.command()
+def repair(folder: Folder) -> None:
+    """Mend a run's damaged event log. The original is kept beside it."""
+    from mlgym.runs.repair import repair
+
+    print(repair(folder))
 
 
 @app.command()

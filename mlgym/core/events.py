@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 if TYPE_CHECKING:
+    from mlgym.core.fold import FoldDescription
     from mlgym.core.job_config import JobConfig
 
 Metrics = dict[str, list[float | str | None]]
@@ -17,18 +18,12 @@ class Settings(TypedDict, total=False):
     processes: int
 
 
-class FoldRecord(TypedDict):
-    role: str
-    outer: int | None
-    sizes: dict[str, int]  # rows by split
-
-
 class ExperimentRecord(TypedDict):
     id: str
     params: dict[str, Any]
     validator: str
     data: Any
-    folds: list[FoldRecord]
+    folds: list["FoldDescription"]
 
 
 class ConfigRecord(TypedDict):
@@ -185,8 +180,8 @@ class PausedMessage(TypedDict):
 class ErrorMessage(TypedDict):
     type: Literal["error"]
     stack: int | None  # None when the worker failed before it had one
-    cause: Literal["raised", "memory", "died", "fatal"]  # no job is to blame for a fatal one
-    error: str
+    cause: Literal["raised", "memory", "died", "unstackable", "fatal"]  # no job is to blame for a fatal one
+    error: str  # if unstackable, it follows the words "trains alone because"
 
 
 TrainingEvent = StartEvent | ProgressEvent | EpochEvent | CheckpointEvent | KeepEvent | DoneEvent | NoteEvent

@@ -19,6 +19,7 @@ from mlgym.execution.shipping import Environment, ShippedData, pack_components
 from mlgym.planning.packing import Packer, PlannedStack
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import stages
+from mlgym.runs.failures import headline
 from mlgym.runs.state import Job, position
 
 MAX_DEATHS = 3  # of one stack's worker, with no checkpoint in between
@@ -30,6 +31,7 @@ class Coordinator:
     def __init__(self, plan: Plan, packer: Packer, gym: Gym, journal: Journal, stop_asked: Callable[[], bool]) -> None:
         self.plan, self.packer, self.gym, self.journal, self.state = plan, packer, gym, journal, journal.state
         self.stop_asked = lambda: stop_asked() or self.fatal is not None
+        self.plain_jobs: set[str] = set()  # to be trained plainly, though the launch as a whole is not
         self.fatal: str | None = None
         self.assignments: deque[Assignment] = deque()
         self.stacks: dict[int, PlannedStack] = {}
@@ -68,7 +70,7 @@ class Coordinator:
 
     def _assignments(self, stacks: list[PlannedStack]) -> list[Assignment]:
         """A warm start is exact only with the same stacks, so they are all logged before any trains."""
-        numbered = dict(enumerate(stacks, len(self.state.stacks)))
+        numbered = dict(enumerate(stacks, max(self.state.stacks, default=-1) + 1))
         self.stacks |= numbered
         events: list[StackEvent] = [
             {
@@ -101,7 +103,7 @@ class Coordinator:
             storage=self.journal.storage,
             checkpoints={at: by_job for at, by_job in keys.items() if len(by_job) == len(stack.jobs)},
             checkpoint_seconds=study.checkpoint_seconds,
-            plain=self.packer.plain,
+            plain=self.packer.plain or stack.jobs[0].id in self.plain_jobs,
         )
         source = self.plan.source(stack.jobs[0])
         rows = source.data.rows
@@ -131,21 +133,22 @@ class Coordinator:
         if cause == "died" and deaths < MAX_DEATHS:
             self._note(f"{error} Stack {number} goes on in a new one.")
             self.assignments.appendleft(self._assignment(number))
+        elif cause == "unstackable" and (stack.stackable or len(stack.jobs) > 1):
+            self._note(f"The jobs of stack {number} go on alone, because {error}.")
+            self._retry([PlannedStack([job], stack.threads, reason=error) for job in stack.jobs], deaths)
         elif len(stack.jobs) > 1:
-            self.errors[number] = last_line = error.splitlines()[-1]
+            self.errors[number] = summary = headline(error)
             # Halve until the jobs at fault stand alone, or fit in memory. If both halves raised the same error,
             # splitting further will not isolate it.
-            if cause == "raised" and self.errors.get(self.other_half.get(number)) == last_line:
-                self._note(f"The jobs of stack {number} go on alone after this: {last_line}")
+            if cause == "raised" and self.errors.get(self.other_half.get(number)) == summary:
+                self._note(f"The jobs of stack {number} go on alone after this: {summary}")
                 self._retry([PlannedStack([job], stack.threads, reason=_SPLIT) for job in stack.jobs], deaths)
             else:
-                self._note(f"Stack {number} is split in two after this: {last_line}")
+                self._note(f"Stack {number} is split in two after this: {summary}")
                 halves = stack.jobs[: len(stack.jobs) // 2], stack.jobs[len(stack.jobs) // 2 :]
                 parts = [replace(stack, jobs=jobs, reason=_SPLIT if len(jobs) == 1 else None) for jobs in halves]
                 first, second = self._retry(parts, deaths)
                 self.other_half |= {first: second, second: first}
-        elif stack.stackable and self.packer.capacity.device == "cuda":
-            self._retry([replace(stack, stackable=False, reason="it failed in a CUDA graph")], deaths)
         else:
             self._fail(number, stack.jobs, f"Out of memory.\n{error}" if cause == "memory" else error)
 

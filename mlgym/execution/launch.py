@@ -17,6 +17,7 @@ from mlgym.core.events import (
 )
 from mlgym.core.problems import NOWHERE, refuse
 from mlgym.execution.coordinator import Coordinator
+from mlgym.execution.discards import discards
 from mlgym.execution.gym import Gym
 from mlgym.execution.journal import Journal
 from mlgym.execution.launch_events import copy_code, launch_event, plan_event
@@ -25,10 +26,11 @@ from mlgym.execution.progress import Display
 from mlgym.execution.resume import stacks_behind
 from mlgym.execution.runner import cpu_settings
 from mlgym.planning import overview
-from mlgym.planning.packing import Packer
+from mlgym.planning.packing import Packer, PlannedStack
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import rungs, trials
 from mlgym.remote.push import to_boards
+from mlgym.runs.folder import refuse_url
 from mlgym.runs.log import LOG_NAME, EventLog
 from mlgym.runs.state import Job, RunState
 
@@ -48,10 +50,12 @@ class Launch:
         past: RunState,
         resumed: bool,
         publish: Publisher | None = None,
+        reuses: bool = True,
     ) -> None:
         self.publish = publish or (to_boards(options.log_to) if options.log_to else None)
         self.folder, self.gym, self.options, self.past = folder, gym, options, past
         self.notes: list[str] = []
+        refuse_url(folder)
         self.storage_url, storage = _storage(study, past)
         if options.cluster is not None and not self.storage_url:
             raise InputError(
@@ -64,7 +68,11 @@ class Launch:
                 self.plan.keep_identities(past)
             capacity = gym.capacity()
             self.packer = Packer(self.plan, capacity, options.stack and capacity.processes == 1, options.plain)
-            self.keep_stacks = not past.launches or past.launches[-1]["settings"]["stack"] == self.packer.stacking
+            self.discards = discards(folder, past, self.plan.configs, options.plain, resumed) if reuses else []
+            for event in self.discards:
+                if event["type"] == "discard":
+                    past.discard(event)
+            self.keep_stacks = _keeps_stacks(past, self.packer.stacking)
             first = trials(self.plan, rungs(self.plan)[0])
             self.jobs = [replace(past.all_jobs.get(job.id, job), epochs=job.epochs) for job in first]
             self.stacks, self.failed = self.packer.pack([j for j in self.jobs if not j.result], past, self.keep_stacks)
@@ -74,6 +82,8 @@ class Launch:
         lines = [overview.headline(self.plan, self.jobs, self.stacks, capacity.device, capacity.slots)]
         lines += [f"{capacity.processes} processes share each batch."] if capacity.processes > 1 else []
         lines += overview.reasons(self.stacks) if detailed or len(self.jobs) > 1 else []
+        if detailed:
+            lines += [event["text"] for event in self.discards if event["type"] == "note"]
         return "\n".join(lines + (overview.details(self.plan, self.stacks, self.failed) if detailed else []))
 
     def run(self, work: Callable[[Coordinator], bool] | None = None) -> None:
@@ -91,7 +101,7 @@ class Launch:
             journal.record(
                 launch_event(self.plan, self.folder, state, self.storage_url, settings, cores), plan_event(self.plan)
             )
-            journal.record(*(NoteEvent(type="note", text=text) for text in self.notes))
+            journal.record(*(NoteEvent(type="note", text=text) for text in self.notes), *self.discards)
             if not work:
                 display.say(self.overview(detailed=False))
             if self.publish:
@@ -102,6 +112,7 @@ class Launch:
             resume = f"To go on: mlgym resume {shlex.quote(str(self.folder))}"
             resume += f" --cluster {shlex.quote(self.options.cluster)}" if isinstance(self.options.cluster, str) else ""
             try:
+                journal.storage.has(LOG_NAME)  # workers wait out an outage only of a storage that has once answered
                 finished = work(coordinator) if work else coordinator.run(self.keep_stacks)
             except BaseException as error:
                 self.gym.close()
@@ -121,22 +132,29 @@ class Launch:
             raise KeyboardInterrupt(f"Stopped. {resume}")
 
     def rerun(self, chosen: list[Job]) -> None:
-        """Train these jobs from the start, in the stacks that they had, into this launch's own folder."""
+        """Train these jobs from the start into this launch's folder: in their old stacks or, if plain, alone."""
         past, self.past = self.past, RunState()
         self.storage_url = None if self.options.cluster is None else self.storage_url
 
-        def work(coordinator: Coordinator) -> bool:
+        def in_their_stacks(coordinator: Coordinator) -> bool:
+            coordinator.plain_jobs = {job.id for job in past.jobs.values() if job.plain}
             for until, stacks in sorted(stacks_behind(past, chosen).items()):
-                planned = [replace(past.jobs[job], epochs=until) for stack in stacks for job in stack["jobs"]]
-                coordinator.announce(planned)
+                coordinator.announce([replace(past.jobs[job], epochs=until) for s in stacks for job in s["jobs"]])
                 jobs = coordinator.state.jobs
-                if not coordinator.train(
-                    [self.packer.as_recorded(s, [jobs[job] for job in s["jobs"]]) for s in stacks]
-                ):
+                planned = [self.packer.as_recorded(stack, [jobs[job] for job in stack["jobs"]]) for stack in stacks]
+                if not coordinator.train(planned):
                     return False
             return True
 
-        self.run(work)
+        def alone(coordinator: Coordinator) -> bool:
+            coordinator.announce([replace(job, epochs=max(job.epochs, len(job.history))) for job in chosen])
+            stacks = []
+            for job in chosen:
+                threads = 1 if job.stack is None else min(past.stacks[job.stack]["threads"], self.packer.capacity.cores)
+                stacks.append(PlannedStack([coordinator.state.jobs[job.id]], threads))
+            return coordinator.train(stacks)
+
+        self.run(alone if self.options.plain else in_their_stacks)
 
     def _settings(self) -> Settings:
         """What a warm start on this machine keeps."""
@@ -147,6 +165,14 @@ class Launch:
             "plain": self.options.plain,
             "processes": self.packer.capacity.processes,
         }
+
+
+def _keeps_stacks(past: RunState, stacking: bool) -> bool:
+    """Whether unfinished jobs stay in the stacks that they had, which an exact warm start needs."""
+    if stacking:
+        return not past.launches or past.launches[-1]["settings"]["stack"]
+    stacks = (past.stacks[job.stack] for job in past.all_jobs.values() if job.stack is not None)
+    return not any(stack["stackable"] or len(stack["jobs"]) > 1 for stack in stacks)
 
 
 def read_past(folder: Path) -> RunState:

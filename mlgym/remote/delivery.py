@@ -10,14 +10,13 @@ from urllib.parse import quote, urlencode
 import orjson
 
 from datastack.errors import MissingKey
-from mlgym.core.errors import InputError
 from mlgym.core.events import (
     Event,
 )
 from mlgym.remote.files import CHUNK, log_digest, read_lines, stored_keys
 from mlgym.remote.links import TIMEOUT, Board, Refused
 from mlgym.runs.folder import run_storage
-from mlgym.runs.log import LOG_NAME
+from mlgym.runs.log import LOG_NAME, damaged_log
 from mlgym.runs.state import RunState
 
 if TYPE_CHECKING:
@@ -92,7 +91,7 @@ class Delivery:
             except orjson.JSONDecodeError:
                 end = self.acknowledged + sum(map(len, lines[: len(events) + 1]))
                 if read_lines(self.folder, end):
-                    raise InputError(f"{self.folder / LOG_NAME} is damaged before its last line.") from None
+                    raise damaged_log(self.folder, "before its last line") from None
         return lines[: len(events)], events
 
     def _upload(self, http: "httpx.Client", session: str, events: list[Event]) -> None:

@@ -9,11 +9,13 @@ from urllib.parse import quote
 from mlgym.core.errors import InputError, MLgymError
 from mlgym.remote.files import log_digest, replacing
 from mlgym.remote.links import Board, outages
+from mlgym.runs.folder import refuse_url
 from mlgym.runs.log import LOG_NAME, EventLog
 
 
 def pull(url: str, out: Path | None = None) -> Path:
     """Bring the run at a link into `out`, by default `runs/<its name>`. An earlier copy there is brought up to date."""
+    refuse_url(out or Path())
     board = Board.parse(url)
     path = board.run_path
     try:

@@ -11,7 +11,7 @@ from statistics import fmean, variance
 from mlgym.core.errors import InputError, suggest
 from mlgym.reports.scores import Row, final_scores, grouped, score
 from mlgym.reports.summary import is_scored, tested_jobs, unfinished
-from mlgym.runs.selection import jobs_by_algorithm
+from mlgym.runs.selection import are_tied, jobs_by_algorithm
 from mlgym.runs.state import Experiment, Job, RunState
 
 FEWEST_FOLDS = 3
@@ -43,9 +43,7 @@ def comparison(state: RunState, metric: str | None = None) -> list[Row]:
             pairs = [
                 {"experiment": experiment, "experiment_params": about.params, "metric": f"{split}/{name}"}
                 | {"first": first, "second": second, "folds": len(folds)}
-                | corrected_t_test(
-                    [a - b for a, b in zip(scores[first], scores[second], strict=True)], _ratio(about, folds)
-                )
+                | corrected_t_test(_differences(scores[first], scores[second]), _ratio(about, folds))
                 for first, second in combinations(tested, 2)
             ]
             rows += _with_holm(pairs)
@@ -58,6 +56,8 @@ def corrected_t_test(differences: list[float], held_out_ratio: float) -> Row:
     if not all(map(math.isfinite, differences)):
         return blank | {"reason": "a fold has no score"}
     count, mean = len(differences), fmean(differences)
+    if abs(mean) < 1e-6 * fmean(map(abs, differences)):  # they cancel, but for the rounding of stored scores
+        mean = 0.0
     if count < FEWEST_FOLDS:
         return blank | {"difference": mean, "reason": f"needs {FEWEST_FOLDS} folds; seeds share their test rows"}
     error = math.sqrt((1 / count + held_out_ratio) * variance(differences))
@@ -81,6 +81,12 @@ def _by_fold(jobs: list[Job], folds: list[int], metric: str) -> list[float]:
     by_fold = grouped(jobs, "fold")
     scores = [[score(job, metric) for job in by_fold.get(fold, [])] for fold in folds]
     return [sum(seeds) / len(seeds) if seeds else math.nan for seeds in scores]
+
+
+def _differences(first: list[float], second: list[float]) -> list[float]:
+    """By fold. What is only the rounding of the stored scores is no difference."""
+    pairs = zip(first, second, strict=True)
+    return [0.0 if math.isfinite(a + b) and are_tied([a], [b]) else a - b for a, b in pairs]
 
 
 def _ratio(experiment: Experiment, folds: list[int]) -> float:

@@ -46,10 +46,10 @@ def render(
 
 
 def closing_report(state: RunState, width: int | None = None) -> str:
-    """The best configs, the summary with its notes, the comparison of algorithms, and the failures."""
+    """The best configs, the summary with its notes, the comparison of algorithms, notes and failures."""
     if not (rows := summary(state)):
         return NO_JOBS
-    tables = [*report.summary_tables(state, rows), report.failures(state)]
+    tables = [*report.summary_tables(state, rows), report.run_notes(state), report.failures(state)]
     if len(state.configs) > len(rows):
         best = _rows(state, "config", max(2, BEST_CONFIGS // len(rows)))
         tables.insert(0, report.best_configs(state, best, rows))

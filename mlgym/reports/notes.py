@@ -56,6 +56,8 @@ def _warnings(row: Row) -> Iterator[str]:
         yield f"There is no winner: no config has a finite {row['select']} in all of its jobs."
         if not row["failed"]:
             yield "If training diverged, lower the learning rate, or scale the inputs and targets."
+    if row["tied"]:
+        yield f"The chosen config is tied with {counted(row['tied'], 'other')}, and won by coming first in the sweep."
     if row["config"] and row["ruled_out"]:
         lost = f"{row['ruled_out']:,} of {counted(row['configs'], 'config')}"
         yield f"{lost} could not be chosen: a job failed or has no finite {row['select']}."

@@ -10,9 +10,12 @@ from mlgym.reports.notes import repeats, summary_notes
 from mlgym.reports.scores import Row
 from mlgym.reports.summary import SCHEMES
 from mlgym.reports.typeset import Column, Table
+from mlgym.runs.failures import headline
+from mlgym.runs.log import LOG_NAME
 from mlgym.runs.state import RunState
 
 SHOWN_FAILURES = 5
+SHOWN_NOTES = 8
 
 
 def job_table(state: RunState, rows: list[Row]) -> Table:
@@ -51,10 +54,8 @@ def summary_tables(state: RunState, summary: list[Row]) -> list[Table]:
 
 
 def failures(state: RunState) -> Table:
-    """Each distinct error's last line, with how many jobs it stopped."""
-    failed = [
-        (job.id, job.error.strip().rpartition("\n")[2]) for job in state.jobs.values() if job.error and not job.result
-    ]
+    """Each distinct error's first line, with how many jobs it stopped."""
+    failed = [(job.id, headline(job.error)) for job in state.jobs.values() if job.error and not job.result]
     errors, example = Counter(error for _, error in failed), {error: job for job, error in reversed(failed)}
     notes = [
         f"{counted(count, 'job')} ({example[error]}{', …' if count > 1 else ''}): {error[:500]}"
@@ -65,6 +66,16 @@ def failures(state: RunState) -> Table:
             f"{counted(len(errors) - SHOWN_FAILURES, 'other error')}. `--by job --format json` has all in full."
         )
     return Table(f"{counted(len(failed), 'job')} failed" if failed else "", [], notes)
+
+
+def run_notes(state: RunState) -> Table:
+    """What the run said while it trained, each once, and why any warm start would not be exact."""
+    notes = list(dict.fromkeys(note["text"] for note in state.notes))
+    if len(notes) > SHOWN_NOTES:
+        notes = [*notes[-SHOWN_NOTES:], f"{LOG_NAME} and the board have {len(notes) - SHOWN_NOTES:,} more."]
+    inexact = Counter(job.result.inexact for job in state.jobs.values() if job.result and job.result.inexact)
+    notes += [f"A warm start of {counted(count, 'job')} is not bit for bit: {why}" for why, count in inexact.items()]
+    return Table("Notes" if notes else "", [], notes)
 
 
 def _estimates(state: RunState, summary: list[Row]) -> Table:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from functools import partial
 from itertools import chain
+from statistics import fmean
 from typing import Any
 
 from mlgym.runs.log import number
@@ -74,11 +75,11 @@ def standings(state: RunState, jobs: list[Job], metrics: Collection[str] | None 
     dropped.sort(key=lambda entry: -max(job.epochs for job in trials[entry[0]]))
     ranked.sort(key=lambda entry: -len({job.fold for job in survivors[entry[0]]}))  # as `winner` does
     places = {config: place for place, (config, _) in enumerate(ranked, 1)}
-    best = winner(state, jobs)
+    best, means = winner(state, jobs), dict(ranked)
     rows = []
     for config in dict.fromkeys([*places, *dict(dropped), *trials]):
         counted, about = counted_trials(trials[config]), state.configs[config]
-        row = {
+        row: Row = {
             "config": config,
             "experiment": about.experiment,
             "algorithm": about.algorithm,
@@ -90,6 +91,8 @@ def standings(state: RunState, jobs: list[Job], metrics: Collection[str] | None 
             "metrics": statistics(counted, metrics),
             "seconds": sum(job.history.seconds for job in trials[config]),
         }
+        if config in means and state.select in row["metrics"]:  # tied configs show the very same mean
+            row["metrics"][state.select]["mean"] = means[config]
         if not survivors[config] and row["status"] == "done":
             row["status"] = "dropped"
         rows.append(row)
@@ -136,7 +139,7 @@ def statistics(jobs: Iterable[Job], metrics: Collection[str] | None = None) -> d
 
 def _spread(values: list[float]) -> Row:
     count = len(values)
-    mean = sum(values) / count
+    mean = fmean(values) if all(map(math.isfinite, values)) else sum(values) / count
     deviation = math.hypot(*(value - mean for value in values)) / math.sqrt(count - 1) if count > 1 else None
     return {"mean": mean, "deviation": deviation, "count": count}
 

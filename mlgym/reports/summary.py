@@ -56,7 +56,7 @@ def selected_jobs(state: RunState) -> list[list[Job]]:
 def _row(state: RunState, jobs: list[Job]) -> Row:
     first = state.configs[jobs[0].config]
     experiment = state.experiments[first.experiment]
-    configs = standings(state, jobs, metrics=())
+    configs = standings(state, jobs, metrics=[state.select])
     best = next((config for config in configs if config["selected"]), None)
     provisional = any(unfinished(state, job) for job in jobs if job.role == "trial")
     outer_folds = [_outer_fold(state, jobs, fold["outer"]) for fold in experiment.folds if fold["role"] == "outer"]
@@ -82,6 +82,7 @@ def _row(state: RunState, jobs: list[Job]) -> Row:
         "select": state.select,
         "configs": len(configs),
         "ruled_out": sum(config["rank"] is None and config["status"] in ("done", "failed") for config in configs),
+        "tied": _tied_with(best, configs, state.select) if best else 0,
         "config": best["config"] if best else None,
         "params": best["params"] if best else {},
         "selection": {name: spread for name, spread in statistics(trials).items() if name.startswith("val/")},
@@ -96,6 +97,19 @@ def _row(state: RunState, jobs: list[Job]) -> Row:
         "device_seconds": sum(job.history.seconds for job in jobs),
         "run_seconds": state.seconds,
     }
+
+
+def _tied_with(best: Row, configs: list[Row], select: str) -> int:
+    """How many configs lost to the winner only by coming later in the sweep."""
+    rivals = [row for row in configs if row["rank"] and row is not best and row["expected"] == best["expected"]]
+    return sum(row["metrics"][select]["mean"] == best["metrics"][select]["mean"] for row in rivals)
+
+
+def lacks_winner(state: RunState) -> bool:
+    """Whether there is an experiment in which no algorithm has a winner."""
+    rows = summary(state)
+    won = {row["experiment"] for row in rows if row["config"] and row["status"] != "no winner"}
+    return any(row["experiment"] not in won for row in rows)
 
 
 def unfinished(state: RunState, job: Job) -> bool:

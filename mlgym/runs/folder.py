@@ -1,11 +1,22 @@
 """Where a run's files are."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from datastack import StorageConnector, open_storage
+from mlgym.core.errors import InputError
 from mlgym.runs.state import Job, RunState
+
+
+def refuse_url(folder: Path) -> None:
+    """`Path` turns `s3://bucket/run` into a folder named `s3:`."""
+    if folder.parts and re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]+:", folder.parts[0]):
+        raise InputError(
+            f"The run folder must be on this machine, and {folder.parts[0]}//… is a URL. "
+            "To keep weights and checkpoints in a bucket, set `storage: s3://bucket/prefix` in the config."
+        )
 
 
 def run_storage(folder: Path, state: RunState) -> StorageConnector:
@@ -19,7 +30,7 @@ def run_storage(folder: Path, state: RunState) -> StorageConnector:
 
 def storage_of(folder: Path, state: RunState, job: Job) -> StorageConnector:
     """For reading a finished job. A copy that went through a board has the files, and may not reach their storage."""
-    if job.result and (folder / job.result.weights).is_file():
+    if job.last_result and (folder / job.last_result.weights).is_file():
         return open_storage(folder)
     return run_storage(folder, state)
 

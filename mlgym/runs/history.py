@@ -22,6 +22,10 @@ class Block:
     seconds: float = 0.0
     _tables: dict[str, np.ndarray] = field(default_factory=dict)
 
+    @property
+    def next_epoch(self) -> int:
+        return self.first_epoch + len(self.epochs)
+
     def add(self, event: EpochEvent) -> None:
         self.epochs.append(event["metrics"])
         self.seconds += event["seconds"]
@@ -66,13 +70,18 @@ class History:
 
     @property
     def metrics(self) -> list[str]:
-        firsts = [(span.block.epochs[0], span.column) for span in self._spans if len(span)]
+        firsts = [(next(filter(None, span.block.epochs), {}), span.column) for span in self._spans if len(span)]
         return list({name: None for metrics, column in firsts for name in column_of(metrics, column)})
 
     @property
     def seconds(self) -> float:
         """The job's share of its stacks' time on a device, with the epochs that were lost and trained again."""
         return sum(span.block.seconds / len(span.block.jobs) for span in self._spans)
+
+    def reported_epochs(self) -> list[int]:
+        """Positions in a curve, without the gaps that repairing the log has left."""
+        epochs = (metrics for span in self._spans for metrics in span.block.epochs[: len(span)])
+        return [index for index, metrics in enumerate(epochs) if metrics]
 
     def curve(self, metric: str) -> np.ndarray:
         parts = [span.block.table(metric)[: len(span), span.column] for span in self._spans]

@@ -1,21 +1,35 @@
 """The event log: JSON lines that one process appends and any number read. `docs/run-folder.md` lists the events."""
 
-import fcntl
 import math
 import os
+import shlex
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, BinaryIO, Self, TypeAlias, cast
 
 import orjson
 
 from mlgym.core import events as typed
 from mlgym.core.errors import InputError, MLgymError
 
+try:
+    import fcntl
+except ModuleNotFoundError:
+    raise InputError("MLgym runs on Linux and macOS. On Windows, install it in WSL: `wsl --install`.") from None
+
 FORMAT = 2
 LOG_NAME = "events.jsonl"
 
 Event: TypeAlias = Any  # until its importers use mlgym.core.events
+
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
+"""What reading an event of the wrong shape raises."""
+
+
+def damaged_log(folder: Path, where: str) -> InputError:
+    return InputError(f"{folder / LOG_NAME} is damaged {where}. To mend it: mlgym repair {shlex.quote(str(folder))}")
 
 
 def number(value: float) -> float | str:
@@ -39,7 +53,7 @@ def read_events(folder: Path, offset: int = 0) -> tuple[list[typed.Event], int]:
                     events.append(orjson.loads(line))
                 except orjson.JSONDecodeError:
                     if log.read(1):
-                        raise InputError(f"{path} is damaged at byte {offset}, before its last line.") from None
+                        raise damaged_log(folder, f"at byte {offset}") from None
                     break
                 offset += len(line)
     except (FileNotFoundError, NotADirectoryError):
@@ -57,6 +71,25 @@ def has_writer(folder: Path) -> bool:
     return False
 
 
+def _lock(file: BinaryIO, folder: Path) -> None:
+    for _ in range(20):  # `has_writer` holds the lock for an instant
+        try:
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.05)
+    raise InputError(f"Another process is writing to {folder}. Wait for it, or choose another folder.")
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Keeps writers out of a run folder."""
+    if not (folder / LOG_NAME).is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {LOG_NAME}.")
+    with (folder / LOG_NAME).open("rb") as log:
+        _lock(log, folder)
+        yield
+
+
 class EventLog:
     """The one writer of a run folder."""
 
@@ -68,7 +101,7 @@ class EventLog:
         except OSError as error:
             raise InputError(f"Cannot write to the run folder {folder}: {error.strerror}.") from None
         try:
-            self._lock()
+            _lock(self._file, folder)
             with self.path.open("rb") as log:
                 lengths = [len(line) for line in log]
             last, self._size = read_events(folder, sum(lengths[:-1]))  # only that line can be torn
@@ -77,14 +110,6 @@ class EventLog:
             self._file.close()
             raise
         self.next_seq = len(lengths[:-1]) + len(last)
-
-    def _lock(self) -> None:
-        for _ in range(20):  # `has_writer` holds the lock for an instant
-            try:
-                return fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                time.sleep(0.05)
-        raise InputError(f"Another process is writing to {self.path.parent}. Wait for it, or choose another folder.")
 
     def append(self, *events: typed.Event) -> list[typed.Event]:
         """Number, time and store new events."""

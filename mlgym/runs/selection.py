@@ -2,10 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
+import numpy as np
+
 from mlgym.runs.state import Job, RunState
+
+LOG_ROUNDING = 5e-10  # the log keeps ten significant digits
+FLOAT32_ROUNDING = 2**-24
 
 
 def jobs_by_algorithm(state: RunState) -> dict[tuple[str, str | None], list[Job]]:
@@ -21,15 +26,39 @@ contests = jobs_by_algorithm  # until planning uses the new name
 
 
 def rank(state: RunState, trials: Iterable[Job], score: Callable[[Job], float]) -> list[tuple[str, float]]:
-    """Configs with their mean scores, best first, and ties in the sweep's order.
+    """Configs with their mean scores, best first. Tied ones are in the sweep's order, and share the first one's mean.
 
     One job without a finite score rules out its config: a mean over the remaining folds would flatter it.
     """
     scores: dict[str, list[float]] = defaultdict(list)
     for job in trials:
         scores[job.config].append(score(job))
-    means = [(config, fmean(values)) for config, values in scores.items() if all(map(math.isfinite, values))]
-    return sorted(means, key=lambda entry: entry[1], reverse=state.higher_is_better(state.select))
+    finite = {config: values for config, values in scores.items() if all(map(math.isfinite, values))}
+    means = {config: fmean(values) for config, values in finite.items()}
+    ties: list[list[str]] = []
+    for config in sorted(means, key=means.__getitem__, reverse=state.higher_is_better(state.select)):
+        if ties and are_tied(finite[ties[-1][0]], finite[config]):
+            ties[-1].append(config)
+        else:
+            ties.append([config])
+    place = {config: index for index, config in enumerate(finite)}
+    in_order = (sorted(tie, key=place.__getitem__) for tie in ties)
+    return [(config, means[tie[0]]) for tie in in_order for config in tie]
+
+
+def are_tied(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Whether two means differ by no more than the rounding of the scores that they average."""
+    gap = abs(fmean(first) - fmean(second))
+    size = fmean(map(abs, first)) + fmean(map(abs, second))
+    if gap <= LOG_ROUNDING * size:
+        return True
+    # A user's metric may have been computed in float32. One score against one was rounded alike, if it is equal.
+    scores = [*first, *second]
+    return gap <= FLOAT32_ROUNDING * size and len(scores) > 2 and all(map(_is_float32, scores))
+
+
+def _is_float32(score: float) -> bool:
+    return abs(score) < 1e38 and math.isclose(float(np.float32(score)), score, rel_tol=2 * LOG_ROUNDING)
 
 
 def winner(state: RunState, jobs: Iterable[Job], outer: int | None = None) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any, Literal, cast
 from mlgym.core.errors import InputError
 from mlgym.core.events import (
     CheckpointEvent,
+    DiscardEvent,
     DoneEvent,
     DropEvent,
     EndEvent,
@@ -26,7 +27,7 @@ from mlgym.core.events import (
 )
 from mlgym.core.garbage import collector_paused
 from mlgym.runs.history import Block, History, column_of
-from mlgym.runs.log import FORMAT, has_writer, read_events
+from mlgym.runs.log import FORMAT, MALFORMED, damaged_log, has_writer, read_events
 
 Status = Literal["done", "failed", "running", "interrupted", "queued"]
 
@@ -78,6 +79,7 @@ class Job:
     epochs: int = 0  # how far it is to train now; successive halving raises this step by step
     dropped: bool = False  # by successive halving
     started: bool = False  # on its way to `epochs`, in this launch or an earlier one
+    plain: bool = False  # all that it has trained was with --plain
     launch: int = -1
     stack: int | None = None
     device: str | None = None
@@ -122,6 +124,7 @@ class RunState:
         self.all_jobs: dict[str, Job] = {}  # with those that an earlier config asked for
         self.stacks: dict[int, StackEvent] = {}
         self.progress: dict[int, ProgressEvent] = {}  # by stack, within a long epoch
+        self.notes: list[NoteEvent] = []  # since the sweep was last replaced by a wholly different one
         self.seconds = 0.0  # wall time, over all launches
         self.time = 0.0
         self.training_since: float | None = None  # the first start of this launch
@@ -134,7 +137,15 @@ class RunState:
     @classmethod
     def read(cls, folder: Path) -> "RunState":
         with collector_paused():
-            return cls(read_events(folder)[0], has_writer(folder))
+            events, state = read_events(folder)[0], cls(live=has_writer(folder))
+            for line, event in enumerate(events):
+                try:
+                    if event["seq"] != line:
+                        raise ValueError("a line is missing")
+                    state.apply(event)
+                except MALFORMED:
+                    raise damaged_log(folder, f"at line {line + 1}") from None
+        return state
 
     @property
     def select(self) -> str:
@@ -165,6 +176,14 @@ class RunState:
         self.time, self.next_seq = event["time"], event["seq"] + 1
         getattr(self, f"_on_{event['type']}")(event)
 
+    def discard(self, event: DiscardEvent) -> None:
+        """A launch calls this as it plans, before it logs the event. Applying it twice changes nothing."""
+        for job in self._named(event["jobs"]):
+            job.last_result = None
+            if event["restart"]:
+                job.history.rewind(0)
+                job.checkpoints, job.kept, job.stack = [], {}, None
+
     def _named(self, jobs: list[str]) -> list[Job]:
         return [self.all_jobs[job] for job in jobs]
 
@@ -179,6 +198,8 @@ class RunState:
 
     def _on_plan(self, event: PlanEvent) -> None:
         self.plan = event
+        if self.configs and not any(item["id"] in self.configs for item in event["configs"]):
+            self.notes = []
         self.experiments = {item["id"]: Experiment(**item) for item in event["experiments"]}
         self.configs = {
             item["id"]: Config(item["id"], item["experiment"], item["algorithm"], item["params"], item["blueprint"])
@@ -190,7 +211,9 @@ class RunState:
         for item in event["jobs"]:
             job = self.all_jobs.get(item["id"]) or Job(item["id"])
             vars(job).update(item, dropped=False, error=None)
-            self.jobs[job.id] = self.all_jobs[job.id] = job
+            self.all_jobs[job.id] = job
+            if job.config in self.configs:  # after a repair, it may be unknown
+                self.jobs[job.id] = job
 
     def _on_drop(self, event: DropEvent) -> None:
         for job in self._named(event["jobs"]):
@@ -204,7 +227,9 @@ class RunState:
     def _on_start(self, event: StartEvent) -> None:
         self._blocks.pop(event["stack"], None)
         self.training_since = self.training_since or self.time
+        plain = bool(self.launches) and self.launches[-1].get("settings", {}).get("plain", False)
         for job, epoch in zip(self._named(event["jobs"]), event["epochs"], strict=True):
+            job.plain = plain and (job.plain or position(event) == (0, 0))
             job.started, job.launch, job.device = True, len(self.launches), event["device"]
             job.history.rewind(epoch)
             job.checkpoints = [saved for saved in job.checkpoints if position(saved) <= position(event)]
@@ -217,7 +242,7 @@ class RunState:
 
     def _on_epoch(self, event: EpochEvent) -> None:
         block = self._blocks.get(event["stack"])
-        if block is None or block.jobs != event["jobs"]:
+        if block is None or block.jobs != event["jobs"] or block.next_epoch != event["epoch"]:
             block = self._blocks[event["stack"]] = Block(event["jobs"], event["epoch"])
             for column, job in enumerate(self._named(event["jobs"])):
                 job.history.follow(block, column)
@@ -257,8 +282,11 @@ class RunState:
         for job in self._named(event["jobs"]):
             job.error = event["error"]
 
+    def _on_discard(self, event: DiscardEvent) -> None:
+        self.discard(event)
+
     def _on_note(self, event: NoteEvent) -> None:
-        """Notes are for people."""
+        self.notes.append(event)
 
     def _on_end(self, event: EndEvent) -> None:
         self.ended = event

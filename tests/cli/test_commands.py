@@ -194,3 +194,28 @@ def test_a_run_folder_of_format_1_opens_whole_and_goes_on(tmp_path):
     starts = [event for event in extended.state.stacks.values() if event["until"] == 4]
     assert starts[0]["jobs"] == next(iter(results.state.stacks.values()))["jobs"]
     assert extended.epochs().query("epoch <= 3").head(12).reset_index(drop=True).equals(results.epochs().head(12))
+
+
+@pytest.mark.parametrize("url", ["s33://bucket/run", "s3://bucket/run"])
+def test_a_url_is_no_run_folder(tmp_path, monkeypatch, url):
+    monkeypatch.chdir(tmp_path)
+    outcome = invoke("run", "-c", write_config(tmp_path, small(tmp_path)), "--out", url, "--workers", 0)
+    assert outcome.exit_code == 2
+    assert "`storage:" in outcome.stderr
+    assert not list(tmp_path.glob("s3*"))
+
+
+def test_a_run_in_which_nothing_wins_exits_with_1(tmp_path):
+    config = write_config(tmp_path, small(tmp_path, optimizer={"use": "sgd", "lr": 1e38}))
+    outcome = invoke("run", "-c", config, "--out", tmp_path / "run", "--workers", 0)
+    assert "There is no winner" in outcome.stdout
+    assert not mlgym.load(tmp_path / "run").failed
+    assert (outcome.exit_code, invoke("resume", tmp_path / "run").exit_code) == (1, 1)
+
+
+@pytest.mark.parametrize("arguments", ["mlgym run -c config.yaml", "mlgym results .", "mlboard . --port 0"])
+def test_windows_gets_one_line_that_names_wsl(arguments):
+    script = "import runpy, sys; sys.modules['fcntl'] = None; runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+    outcome = subprocess.run([sys.executable, "-c", script, *arguments.split()], capture_output=True, text=True)
+    (line,) = outcome.stderr.splitlines()
+    assert (outcome.returncode, "WSL" in line) == (2, True)

@@ -810,6 +810,8 @@ export interface components {
             };
             /** Ruled Out */
             ruled_out: number;
+            /** Tied */
+            tied: number;
             /** Notes */
             notes: string[];
         };

@@ -2,14 +2,21 @@ import type { JobDetail } from "../api/types";
 import { Card } from "../ui/Card";
 import { Facts } from "../ui/Facts";
 
-type Origin = { git?: { commit?: string; diff?: string } | null; packages?: object; hardware?: object };
+type Origin = {
+  git?: { commit?: string; diff?: string; untracked?: string[] } | null;
+  packages?: object;
+  hardware?: object;
+};
 
 export function Provenance({ job }: { job: JobDetail }) {
   const { git, packages = {}, hardware = {} } = job.provenance as Origin;
   const main = {
     commit: git?.commit ?? "not in a git repository",
     "data fingerprint": job.data.fingerprint,
+    ...(git?.untracked?.length ? { "not tracked by git": git.untracked.join(", ") } : {}),
     seed: job.seed,
+    ...job.fast_paths,
+    ...(job.inexact ? { "warm starts are inexact": job.inexact } : {}),
   };
   const more: [string, object][] = [
     ["Packages", packages],
