@@ -9,8 +9,9 @@ from typing import Literal, get_args
 from mlgym.core.errors import InputError, suggest
 from mlgym.reports import report
 from mlgym.reports.export import as_csv, as_json
+from mlgym.reports.latex import as_latex
 from mlgym.reports.tables import Row, by_config, by_epoch, by_job, summary
-from mlgym.reports.typeset import PROSE_WIDTH, Table, as_latex, as_markdown, as_text
+from mlgym.reports.typeset import PROSE_WIDTH, Table, as_markdown, as_text
 from mlgym.runs.state import RunState
 
 By = Literal["summary", "job", "config", "epoch"]

@@ -1,4 +1,4 @@
-"""Sets a table for a terminal, for Markdown or for LaTeX. Whatever the cells hold stays text."""
+"""Sets a table for a terminal or for Markdown. Whatever the cells hold stays text."""
 
 import re
 import textwrap
@@ -41,10 +41,10 @@ def as_text(table: Table, width: int) -> str:
     blocks: list[list[list[str]]] = [[]]
     for column in table.filled:
         lines = _padded(column, printable, "─")
-        used = sum(_width(placed[0]) + len(GAP) for placed in keys + blocks[-1])
+        used = sum(display_width(placed[0]) + len(GAP) for placed in keys + blocks[-1])
         if column.key:
             keys.append(lines)
-        elif used + _width(lines[0]) <= width or not blocks[-1]:
+        elif used + display_width(lines[0]) <= width or not blocks[-1]:
             blocks[-1].append(lines)
         elif not column.optional:
             blocks.append([lines])
@@ -62,32 +62,17 @@ def as_markdown(table: Table) -> str:
     return "\n\n".join(filter(None, [table.title and f"**{markdown_text(table.title)}**", body, notes]))
 
 
-def as_latex(table: Table) -> str:
-    """A `table` environment, which needs the package booktabs."""
-    lines = [r"\begin{table}", r"\centering"]
-    if table.title:
-        lines.append(rf"\caption{{{_latex(table.title)}}}")
-    if columns := [_padded(column, _latex, " ") for column in table.filled]:
-        header, _, *rows = (" & ".join(cells) + r" \\" for cells in zip(*columns, strict=True))
-        alignment = "".join("r" if column.numeric else "l" for column in table.filled)
-        lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows]
-        lines += [r"\bottomrule", r"\end{tabular}"]
-    if table.notes:
-        lines += [r"\par\smallskip\raggedright\footnotesize", *map(_latex, table.notes)]
-    return "\n".join([*lines, r"\end{table}"])
-
-
 def _padded(column: Column, escape: Callable[[str], str], rule: str) -> list[str]:
     """The header, a rule and the cells, all of one width."""
     texts = [escape(text) for text in (column.header, *column.cells)]
-    widths = list(map(_width, texts))
+    widths = list(map(display_width, texts))
     widest = max(widths)
     pad = str.rjust if column.numeric else str.ljust
     header, *cells = (pad(text, widest + len(text) - width) for text, width in zip(texts, widths, strict=True))
     return [header, rule * widest, *cells]
 
 
-def _width(text: str) -> int:
+def display_width(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
@@ -109,20 +94,3 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 
 def markdown_text(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", printable(text))
-
-
-_LATEX = str.maketrans(
-    {
-        **{character: f"\\{character}" for character in "&%$#_{}"},
-        **{character: f"{{{character}}}" for character in "[]*"},  # `\\` would take them for its arguments
-        "`": "{`}",  # it forms ligatures
-        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
-        **{"±": r"$\pm$", "×": r"$\times$", "−": "$-$", "–": "--", "…": r"\dots{}"},
-    }
-)
-
-
-def _latex(text: str) -> str:
-    parts = re.split("-(?=-)", printable(text))  # two hyphens would become a dash
-    return "-{}".join(part.translate(_LATEX) for part in parts)

@@ -18,7 +18,7 @@ import torch
 import mlgym
 from mlgym.execution.local.fork_server import WORKER_DEFAULTS
 from mlgym.runs.state import RunState
-from support.runs import assert_same_run, cli, command, events, invoke, small, sweep, train, write_config
+from support.runs import assert_same_run, blobs, cli, command, events, invoke, small, sweep, train, write_config
 from support.waiting import wait_until
 
 ROUNDS = int(os.environ.get("MLGYM_KILL_ROUNDS", "4"))
@@ -214,7 +214,9 @@ from mlgym.execution.local import worker
 worker.serve = lambda _: os._exit(len(os.listdir("/proc/self/task")) - 1)
 worker.main()
 """
-    outcome = subprocess.run([sys.executable, "-c", script, "1"], env=WORKER_DEFAULTS | os.environ, capture_output=True)
+    outcome = subprocess.run(
+        [sys.executable, "-c", script, "1", "server"], env=WORKER_DEFAULTS | os.environ, capture_output=True
+    )
     assert outcome.returncode == 0, outcome.stderr
 
 
@@ -245,3 +247,25 @@ def test_a_death_is_seen_while_a_fork_holds_the_connection_and_others_keep_repor
     config = small(tmp_path, epochs=5000, early_stopping=stopping, checkpoint_seconds=600)
     results = train(config, tmp_path / "run", workers=2, stack=False)
     assert all(job.result.stopped_early for job in results.state.jobs.values())
+
+
+def test_spawned_workers_are_not_forked_and_give_the_same_bits_after_a_death(tmp_path, monkeypatch):
+    """This is how workers start on macOS. The data is large enough to be mapped from the shared file."""
+    died, coordinator = str(tmp_path / "died"), os.getpid()
+
+    @mlgym.register("early_stopping", "dies_once")
+    def dies_once(values, higher_is_better):
+        if os.getpid() != coordinator and len(values) == 2:
+            assert os.getppid() == coordinator
+            if not Path(died).exists():
+                Path(died).touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+        return False
+
+    config = small(tmp_path, data=blobs(tmp_path, features=2000), early_stopping="dies_once", checkpoint_seconds=0)
+    inline = train(config, tmp_path / "inline")
+    monkeypatch.setenv("MLGYM_START_METHOD", "spawn")
+    before = psutil.Process().children()
+    assert_same_run(inline, train(config, tmp_path / "run", workers=1))
+    assert "SIGKILL" in events(tmp_path / "run", "note")[0]["text"]
+    assert set(psutil.Process().children()) <= set(before)

@@ -7,7 +7,6 @@ import os
 import pickle
 import platform
 import shutil
-import tarfile
 import time
 from dataclasses import dataclass
 from importlib import metadata
@@ -18,6 +17,7 @@ import distributed
 from datastack import MissingKey, StorageConnector
 from mlgym.core.errors import MLgymError
 from mlgym.core.events import Message
+from mlgym.execution.dask.archives import extract
 from mlgym.execution.local.process import Worker, WorkerStarter
 from mlgym.execution.local.worker import STOP
 
@@ -91,8 +91,8 @@ class _Relay:
     def unpack(self, key: str) -> None:
         storage = self.spec.storage
         try:
-            with storage.get(key) as file, tarfile.open(fileobj=file, mode="r|") as archive:
-                archive.extractall(self.spec.folder, filter="data")
+            with storage.get(key) as file:
+                extract(file, self.spec.folder)
         except MissingKey:
             raise MLgymError(
                 f"It does not see what this run has put in {storage.url}. "

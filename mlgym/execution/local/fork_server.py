@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
+from typing import Literal
 
 WORKER_DEFAULTS = {
     # Keep freed tensors in the heap. Handing them back to the system costs a page fault for each page of each step.
@@ -24,19 +25,25 @@ WORKER_DEFAULTS = {
 }
 
 
+def start_python(
+    role: Literal["server", "worker"], connection: Connection, variables: Mapping[str, str], descriptors: Sequence[int]
+) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "mlgym.execution.local.worker", str(connection.fileno()), role],
+        pass_fds=[connection.fileno(), *descriptors],
+        stdin=subprocess.DEVNULL,
+        stdout=2,  # stdout is for results
+        env=WORKER_DEFAULTS | dict(variables),
+        process_group=0,  # Ctrl-C reaches the coordinator alone
+    )
+
+
 class ForkServer:
     """The caller's end. When the server dies, its workers count as having died with it."""
 
     def __init__(self, variables: Mapping[str, str], descriptors: Sequence[int]) -> None:
         self.connection, theirs = Pipe()
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mlgym.execution.local.worker", str(theirs.fileno())],
-            pass_fds=[theirs.fileno(), *descriptors],
-            stdin=subprocess.DEVNULL,
-            stdout=2,  # stdout is for results
-            env=WORKER_DEFAULTS | dict(variables),
-            process_group=0,  # Ctrl-C reaches the coordinator alone
-        )
+        self.process = start_python("server", theirs, variables, descriptors)
         theirs.close()
 
     @property

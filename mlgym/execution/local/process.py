@@ -2,17 +2,20 @@
 
 import os
 import signal
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
+from mlgym.core.errors import InputError
 from mlgym.core.events import Message, ends_work_item
-from mlgym.execution.local.fork_server import ForkedProcess, ForkServer
+from mlgym.execution.local.fork_server import ForkedProcess, ForkServer, start_python
 
 
 class Worker:
-    def __init__(self, process: ForkedProcess, connection: Connection) -> None:
+    def __init__(self, process: "ForkedProcess | subprocess.Popen[bytes]", connection: Connection) -> None:
         self.process, self.connection = process, connection
         self.stack: int | None = None  # the one that it is training
 
@@ -54,18 +57,23 @@ class WorkerStarter:
     def __init__(self, variables: Mapping[str, str] = os.environ, descriptors: Sequence[int] = ()) -> None:
         self.variables, self.descriptors = variables, descriptors
         self._server: ForkServer | None = None
+        # On macOS, system libraries can crash in a forked process, as in botocore's look-up of proxies.
+        self.method = variables.get("MLGYM_START_METHOD") or ("fork" if sys.platform == "linux" else "spawn")
+        if self.method not in ("fork", "spawn"):
+            raise InputError(f"MLGYM_START_METHOD is fork or spawn, not '{self.method}'.")
 
     def warm_up(self) -> None:
         """Start the fork server, unless it is running. It takes a second to import torch."""
-        if not (self._server and self._server.alive):
+        if self.method == "fork" and not (self._server and self._server.alive):
             self._server = ForkServer(self.variables, self.descriptors)
 
     def start(self) -> Worker:
         self.warm_up()
-        assert self._server
         ours, theirs = Pipe()
         with theirs:
-            return Worker(self._server.fork(theirs), ours)
+            if self._server:
+                return Worker(self._server.fork(theirs), ours)
+            return Worker(start_python("worker", theirs, self.variables, self.descriptors), ours)
 
     def close(self) -> None:
         if self._server:

@@ -1,4 +1,4 @@
-"""`python -m mlgym.execution.local.worker FD` is a fork server on that connection. Its forks go on as workers."""
+"""`python -m mlgym.execution.local.worker FD ROLE` is a `worker` on that connection, or a `server` that forks them."""
 
 import gc
 import os
@@ -39,7 +39,9 @@ def main() -> None:
         load_built_in()  # an installed plugin might use CUDA or OpenMP as it loads, which no fork survives
         gc.freeze()  # the collector need not go through torch's objects again and again
 
-    connection = serve(Connection(int(sys.argv[1])))
+    connection = Connection(int(sys.argv[1]))
+    if sys.argv[2] == "server":
+        connection = serve(connection)
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
