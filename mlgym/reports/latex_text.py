@@ -43,7 +43,7 @@ def latex_text(text: str, breakable: bool = False) -> str:
     """With `breakable`, a line may also break within a long word."""
     if breakable:
         parts = [part[start : start + 20] for part in _BREAKS.split(text) for start in range(0, len(part), 20)]
-        return r"\allowbreak{}".join(map(latex_text, parts))
+        return r"\hfil\allowbreak\hfilneg{}".join(map(latex_text, parts))  # such a line may stay short
     parts = re.split("-(?=-)", printable(unicodedata.normalize("NFC", text)))  # two hyphens would become a dash
     return "-{}".join("".join(map(_spelled, part)) for part in parts)
 
