@@ -27,7 +27,7 @@ BUILT_IN_MODULES = (
     "mlgym.components.preprocess",
     "mlgym.components.samplers",
     "mlgym.components.strategies",
-    "mlgym.classic.adapters",
+    "mlgym.components.classic",
 )
 
 
