@@ -17,7 +17,7 @@ import pyarrow.csv
 import torch
 
 from mlgym.components.preprocess import Standardize
-from mlgym.data.inputs import describe, spec_from
+from mlgym.data.description import describe
 from mlgym.data.prepare import as_data
 from mlgym.data.table import table
 
@@ -39,7 +39,7 @@ def read(path: Path) -> None:
 
 def prepare(path: Path) -> None:
     data = as_data(table(path, "label"))
-    Standardize(spec_from(describe(data))).fit(map(torch.from_numpy, data.rows.chunks()))
+    Standardize(describe(data)[0]).fit(map(torch.from_numpy, data.rows.chunks()))
 
 
 def best(work: Callable[[], object], repeats: int) -> str:

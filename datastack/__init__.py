@@ -1,7 +1,7 @@
 """Datasets for machine learning: stored anywhere, prepared once, and combined through lazy views."""
 
 from datastack.archives import decompressed, unpack
-from datastack.dataset import ArrayDataset, Dataset, wrap
+from datastack.dataset import ArrayDataset, Dataset, subset, wrap
 from datastack.errors import DatastackError, MissingKey, StorageError
 from datastack.factory import DatasetFactory, Prepared, Repository
 from datastack.fingerprints import fingerprint, fingerprint_folder
@@ -15,7 +15,7 @@ from datastack.storage.connector import StorageConnector
 from datastack.storage.file import FileStorage
 from datastack.storage.memory import MemoryStorage
 from datastack.transforms import filter_labels, map_labels, map_samples, one_hot_targets
-from datastack.views import in_memory, join, shuffle, split, subset, with_labels
+from datastack.views import in_memory, join, shuffle, split, with_labels
 
 __all__ = [
     "ArrayDataset",

@@ -1,4 +1,4 @@
-"""The base of every dataset and view, and the two that hold data: arrays, and a user's own dataset."""
+"""The base of every dataset, the two that hold data (arrays, a user's dataset), and the view that indexing gives."""
 
 import mmap
 from abc import ABC, abstractmethod
@@ -57,8 +57,6 @@ class Dataset(ABC):
         if isinstance(index, int | np.integer):
             target = self.labels[index].copy() if self.labels.ndim > 1 else self.labels[index]
             return self.samples([int(index) % len(self)])[0], target
-        from datastack.views import subset
-
         # scikit-learn asks for `rows[positions, ...]`.
         return subset(self, index[0] if isinstance(index, tuple) and index[-1] is Ellipsis else index)
 
@@ -124,6 +122,38 @@ class Wrapped(Dataset):
         return item
 
 
+class View(Dataset):
+    """The rows of `base` at `indices`, under their own labels or under new ones. `base` is never a `View`."""
+
+    def __init__(self, base: Dataset, indices: np.ndarray, new_labels: np.ndarray | None = None):
+        self.base, self.indices, self.new_labels = base, indices, new_labels
+        self.in_memory = base.in_memory
+
+    @cached_property
+    def labels(self) -> np.ndarray:  # type: ignore[override]
+        return self.base.labels[self.indices] if self.new_labels is None else self.new_labels
+
+    def samples(self, indices: Indices) -> Any:
+        return self.base.samples(self.indices.take(as_indices(indices)))
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+def subset(dataset: Dataset, indices: Indices | slice) -> Dataset:
+    """The rows at these positions, in this order. A slice or a mask of one bool per row does as well."""
+    chosen = np.arange(*indices.indices(len(dataset))) if isinstance(indices, slice) else np.asarray(indices)
+    if chosen.dtype == bool and chosen.shape == (len(dataset),):
+        chosen = np.flatnonzero(chosen)
+    try:
+        rows = checked_positions(as_indices(chosen), len(dataset))
+    except IndexError as error:
+        raise DatastackError(str(error)) from None
+    if not isinstance(dataset, View):
+        return View(dataset, rows)
+    return View(dataset.base, dataset.indices[rows], None if dataset.new_labels is None else dataset.new_labels[rows])
+
+
 def wrap(dataset: Any, labels: Any = None) -> Dataset:
     """Adopt anything with `len` and `[i] -> (sample, target)`. Without `labels`, one pass reads them when needed."""
     if isinstance(dataset, Dataset) and labels is None:
@@ -151,6 +181,15 @@ def as_indices(indices: Any) -> np.ndarray:
     if positions.size:
         raise DatastackError(f"Row positions must be whole numbers, not {positions.dtype}.")
     return positions.astype(np.intp)
+
+
+def checked_positions(indices: np.ndarray, rows: int) -> np.ndarray:
+    """A checked copy, with negative positions counted from the end."""
+    if indices.ndim != 1:
+        raise IndexError(f"Row positions must be a flat list, not of shape {indices.shape}.")
+    if (outside := indices[(indices >= rows) | (indices < -rows)]).size:
+        raise IndexError(f"There is no row {outside[0]} in a dataset of {rows:,} rows.")
+    return indices.astype(np.intp) % max(rows, 1)
 
 
 def as_labels(labels: Any, rows: int) -> np.ndarray:

@@ -8,8 +8,6 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from datastack.distinct import distinct
-
 
 def fingerprint_rows(chunks: Iterable[Any], labels: np.ndarray) -> str:
     """The same for the same rows, however they are cut into chunks."""
@@ -64,8 +62,9 @@ def _spelled(texts: np.ndarray) -> str:
     """`repr(texts.tolist())`, from one `repr` of each distinct text."""
     if texts.ndim != 1:
         return repr(texts.tolist())
-    present, positions = distinct(texts)
-    return f"[{', '.join(np.array([*map(repr, present.tolist())], dtype=object)[positions].tolist())}]"
+    present = np.unique(texts)
+    spellings = np.array([repr(text) for text in present.tolist()], dtype=object)
+    return f"[{', '.join(spellings[present.searchsorted(texts)].tolist())}]"
 
 
 def _update(digest: Any, value: Any) -> None:

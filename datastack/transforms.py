@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from datastack.dataset import Dataset, Indices, as_indices, stack
-from datastack.distinct import distinct
+from datastack.dataset import Dataset, Indices, as_indices, stack, subset
 from datastack.errors import DatastackError
-from datastack.views import subset, with_labels
+from datastack.views import with_labels
 
 
 class Mapped(Dataset):
@@ -43,9 +42,13 @@ def map_samples(dataset: Dataset, function: Callable[[Any], Any], *, batched: bo
 
 def filter_labels(dataset: Dataset, labels: Iterable[Any], *, keep: bool = True) -> Dataset:
     """The rows with one of these labels, or with `keep=False` all other rows."""
+    return subset(dataset, positions_with_labels(dataset, labels, keep=keep))
+
+
+def positions_with_labels(dataset: Dataset, labels: Iterable[Any], *, keep: bool = True) -> np.ndarray:
     wanted = {labels} if isinstance(labels, str) else set(labels)
     present, positions = distinct_labels(dataset)
-    return subset(dataset, np.array([(label in wanted) == keep for label in present], dtype=bool)[positions])
+    return np.flatnonzero(np.array([(label in wanted) == keep for label in present], dtype=bool)[positions])
 
 
 def map_labels(dataset: Dataset, mapping: Mapping[Any, Any] | Callable[[Any], Any]) -> Dataset:
@@ -73,5 +76,5 @@ def distinct_labels(dataset: Dataset) -> tuple[list[Any], np.ndarray]:
     """The sorted labels, and each row's position among them."""
     if dataset.labels.ndim != 1:
         raise DatastackError(f"This needs one label per row, but the targets have the shape {dataset.labels.shape}.")
-    present, positions = distinct(dataset.labels)
+    present, positions = np.unique(dataset.labels, return_inverse=True)
     return present.tolist(), positions

@@ -1,32 +1,23 @@
 """Views that choose, order and combine rows. They copy no samples, and a stack of them is one index array."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from datastack.dataset import ArrayDataset, Dataset, Indices, as_indices, as_labels, stack
+from datastack.dataset import (
+    ArrayDataset,
+    Dataset,
+    Indices,
+    View,
+    as_indices,
+    as_labels,
+    checked_positions,
+    stack,
+    subset,
+)
 from datastack.errors import DatastackError
 from datastack.splits import split_indices
-
-
-class View(Dataset):
-    """The rows of `base` at `indices`, under their own labels or under new ones. `base` is never a `View`."""
-
-    def __init__(self, base: Dataset, indices: np.ndarray, new_labels: np.ndarray | None = None):
-        self.base, self.indices, self.new_labels = base, indices, new_labels
-        self.in_memory = base.in_memory
-
-    @cached_property
-    def labels(self) -> np.ndarray:  # type: ignore[override]
-        return self.base.labels[self.indices] if self.new_labels is None else self.new_labels
-
-    def samples(self, indices: Indices) -> Any:
-        return self.base.samples(self.indices.take(as_indices(indices)))
-
-    def __len__(self) -> int:
-        return len(self.indices)
 
 
 class Joined(Dataset):
@@ -37,7 +28,7 @@ class Joined(Dataset):
         self.in_memory = all(part.in_memory for part in parts)
 
     def samples(self, indices: Indices) -> Any:
-        rows = _positions(as_indices(indices), len(self))
+        rows = checked_positions(as_indices(indices), len(self))
         owners = self.starts.searchsorted(rows, "right") - 1
         order = owners.argsort(kind="stable")
         pieces = [
@@ -52,23 +43,13 @@ class Joined(Dataset):
         return stack([by_part[position] for position in order.argsort()])
 
 
-def subset(dataset: Dataset, indices: Indices | slice) -> Dataset:
-    """The rows at these positions, in this order. A slice or a mask of one bool per row does as well."""
-    chosen = np.arange(*indices.indices(len(dataset))) if isinstance(indices, slice) else np.asarray(indices)
-    if chosen.dtype == bool and chosen.shape == (len(dataset),):
-        chosen = np.flatnonzero(chosen)
-    try:
-        rows = _positions(as_indices(chosen), len(dataset))
-    except IndexError as error:
-        raise DatastackError(str(error)) from None
-    if not isinstance(dataset, View):
-        return View(dataset, rows)
-    return View(dataset.base, dataset.indices[rows], None if dataset.new_labels is None else dataset.new_labels[rows])
-
-
 def shuffle(dataset: Dataset, seed: int) -> Dataset:
     """All rows in one fixed random order."""
-    return subset(dataset, np.random.default_rng(seed).permutation(len(dataset)))
+    return subset(dataset, shuffled_positions(len(dataset), seed))
+
+
+def shuffled_positions(rows: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).permutation(rows)
 
 
 def split(
@@ -113,15 +94,6 @@ def in_memory(dataset: Dataset) -> ArrayDataset:
 
 def _as_view(dataset: Dataset) -> View:
     return dataset if isinstance(dataset, View) else View(dataset, np.arange(len(dataset)))
-
-
-def _positions(indices: np.ndarray, rows: int) -> np.ndarray:
-    """A checked copy, with negative positions counted from the end."""
-    if indices.ndim != 1:
-        raise IndexError(f"Row positions must be a flat list, not of shape {indices.shape}.")
-    if (outside := indices[(indices >= rows) | (indices < -rows)]).size:
-        raise IndexError(f"There is no row {outside[0]} in a dataset of {rows:,} rows.")
-    return indices.astype(np.intp) % max(rows, 1)
 
 
 def _joined_labels(parts: Sequence[Dataset]) -> np.ndarray:

@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from mlgym.api import resume, run
     from mlgym.classic.blueprint import Blueprint
     from mlgym.core.batch import Batch, Predictions
+    from mlgym.core.data_spec import Column, DataSpec
     from mlgym.core.errors import InputError, MLgymError
     from mlgym.core.fold import Fold
     from mlgym.core.registry import register
     from mlgym.core.signatures import PerMember
-    from mlgym.data.source import UNKNOWN, Column, Data, DataSpec
+    from mlgym.core.task import UNKNOWN
+    from mlgym.data.source import Data
     from mlgym.results import Results, load
     from mlgym.scoring.outputs import complete
     from mlgym.verification import verify
@@ -47,7 +49,9 @@ _HOMES = {
     "mlgym.classic.blueprint": ["Blueprint"],
     "mlgym.core.registry": ["register"],
     "mlgym.core.signatures": ["PerMember"],
-    "mlgym.data.source": ["UNKNOWN", "Column", "Data", "DataSpec"],
+    "mlgym.data.source": ["Data"],
+    "mlgym.core.data_spec": ["Column", "DataSpec"],
+    "mlgym.core.task": ["UNKNOWN"],
     "mlgym.core.errors": ["InputError", "MLgymError"],
     "mlgym.core.fold": ["Fold"],
     "mlgym.core.batch": ["Batch", "Predictions"],

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError, suggest
 from mlgym.runs.state import Job, RunState
 
@@ -167,7 +168,7 @@ class Results:
         require_whole(self.folder, storage, job.result.predictions)
         return read_predictions(storage, job)
 
-    def _rows(self, job: str | None, split: str | None) -> tuple[dict[str, "np.ndarray"], dict[str, Any], str]:
+    def _rows(self, job: str | None, split: str | None) -> tuple[dict[str, "np.ndarray"], DataRecord, str]:
         found = self._finished(job)
         splits = self._predicted(found)
         split = split or ("test" if "test" in splits else "val")

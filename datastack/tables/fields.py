@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from datastack import DatastackError
+from datastack.errors import DatastackError
 from datastack.tables.dates import DATE, days, is_date
 from datastack.tables.table import Table
 from datastack.tables.values import MISSING_NUMBERS, Cells

@@ -13,6 +13,7 @@ from mlboard.card import model_card
 from mlboard.library import NotFound
 from mlboard.overview import board_row
 from mlboard.run import Run
+from mlgym.core.data_record import DataRecord
 from mlgym.runs.damage import require_whole
 from mlgym.runs.predictions import Rows, confusion, read_predictions, roc
 from mlgym.runs.state import Job, RunState
@@ -93,7 +94,7 @@ def _files(run: Run, job: Job) -> list[dict[str, Any]]:
     return [{"key": key, "holds": text, "bytes": run.file_size(key)} for key, text in holds.items()]
 
 
-def _report(split: str, rows: Rows, data: dict[str, Any]) -> dict[str, Any]:
+def _report(split: str, rows: Rows, data: DataRecord) -> dict[str, Any]:
     matrix = confusion(rows, data) if "label" in rows and len(data["classes"]) <= MAX_CLASSES else None
     curves = []
     for curve in roc(rows, data):

@@ -8,9 +8,9 @@ from mlgym.classic.losses import LOSSES, Scope, read_loss
 from mlgym.classic.splits import check_splits
 from mlgym.classic.sweeps import is_swept, rewritten, walk
 from mlgym.config.tree import Map
+from mlgym.core.data_record import Label
 from mlgym.core.errors import suggest
 from mlgym.core.problems import refuse
-from mlgym.data.source import Label
 
 OF_LABELS = {
     "F1_SCORE": "f1",

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from mlgym.classic.fields import Fields, node
 from mlgym.config.tree import Map
+from mlgym.core.data_record import Label
 from mlgym.core.errors import suggest
 from mlgym.core.problems import Location, refuse
-from mlgym.data.source import Label
 
 
 @dataclass(frozen=True)

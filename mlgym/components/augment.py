@@ -6,8 +6,8 @@ import torch
 from annotated_types import Ge, Le
 from torch import Tensor, nn
 
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.registry import register
-from mlgym.data.source import DataSpec
 
 
 @register("preprocess", "noise")

@@ -5,14 +5,14 @@ from typing import Any
 
 import torch
 from pydantic import NonNegativeInt
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim import Optimizer, lr_scheduler
 
 from mlgym.components.loss_terms import Composed
-from mlgym.components.preprocess import Standardize
+from mlgym.components.preprocess import Expand, Standardize
 from mlgym.core.batch import Batch, Predictions
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.registry import register
-from mlgym.data.source import DataSpec
 
 
 @register("loss", "classic_summed")
@@ -42,32 +42,25 @@ def lambda_lr(optimizer: Optimizer, lr_lambda: Any) -> lr_scheduler.LambdaLR:
 
 
 @register("preprocess", "classic_encode")
-class Encode(nn.Module):
+class Encode(Expand):
     """Standardizes the `continuous` columns, and gives each value in a `categorical` one a 0/1 column in its place."""
 
-    source: Tensor  # for each output, the column that it reads
-    category: Tensor  # and the value that it stands for, or NaN where it passes a number on
+    number_mark = torch.nan  # a category may be any number
 
     def __init__(self, data: DataSpec, categorical: list[NonNegativeInt], continuous: list[NonNegativeInt]) -> None:
-        super().__init__()
+        super().__init__(data)
         named = categorical + continuous
         if len(data.shape) != 1 or max(named, default=0) >= data.n_features or len(set(named)) < len(named):
             raise ValueError(f"Name each column once, by its position in a flat sample. Samples are {data.shape}.")
-        self.categorical, self.width = categorical, data.n_features
+        self.categorical = categorical
         self.scaler = Standardize(data)
         self.scaler.categorical = sorted(set(range(self.width)) - set(continuous))  # which it leaves as they are
-        self.register_buffer("source", torch.zeros(0, dtype=torch.int64))
-        self.register_buffer("category", torch.zeros(0))
 
     def fit(self, batches: Iterable[Tensor]) -> None:
         self.scaler.fit(batches)
         seen = torch.cat([batch[:, self.categorical] for batch in batches]).to(self.category)
-        outputs = [self.category.new_full((1,), torch.nan)] * self.width
-        for column, values in zip(self.categorical, seen.T, strict=True):
-            outputs[column] = values.unique()
-        self.source = torch.repeat_interleave(torch.tensor([len(own) for own in outputs]))
-        self.category = torch.cat(outputs)
+        by_column = zip(self.categorical, seen.T, strict=True)
+        self.lay_out({column: values.unique().numpy() for column, values in by_column})
 
     def forward(self, x: Tensor) -> Tensor:
-        values = self.scaler(x).gather(1, self.source.expand(x.shape[0], -1))
-        return torch.where(self.category.isnan(), values, values == self.category)
+        return self.expand(self.scaler(x), self.category.isnan())

@@ -8,11 +8,13 @@ from torch import Tensor, nn
 
 import mlgym.components.loss_terms  # noqa: F401 (registers its losses)
 from mlgym.core.batch import Batch, Predictions
+from mlgym.core.data_record import Label
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError
 from mlgym.core.registry import register
 from mlgym.core.signatures import PerMember
-from mlgym.data.labels import find_class
-from mlgym.data.source import UNKNOWN, DataSpec, Label
+from mlgym.core.task import REGRESSION, UNKNOWN
+from mlgym.data.labels import class_position
 
 
 def _output(predictions: Predictions, *keys: str) -> Tensor:
@@ -39,7 +41,7 @@ class CrossEntropy(nn.Module):
         source: str = "logits",
     ) -> None:
         super().__init__()
-        if data.task != "classification":
+        if not data.task_type.has_classes:
             raise ValueError("Cross-entropy needs classes, and this is a regression. Use mse, mae or huber.")
         if not 0 <= label_smoothing <= 1:
             raise ValueError("`label_smoothing` is a share from 0 to 1.")
@@ -67,7 +69,7 @@ class CrossEntropy(nn.Module):
 def _targets_for(values: Tensor, batch: Batch) -> Tensor:
     """Numbers to compare with `[rows, width]` values. Classes are one-hot or, for one column, 1 where positive."""
     data, width = batch.data, values.shape[1]
-    if data.task == "regression" and width == data.n_targets:
+    if not data.task_type.has_classes and width == data.n_targets:
         return batch.y.reshape(-1, width)
     if width == data.n_classes:
         return (batch.y[:, None] == torch.arange(width, device=values.device)).to(values.dtype)
@@ -120,7 +122,7 @@ class Lp(nn.Module):
     ) -> None:
         super().__init__()
         self.exponent, self.root, self.against, self.source = exponent, root, against, source
-        self.only = None if label is None else data.classes.index(find_class(label, data.classes, "label"))
+        self.only = class_position(label, data.classes)
 
     def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
         values, targets = _compared(_output(predictions, self.source), batch, self.against)
@@ -143,7 +145,7 @@ def _compared(values: Tensor, batch: Batch, against: str) -> tuple[Tensor, Tenso
 class _Regression(nn.Module):
     def __init__(self, data: DataSpec) -> None:
         super().__init__()
-        if data.task != "regression":
+        if data.task_type is not REGRESSION:
             raise ValueError("This loss is for regression, and the targets are classes. Use cross_entropy.")
         if not data.n_targets:
             raise ValueError("The data has no target. For an autoencoder, use `loss: {use: lp, against: inputs}`.")
@@ -185,7 +187,10 @@ class Huber(_Regression):
         return torch.where(size < self.delta, size.square() / 2, self.delta * (size - self.delta / 2)).mean(1)
 
 
+_BY_NAME = {"cross_entropy": CrossEntropy, "mse": SquaredError}  # not from the registry, where users may replace them
+
+
 @register("loss", "default")
 def default(data: DataSpec) -> nn.Module:
     """Cross-entropy for classes, and mean squared error for regression."""
-    return CrossEntropy(data) if data.task == "classification" else SquaredError(data)
+    return _BY_NAME[data.task_type.default_loss](data)

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 import mlgym.components.augment  # noqa: F401 (registers its steps)
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.registry import register
-from mlgym.data.source import DataSpec
 
 Per = Literal["feature", "channel", "last_axis", "all"]
 
@@ -114,19 +114,37 @@ class Impute(nn.Module):
         return torch.where(x.isnan(), self.fill, x)
 
 
-@register("preprocess", "one_hot")
-class OneHot(nn.Module):
-    """Gives each category in the training rows its own 0/1 column. Any other, or a missing one, is all zeros."""
+class Expand(nn.Module):
+    """Replaces some columns with a 0/1 column for each of their values, and passes the others on."""
 
     source: Tensor  # for each output, the input column that it reads
-    category: Tensor  # and the category that it stands for, or -1 where it passes a number on
+    category: Tensor  # and the value that it stands for, or `number_mark` where it passes a number on
+    number_mark = -1.0
 
     def __init__(self, data: DataSpec) -> None:
         super().__init__()
-        self.sizes = {index: len(data.columns[index].categories or ()) for index in _categorical(data)}
         self.width = data.n_features
         self.register_buffer("source", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("category", torch.zeros(0))
+
+    def lay_out(self, values_by_column: dict[int, np.ndarray]) -> None:
+        outputs = [values_by_column.get(index, np.array([self.number_mark])) for index in range(self.width)]
+        source = np.repeat(np.arange(self.width), [len(values) for values in outputs])
+        self.source = torch.from_numpy(source).to(self.source)
+        self.category = torch.from_numpy(np.concatenate(outputs)).to(self.category)
+
+    def expand(self, x: Tensor, is_number: Tensor) -> Tensor:
+        values = x.gather(1, self.source.expand(x.shape[0], -1))
+        return torch.where(is_number, values, values == self.category)
+
+
+@register("preprocess", "one_hot")
+class OneHot(Expand):
+    """Gives each category in the training rows its own 0/1 column. Any other, or a missing one, is all zeros."""
+
+    def __init__(self, data: DataSpec) -> None:
+        super().__init__(data)
+        self.sizes = {index: len(data.columns[index].categories or ()) for index in _categorical(data)}
 
     def fit(self, batches: Iterable[Tensor]) -> None:
         if not self.sizes:
@@ -135,16 +153,10 @@ class OneHot(nn.Module):
         for batch in batches:
             for flags, codes in zip(seen.values(), batch.numpy(force=True)[:, list(seen)].T, strict=True):
                 flags[codes[~np.isnan(codes)].astype(np.intp)] = True
-        outputs = [np.flatnonzero(seen[index]) if index in seen else np.array([-1]) for index in range(self.width)]
-        source = np.repeat(np.arange(self.width), [len(categories) for categories in outputs])
-        self.source = torch.from_numpy(source).to(self.source)
-        self.category = torch.from_numpy(np.concatenate(outputs)).to(self.category)
+        self.lay_out({index: np.flatnonzero(flags) for index, flags in seen.items()})
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.sizes:
-            return x
-        values = x.gather(1, self.source.expand(x.shape[0], -1))
-        return torch.where(self.category < 0, values, values == self.category)
+        return self.expand(x, self.category < 0) if self.sizes else x
 
 
 def _categorical(data: DataSpec) -> list[int]:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError
 from mlgym.core.registry import register
-from mlgym.data.source import DataSpec
 
 
 @register("sampler", "shuffled")
@@ -22,7 +22,7 @@ def in_order(targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 @register("sampler", "balanced")
 def balanced(targets: np.ndarray, rng: np.random.Generator, data: DataSpec) -> np.ndarray:
     """As many draws as there are rows, with replacement, and with every class equally likely."""
-    if data.task != "classification":
+    if not data.task_type.has_classes:
         raise InputError("Balanced sampling needs classes, and this is a regression.")
     _, classes, counts = np.unique(targets, return_inverse=True, return_counts=True)
     weights = 1 / counts[classes]

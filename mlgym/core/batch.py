@@ -5,7 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from mlgym.data.source import UNKNOWN, DataSpec
+from mlgym.core.data_spec import DataSpec
+from mlgym.core.task import UNKNOWN
 
 Predictions = dict[str, Tensor]
 

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
+from mlgym.core.data_record import DataRecord
+
 if TYPE_CHECKING:
     from mlgym.core.fold import FoldDescription
     from mlgym.core.job_config import JobConfig
@@ -22,7 +24,7 @@ class ExperimentRecord(TypedDict):
     id: str
     params: dict[str, Any]
     validator: str
-    data: Any
+    data: DataRecord
     folds: list["FoldDescription"]
 
 

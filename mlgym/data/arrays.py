@@ -9,11 +9,12 @@ from zipfile import BadZipFile
 import numpy as np
 
 import datastack
+from mlgym.core.data_record import TaskName
 from mlgym.core.errors import InputError, suggest
 from mlgym.core.registry import register
 from mlgym.data.labels import checked_labels
 from mlgym.data.prepare import as_data, as_inputs
-from mlgym.data.source import Data, Task
+from mlgym.data.source import Data
 
 TASK_ADVICE = "Set `task: classification` or `task: regression`."
 _SUFFIXES = {"train": ("", "_train"), "val": ("_val",), "test": ("_test",)}
@@ -32,7 +33,7 @@ def digits(images: bool = False) -> Data:
 
 
 @register("data", "arrays")
-def arrays(path: Path, task: Task | None = None) -> Data:
+def arrays(path: Path, task: TaskName | None = None) -> Data:
     """`x` and `y` from an .npz file, or from a folder of .npy files, which are memory-mapped.
 
     `groups` and `times` are optional. Names that end in `_val` or `_test`, such as `x_test`, make those splits.

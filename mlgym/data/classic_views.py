@@ -11,12 +11,13 @@ from annotated_types import Gt, MinLen
 from pydantic import NonNegativeInt
 
 import datastack
+from mlgym.core.data_record import Label
 from mlgym.core.errors import InputError, suggest
 from mlgym.core.registry import register
 from mlgym.data import views
-from mlgym.data.combine import from_splits, named_part, take
+from mlgym.data.combine import from_splits
 from mlgym.data.prepare import as_data
-from mlgym.data.source import Data, Label
+from mlgym.data.source import Data
 
 MOST_CLASSES = 100_000
 
@@ -29,7 +30,7 @@ def part(source: Any, name: str) -> Data:
             raise InputError(f"The data has no split '{name}'. {suggest(name, source)}")
         return as_data(source[name])
     data = as_data(source)
-    return data if not data.splits and name in ("train", "full", "all") else named_part(data, name)
+    return data if not data.splits and name in ("train", "full", "all") else data.part(name)
 
 
 @register("data", "classic_unrelated")
@@ -80,7 +81,7 @@ def view(source: Data, rows: Annotated[list[NonNegativeInt], MinLen(1)]) -> Data
     """The rows at these positions."""
     if max(rows) >= len(source.rows) or len(set(rows)) < len(rows):
         raise InputError(f"The positions must be below {len(source.rows):,}, and none may be repeated.")
-    return take(source, np.array(rows))
+    return source.take(np.array(rows))
 
 
 @register("data", "classic_in_memory")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mlgym.core.data_spec import Column
 from mlgym.core.errors import InputError
-from mlgym.data.source import Column
 
 if TYPE_CHECKING:
     from datastack.tables import Field
@@ -55,9 +55,9 @@ def align(x: np.ndarray, columns: Columns, onto: Columns) -> np.ndarray:
     position = {column.name: index for index, column in enumerate(columns)}
     aligned = x.take([position[column.name] for column in onto], axis=1)
     for index, column in enumerate(onto):
-        own = columns[position[column.name]].categories
-        if own is not None and column.categories is not None and own != column.categories:
-            codes = np.append(_positions(own, column.categories), np.nan)
+        present = columns[position[column.name]].categories
+        if present is not None and column.categories is not None and present != column.categories:
+            codes = np.append(_positions(present, column.categories), np.nan)
             aligned[:, index] = codes[np.nan_to_num(aligned[:, index], nan=-1).astype(np.intp)]
     return aligned
 

@@ -1,4 +1,4 @@
-"""Chooses and joins rows, keeping all that belongs to them: splits, groups, times and categories."""
+"""Joins rows, keeping all that belongs to them: splits, groups, times and categories."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,35 +7,9 @@ from itertools import combinations
 import numpy as np
 
 import datastack
-from mlgym.core.errors import InputError, suggest
+from mlgym.core.errors import InputError
 from mlgym.data.columns import align, merge_columns
 from mlgym.data.source import Data
-
-
-def take(data: Data, rows: np.ndarray) -> Data:
-    """These rows, each at most once, in this order. A split that loses all its rows goes."""
-    position = np.full(len(data.rows), -1)
-    position[rows] = np.arange(len(rows))
-
-    def moved(parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        kept = {name: np.sort(position[part][position[part] >= 0]) for name, part in parts.items()}
-        return {name: part for name, part in kept.items() if len(part)}
-
-    return replace(
-        data,
-        rows=datastack.subset(data.rows, rows),
-        splits=moved(data.splits),
-        unseen=moved(data.unseen),
-        groups=None if data.groups is None else data.groups[rows],
-        times=None if data.times is None else data.times[rows],
-        lineage=data.origins[rows],
-    )
-
-
-def named_part(data: Data, name: str) -> Data:
-    if name not in data.splits:
-        raise InputError(f"The data has no split '{name}'. {suggest(name, data.splits)}")
-    return replace(take(data, data.splits[name]), splits={})
 
 
 def concatenate(parts: Sequence[Data]) -> tuple[Data, list[np.ndarray]]:
@@ -83,7 +57,7 @@ def from_splits(parts: Mapping[str, Data]) -> Data:
     if not np.array_equal(data.rows.labels[same], data.rows.labels):
         raise InputError("Some rows are in several splits, with different labels.")
     data = replace(data, splits={name: same[rows] for name, rows in zip(parts, positions, strict=True)})
-    return data if len(first) == len(same) else take(data, np.sort(first))
+    return data if len(first) == len(same) else data.take(np.sort(first))
 
 
 def shared_rows(one: Data, other: Data) -> int:

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mlgym.core.data_record import Label, TaskName
 from mlgym.core.errors import InputError, suggest
-from mlgym.data.source import Label, Task
+from mlgym.core.task import TASKS, has_fractions
 
 FEW_CLASSES = 20
 
 
-def checked_labels(labels: np.ndarray, task: Task | None, what: str, advice: str) -> tuple[np.ndarray, Task]:
-    """The labels as the task needs them, and the task. Without one given, it is inferred only where it is plain.
+def checked_labels(labels: np.ndarray, task: TaskName | None, what: str, advice: str) -> tuple[np.ndarray, TaskName]:
+    """The labels as the task needs them, and the task. It is inferred only where there is no doubt.
 
     `advice` tells the user how to state the task.
     """
@@ -27,22 +28,13 @@ def checked_labels(labels: np.ndarray, task: Task | None, what: str, advice: str
         raise InputError(f"{what} must be numbers or text, not {labels.dtype}.")
     if labels.dtype.kind == "f":
         _refuse_missing(~np.isfinite(labels), what)
-    fractional = labels.dtype.kind == "f" and bool((labels % 1).any())
-    task = task or ("regression" if fractional else _whole_task(labels, what, advice))
-    if task == "regression":
-        if labels.dtype.kind == "U":
-            raise InputError(f"{what} holds text such as '{labels.flat[0]}', which regression cannot predict.")
-        return labels, task
-    if fractional:
-        raise InputError(f"{what} holds fractions, which are not classes. {advice}")
-    if labels.ndim > 1:
-        if labels.ndim > 2 or not np.isin(labels, (0, 1)).all() or (labels.sum(1) != 1).any():
-            raise InputError(f"{what} has {labels[0].size} values a row, but classification predicts one class.")
-        return labels.argmax(1), task
-    return labels.astype(np.int64) if labels.dtype.kind == "f" else labels, task
+    task = task or _inferred_task(labels, what, advice)
+    return TASKS[task].checked(labels, what, advice), task
 
 
-def _whole_task(labels: np.ndarray, what: str, advice: str) -> Task:
+def _inferred_task(labels: np.ndarray, what: str, advice: str) -> TaskName:
+    if has_fractions(labels):
+        return "regression"
     if labels.dtype.kind in "bU":
         return "classification"
     if labels.ndim > 1:
@@ -68,3 +60,8 @@ def find_class(label: Label, classes: Sequence[Label], key: str) -> Label:
     if len(matches) != 1:
         raise InputError(f"`{key}` names '{label}', which is not a class of the data. {suggest(label, classes)}")
     return matches[0]
+
+
+def class_position(label: Label | None, classes: Sequence[Label]) -> int | None:
+    """Of the class that a component's `label` setting names, if it names one."""
+    return None if label is None else classes.index(find_class(label, classes, "label"))

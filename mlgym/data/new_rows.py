@@ -2,24 +2,39 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from datastack.errors import TableError
 from datastack.images import SUFFIXES, image_files, read_images
 from datastack.tables import Field, Format, Table, encode, from_frame, read_table
 from datastack.tables.delimited import DELIMITERS
+from mlgym.core.data_record import DataRecord, Reader
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError, suggest
 from mlgym.data.arrays import load_arrays
 from mlgym.data.columns import align, columns_of
-from mlgym.data.inputs import Build
-from mlgym.data.source import DataSpec
 from mlgym.data.table import require_columns
 
+Build = Callable[[Any], Any]
 
-def read_rows(source: Any, spec: DataSpec, dtype: str | None, reader: dict[str, Any], build: Build) -> np.ndarray:
+
+def read_inputs(source: Any, data: DataRecord, build: Build) -> np.ndarray:
+    """Raw samples from a file, a folder of images, a data frame, an array or a list of texts.
+
+    `build` makes a component, such as an embedding, from its stored node.
+    """
+    try:
+        return _read_rows(source, DataSpec.from_record(data), data["dtype"], data["reader"], build)
+    except TableError as error:  # the settings are the run's, and can no longer change
+        raise InputError(error.problem) from None
+
+
+def _read_rows(source: Any, spec: DataSpec, dtype: str | None, reader: Reader, build: Build) -> np.ndarray:
     if dtype is None:
         raise InputError("This model's samples are not arrays, so only your own code can put new ones together.")
     if isinstance(source, str | os.PathLike):
@@ -33,7 +48,7 @@ def read_rows(source: Any, spec: DataSpec, dtype: str | None, reader: dict[str, 
     return _checked(x, spec, np.dtype(dtype))
 
 
-def _from_file(path: Path, spec: DataSpec, reader: dict[str, Any], build: Build) -> np.ndarray:
+def _from_file(path: Path, spec: DataSpec, reader: Reader, build: Build) -> np.ndarray:
     suffix, kind = path.suffix.lower(), reader.get("kind")
     if not path.exists():
         raise InputError(f"There is no file or folder {path}.")
@@ -61,7 +76,7 @@ def _from_file(path: Path, spec: DataSpec, reader: dict[str, Any], build: Build)
     return _from_plain_table(path)
 
 
-def _fields(spec: DataSpec, reader: dict[str, Any]) -> list[Field]:
+def _fields(spec: DataSpec, reader: Reader) -> list[Field]:
     if reader.get("kind") == "table":
         return [Field(**field) for field in reader["fields"]]
     if all(column.name == f"x{index}" for index, column in enumerate(spec.columns)):
@@ -69,18 +84,18 @@ def _fields(spec: DataSpec, reader: dict[str, Any]) -> list[Field]:
     return [Field(column.name, "number" if column.categories is None else "category") for column in spec.columns]
 
 
-def _format(reader: dict[str, Any]) -> Format:
+def _format(reader: Reader) -> Format:
     written = Format(**reader.get("format", {}))
     return replace(written, delimiter=None) if written.delimiter in tuple(DELIMITERS) else written
 
 
-def _embedding(reader: dict[str, Any], build: Build) -> Any:
+def _embedding(reader: Reader, build: Build) -> Any:
     if not reader.get("embedding"):
         raise InputError("The run does not record how its texts were embedded.")
     return build(reader["embedding"])
 
 
-def _from_table(table: Table, spec: DataSpec, reader: dict[str, Any], build: Build) -> np.ndarray:
+def _from_table(table: Table, spec: DataSpec, reader: Reader, build: Build) -> np.ndarray:
     fields = _fields(spec, reader)
     if not table.format.header and len(table.names) == len(fields):  # it holds just the inputs, so numbers moved up
         table = replace(table, arrow=table.arrow.rename_columns([field.name for field in fields]))

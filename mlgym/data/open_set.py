@@ -8,12 +8,13 @@ import numpy as np
 from annotated_types import MinLen
 
 import datastack
+from mlgym.core.data_record import Label
 from mlgym.core.errors import InputError
 from mlgym.core.registry import register
-from mlgym.data.combine import concatenate, take
+from mlgym.data.combine import concatenate
 from mlgym.data.labels import find_class
 from mlgym.data.prepare import REST
-from mlgym.data.source import Data, Label
+from mlgym.data.source import Data
 
 INLIER = "inlier"
 
@@ -31,14 +32,14 @@ def open_set(
 
     Classes that are named nowhere are left out. With `multi_class`, the inlier classes are also told apart.
     """
-    if source.task == "regression" or source.open_set:
+    if not source.task_type.has_classes or source.open_set:
         raise InputError("The `source` of an open set must have classes, and not be an open set itself.")
     classes = _classes(source, {"inliers": inliers, "rest": rest or [], "outliers": outliers or []})
     if multi_class and len(classes["inliers"]) < 2:
         raise InputError("`multi_class` needs at least two classes under `inliers`.")
     if not (rest or outliers or shift):
         raise InputError("Name something to tell the inliers from: `rest`, `outliers` or `shift`.")
-    data = take(source, np.flatnonzero(np.isin(source.rows.labels, [*chain(*classes.values())])))
+    data = source.take(np.flatnonzero(np.isin(source.rows.labels, [*chain(*classes.values())])))
     labels = data.rows.labels
     is_inlier, is_outlier = np.isin(labels, classes["inliers"]), np.isin(labels, classes["outliers"])
 

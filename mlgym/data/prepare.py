@@ -8,10 +8,12 @@ import numpy as np
 
 import datastack
 from datastack import ArrayDataset, Dataset
+from mlgym.core.data_record import Label, TaskName
+from mlgym.core.data_spec import Column
 from mlgym.core.errors import InputError
 from mlgym.data.combine import from_splits
 from mlgym.data.labels import checked_labels, find_class
-from mlgym.data.source import Column, Data, Label, Task
+from mlgym.data.source import Data
 
 REST = "rest"
 _ADVICE = "Return `mlgym.Data(rows, task=…)` with the task 'classification' or 'regression'."
@@ -67,7 +69,7 @@ def _as_rows(built: Any) -> Dataset:
     return datastack.wrap(built)
 
 
-def _task_of(parts: list[Data | Dataset]) -> Task:
+def _task_of(parts: list[Data | Dataset]) -> TaskName:
     if stated := [part.task for part in parts if isinstance(part, Data)]:
         return stated[0]
     filled = [part.labels for part in parts if isinstance(part, Dataset) and len(part)]
@@ -81,7 +83,7 @@ def _task_of(parts: list[Data | Dataset]) -> Task:
     return checked_labels(labels, None, "The target", _ADVICE)[1]
 
 
-def _checked(source: Data | Dataset, task: Task) -> Data:
+def _checked(source: Data | Dataset, task: TaskName) -> Data:
     data = source if isinstance(source, Data) else Data(source, task)
     rows = _as_rows(data.rows)
     if not len(rows):
@@ -119,7 +121,7 @@ def _with_gaps(x: np.ndarray, columns: tuple[Column, ...]) -> tuple[Column, ...]
 
 
 def _with_positive(data: Data, name: Label) -> Data:
-    if data.task == "regression":
+    if not data.task_type.has_classes:
         raise InputError("`positive` names a class, but this data is for regression.")
     if data.open_set:
         raise InputError("In an `open_set`, the inliers are the positive class. Leave `positive` out.")

@@ -1,54 +1,16 @@
-"""What a data component returns, and what a model is told about it."""
+"""What a data component returns."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
 
 import numpy as np
 
-from datastack import Dataset
-from datastack.distinct import distinct
-
-Task = Literal["classification", "regression"]
-Label = str | int | float | bool
-
-UNKNOWN = -1
-"""The target of a row that belongs to none of the known classes."""
-
-
-@dataclass(frozen=True)
-class Column:
-    """One input of a table. A categorical one holds positions in `categories`; a missing value is NaN."""
-
-    name: str
-    categories: tuple[str, ...] | None = None
-    has_missing: bool = False
-
-
-@dataclass(frozen=True)
-class DataSpec:
-    """The inputs that a component receives, after the preprocessing before it, and the targets to predict."""
-
-    shape: tuple[int, ...]
-    task: Task = "classification"
-    classes: tuple[Label, ...] = ()
-    positive: int | None = None  # its position in `classes`, when there are two
-    open_set: bool = False  # with `positive` None, the known classes stand apart and other rows are `UNKNOWN`
-    n_targets: int = 1
-    columns: tuple[Column, ...] = ()  # empty once a step has changed the shape
-
-    @property
-    def n_features(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def n_classes(self) -> int:
-        return len(self.classes)
-
-    @property
-    def n_outputs(self) -> int:
-        return self.n_classes if self.task == "classification" else self.n_targets
+from datastack import Dataset, subset
+from mlgym.core.data_record import Label, Reader, TaskName
+from mlgym.core.data_spec import Column, DataSpec
+from mlgym.core.errors import InputError, suggest
+from mlgym.core.task import TASKS, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +18,7 @@ class Data:
     """All rows of an experiment in one dataset. Splits and folds are arrays of positions in it."""
 
     rows: Dataset
-    task: Task = "classification"
+    task: TaskName = "classification"
     splits: dict[str, np.ndarray] = field(default_factory=dict)  # parts that the source names: train, test, …
     unseen: dict[str, np.ndarray] = field(default_factory=dict)  # open-set rows that are only ever scored
     known: tuple[Label, ...] | None = None  # the classes, where they are not simply all labels
@@ -65,38 +27,60 @@ class Data:
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
     columns: tuple[Column, ...] = ()
-    reader: dict[str, Any] = field(default_factory=dict)  # plain data: how to read new inputs in the same way
+    reader: Reader = field(default_factory=Reader)
     lineage: np.ndarray | None = None  # set by views: see `origins`
 
     def __getitem__(self, split: str) -> "Data":
         """The rows of one named split."""
-        from mlgym.data.combine import named_part
-
         if split not in self.splits and hasattr(self, str(split)):
             raise KeyError(split)  # so that a config's reference goes on to the attribute
-        return named_part(self, split)
+        return self.part(split)
+
+    def part(self, split: str) -> "Data":
+        if split not in self.splits:
+            raise InputError(f"The data has no split '{split}'. {suggest(split, self.splits)}")
+        return replace(self.take(self.splits[split]), splits={})
+
+    def take(self, rows: np.ndarray) -> "Data":
+        """These rows, each at most once, in this order. A split that loses all its rows is dropped."""
+        new_position = np.full(len(self.rows), -1)
+        new_position[rows] = np.arange(len(rows))
+
+        def moved(parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+            positions = {name: new_position[part] for name, part in parts.items()}
+            return {name: np.sort(part[part >= 0]) for name, part in positions.items() if (part >= 0).any()}
+
+        return replace(
+            self,
+            rows=subset(self.rows, rows),
+            splits=moved(self.splits),
+            unseen=moved(self.unseen),
+            groups=None if self.groups is None else self.groups[rows],
+            times=None if self.times is None else self.times[rows],
+            lineage=self.origins[rows],
+        )
+
+    @property
+    def task_type(self) -> Task:
+        return TASKS[self.task]
 
     @cached_property
     def origins(self) -> np.ndarray:
-        """A number for each row that stays with it through views, so that a row used twice can be told."""
+        """A number for each row that stays with it through views, to detect rows that are used twice."""
         if self.lineage is not None and len(self.lineage) == len(self.rows):
             return self.lineage
         return np.uint64(int(self.rows.fingerprint()[:15], 16)) + np.arange(len(self.rows), dtype=np.uint64)
 
     @cached_property
     def classes(self) -> tuple[Label, ...]:
-        if self.task == "regression":
+        if not self.task_type.has_classes:
             return ()
-        return self.known or tuple(distinct(self.rows.labels)[0].tolist())
+        return self.known or tuple(np.unique(self.rows.labels).tolist())
 
     @cached_property
     def targets(self) -> np.ndarray:
         """Each row's position in `classes`, or its regression values."""
-        if self.task == "regression":
-            return np.asarray(self.rows.labels, dtype=np.float64)
-        labels, inverse = distinct(self.rows.labels)
-        position = {label: index for index, label in enumerate(self.classes)}
-        return np.array([position.get(label, UNKNOWN) for label in labels.tolist()], dtype=np.int64)[inverse]
+        return self.task_type.encode(self.rows.labels, self.classes)
 
     def spec(self, shape: tuple[int, ...]) -> DataSpec:
         positive = None

@@ -6,7 +6,8 @@ import numpy as np
 
 import datastack
 from mlgym.core.errors import InputError
-from mlgym.data.source import UNKNOWN, Data
+from mlgym.core.task import UNKNOWN
+from mlgym.data.source import Data
 
 Rule = Literal["stratified", "random", "group", "time"]
 
@@ -21,7 +22,7 @@ class Splitter:
                 "The data has both groups and times, and a split keeps to one. Set `by: group` or `by: time`."
             )
         self.by = by
-        if self.by == "stratified" and data.task == "regression":
+        if self.by == "stratified" and not data.task_type.has_classes:
             raise InputError("`by: stratified` needs classes, and this is a regression. Use `by: random`.")
         if self.by == "group" and data.groups is None:
             raise InputError("`by: group` needs a group for each row, and the data has none. Name them under `data`.")
@@ -45,7 +46,7 @@ class Splitter:
                 raise InputError(f"{self._count(rows)} are too few to set {shares[name]:.0%} aside as `{name}`.")
         return parts
 
-    def folds(self, rows: np.ndarray, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    def folds(self, rows: np.ndarray, count: int, shuffle: bool = True) -> list[tuple[np.ndarray, np.ndarray]]:
         """The training rows and the held-out rows of each fold."""
         from sklearn import model_selection
 
@@ -58,15 +59,18 @@ class Splitter:
         classes, groups = self._classes(rows), self._groups(rows)
         if classes is not None:
             self._need_members(classes, count, f"{count} folds")
-        name = f"{'' if classes is None else 'Stratified'}{'' if groups is None else 'Group'}KFold"
-        splitter = getattr(model_selection, name)(count, shuffle=True, random_state=self.seed)
+        if groups is None:
+            kind = model_selection.KFold if classes is None else model_selection.StratifiedKFold
+        else:
+            kind = model_selection.GroupKFold if classes is None else model_selection.StratifiedGroupKFold
+        splitter = kind(count, shuffle=shuffle, random_state=self.seed if shuffle else None)
         folds = [(rows[train], rows[held]) for train, held in splitter.split(rows, classes, groups)]
         if not all(len(held) for _, held in folds):
             raise InputError(f"{self._count(rows)} leave one of {count} folds empty. Use fewer folds.")
         return folds
 
     def _classes(self, rows: np.ndarray) -> np.ndarray | None:
-        balanced = self.by in ("stratified", "group") and self.data.task == "classification"
+        balanced = self.by in ("stratified", "group") and self.data.task_type.has_classes
         return self.data.targets[rows] if balanced else None
 
     def _groups(self, rows: np.ndarray) -> np.ndarray | None:
@@ -119,4 +123,4 @@ def default_rule(data: Data) -> Rule | None:
         return "group"
     if data.times is not None:
         return "time"
-    return "stratified" if data.task == "classification" else "random"
+    return "stratified" if data.task_type.has_classes else "random"

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from annotated_types import Ge, Len
 
 from datastack import ArrayDataset
+from mlgym.core.data_record import Reader, TaskName
 from mlgym.core.errors import InputError, suggest
 from mlgym.core.registry import register
 from mlgym.data.arrays import TASK_ADVICE
 from mlgym.data.columns import columns_of
 from mlgym.data.combine import from_splits
 from mlgym.data.labels import checked_labels
-from mlgym.data.source import Data, Task
+from mlgym.data.source import Data
 
 if TYPE_CHECKING:
     from datastack.tables import Table
@@ -27,7 +28,7 @@ Marks = str | int | float | list[str | int | float]
 def table(
     path: Path,
     target: Name | list[Name],
-    task: Task | None = None,
+    task: TaskName | None = None,
     test: Path | None = None,
     drop: Names = None,
     numeric: Names = None,
@@ -93,14 +94,14 @@ def table(
         source, roles = read(test, needed | {"categorical": [field.name for field in targets if field.exact]}, as_text)
         require_columns(source, [field.name for field in fields])
         labels, _ = checked_labels(roles.labels(source, targets), task, what, TASK_ADVICE)
-        if task == "classification" and (new := sorted(set(labels.tolist()) - set(data.classes))):
+        if data.classes and (new := sorted(set(labels.tolist()) - set(data.classes))):
             raise InputError(
                 f"{test.name} has the class '{new[0]}', unlike {path.name}. {suggest(new[0], data.classes)}"
             )
         x, found = encode(source, fields, embedding)
         held_out = Data(ArrayDataset(x, labels), task, columns=columns_of(found), **roles.groups_and_times(source))
         data = from_splits({"train": data, "test": held_out})
-    reader = {
+    reader: Reader = {
         "kind": "table",
         "target": [field.name for field in targets],
         "format": asdict(replace(written, skip_rows=None)),

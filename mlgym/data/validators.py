@@ -8,7 +8,8 @@ from annotated_types import Interval
 from mlgym.core.errors import InputError, suggest
 from mlgym.core.fold import Fold
 from mlgym.core.registry import register
-from mlgym.data.source import UNKNOWN, Data
+from mlgym.core.task import UNKNOWN
+from mlgym.data.source import Data
 from mlgym.data.splitting import Rule, Splitter
 
 Splits = dict[str, np.ndarray]
@@ -59,7 +60,7 @@ def cv(data: Data, folds: Folds = 5, by: Rule | None = None, seed: Seed = 0, ref
     scored = _with_unseen(data, official if refit else {}, data.unseen)
     splitter = Splitter(data, by, seed)
     trials = [Fold(train, held) for train, held in splitter.folds(pool, folds)]
-    return [*trials, _refit(splitter, pool, scored)] if refit else trials
+    return [*trials, final_fold(splitter, pool, scored)] if refit else trials
 
 
 @register("validator", "nested_cv")
@@ -78,13 +79,12 @@ def nested_cv(
     trials, outers = [], []
     for outer, (rows, test) in enumerate(splitter.folds(pool, outer_folds)):
         trials += [Fold(train, held, outer=outer) for train, held in splitter.folds(rows, inner_folds)]
-        parts = splitter.divide(rows, val=FINAL_VAL_SHARE)
         scored = _with_unseen(data, {"test": test}, unseen[outer])
-        outers.append(Fold(parts["train"], parts["val"], scored, "outer", outer))
+        outers.append(final_fold(splitter, rows, scored, outer))
     if not refit:
         return [*trials, *outers]
     scored = _with_unseen(data, official, data.unseen) if "test" in official else official
-    return [*trials, *outers, _refit(splitter, pool, scored)]
+    return [*trials, *outers, final_fold(splitter, pool, scored)]
 
 
 @register("validator", "given")
@@ -116,9 +116,10 @@ def _pool(data: Data) -> tuple[np.ndarray, Splits]:
     return np.flatnonzero(free), official
 
 
-def _refit(splitter: Splitter, pool: np.ndarray, scored: Splits) -> Fold:
-    parts = splitter.divide(pool, val=FINAL_VAL_SHARE)
-    return Fold(parts["train"], parts["val"], scored, "refit")
+def final_fold(splitter: Splitter, rows: np.ndarray, scored: Splits, outer: int | None = None) -> Fold:
+    """The fold on which a winner trains again: that of an outer fold, or else the refit."""
+    parts = splitter.divide(rows, val=FINAL_VAL_SHARE)
+    return Fold(parts["train"], parts["val"], scored, "refit" if outer is None else "outer", outer)
 
 
 def _deal_unseen(data: Data, count: int, seed: int) -> list[Splits]:
@@ -126,8 +127,9 @@ def _deal_unseen(data: Data, count: int, seed: int) -> list[Splits]:
     for name, rows in data.unseen.items():
         if len(rows) < count:
             raise InputError(f"'{name}' has {len(rows)} rows, too few to divide among {count} outer folds.")
-        for own, part in zip(dealt, np.array_split(np.random.default_rng(seed).permutation(rows), count), strict=True):
-            own[name] = part
+        shuffled = np.random.default_rng(seed).permutation(rows)
+        for splits, part in zip(dealt, np.array_split(shuffled, count), strict=True):
+            splits[name] = part
     return dealt
 
 
@@ -143,7 +145,6 @@ def _with_unseen(data: Data, scored: Splits, unseen: Splits) -> Splits:
     if taken := [name for name in unseen if name in ("train", "val", *scored)]:
         raise InputError(f"'{taken[0]}' names both a split and a set of unseen rows. Rename the set.")
     targets = data.targets[scored["test"]]
-    inliers = scored["test"][
-        targets != UNKNOWN if data.positive is None else targets == data.classes.index(data.positive)
-    ]
+    is_inlier = targets != UNKNOWN if data.positive is None else targets == data.classes.index(data.positive)
+    inliers = scored["test"][is_inlier]
     return scored | {name: np.union1d(inliers, rows) for name, rows in unseen.items()}

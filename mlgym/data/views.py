@@ -7,11 +7,14 @@ import numpy as np
 from annotated_types import Ge, Gt, MinLen
 
 import datastack
+from datastack.transforms import positions_with_labels
+from datastack.views import shuffled_positions
+from mlgym.core.data_record import Label
 from mlgym.core.errors import InputError
 from mlgym.core.registry import register
-from mlgym.data.combine import concatenate, from_splits, named_part, take
+from mlgym.data.combine import concatenate, from_splits
 from mlgym.data.labels import find_class
-from mlgym.data.source import Data, Label
+from mlgym.data.source import Data
 
 Seed = Annotated[int, Ge(0)]
 
@@ -44,7 +47,7 @@ def split(
 @register("data", "part")
 def part(source: Data, name: str) -> Data:
     """One named split of the source, such as its official `test` rows."""
-    return named_part(source, name)
+    return source.part(name)
 
 
 @register("data", "splits")
@@ -69,18 +72,18 @@ def subset(
     if count > total:
         raise InputError(f"The source has only {total:,} rows, not {count:,}.")
     if by == "order":
-        return take(source, np.arange(count))
+        return source.take(np.arange(count))
     if by == "class":
         _require_classes(source, "by: class")
     stratify = source.targets if source.classes and by != "random" else None
     shares = {"kept": count / total, "left": 1 - count / total}
-    return take(source, datastack.split_indices(total, shares, seed, stratify)["kept"])
+    return source.take(datastack.split_indices(total, shares, seed, stratify)["kept"])
 
 
 @register("data", "shuffle")
 def shuffle(source: Data, seed: Seed = 0) -> Data:
     """The source's rows in one fixed random order. Training shuffles its batches anyway."""
-    return take(source, np.random.default_rng(seed).permutation(len(source.rows)))
+    return source.take(shuffled_positions(len(source.rows), seed))
 
 
 @register("data", "filter")
@@ -94,7 +97,7 @@ def filter_classes(source: Data, labels: list[Label] | None = None, without: lis
     kept = tuple(label for label in source.classes if (label in named) == (without is None))
     if not kept:
         raise InputError("The filter leaves no rows.")
-    return replace(take(source, np.flatnonzero(np.isin(source.rows.labels, kept))), known=source.known and kept)
+    return replace(source.take(positions_with_labels(source.rows, kept)), known=source.known and kept)
 
 
 @register("data", "relabel")
@@ -108,7 +111,7 @@ def relabel(source: Data, labels: dict[Label, Label] | None = None, to: Label | 
     positive = renamed[source.classes.index(source.positive)].item() if source.positive in source.classes else None
     if renamed.tolist().count(positive) > 1:  # merged with another class
         positive = None
-    rows = datastack.with_labels(source.rows, renamed[source.targets])
+    rows = datastack.map_labels(source.rows, dict(zip(source.classes, renamed.tolist(), strict=True)))
     return replace(source, rows=rows, known=None, positive=positive, lineage=source.origins)
 
 
@@ -129,7 +132,7 @@ def join(sources: Annotated[list[Data], MinLen(1)]) -> Data:
 
 
 def _require_classes(source: Data, what: str) -> None:
-    if source.task == "regression":
+    if not source.task_type.has_classes:
         raise InputError(f"`{what}` needs classes, but the source is for regression.")
     if source.open_set:
         raise InputError(f"`{what}` cannot be applied to an `open_set`. Apply it to the set's source instead.")

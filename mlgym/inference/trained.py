@@ -2,7 +2,7 @@
 
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,10 @@ from mlgym.backends.torch.randomness import EVALUATION, KeyedDraws, own_random_s
 from mlgym.backends.torch.tensor_files import load_members
 from mlgym.config.plugins import describe_failure
 from mlgym.core.batch import Batch, Predictions
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError, MLgymError, suggest
 from mlgym.core.job_config import Builder, BuildError
-from mlgym.data.inputs import read_inputs, spec_from
+from mlgym.data.new_rows import read_inputs
 from mlgym.data.prepare import fingerprint
 from mlgym.execution.resume import find_base
 from mlgym.inference.code import import_components
@@ -40,6 +41,7 @@ class Trained:
         assert job.result
         config, storage = state.configs[job.config], storage_of(folder, state, job)
         self.job, self.job_config, self.data = job, config.job_config, state.experiments[config.experiment].data
+        self.spec = DataSpec.from_record(self.data)
         import_components(folder, state, [self.job_config[key] for key in _NEEDED], trust_code)
         saved = load_members(storage, job.result.weights, {job.id})[job.id]
         fitted = Fitted(saved["steps"], saved["shapes"])
@@ -50,7 +52,7 @@ class Trained:
         self.builder = Builder(find_base(folder, state), storage=default_storage())
         try:
             with own_random_state():
-                self.network = build_network(self.job_config, job.seed, spec_from(self.data), fitted, self.builder)
+                self.network = build_network(self.job_config, job.seed, self.spec, fitted, self.builder)
             restore(self.network, saved)
         except (BuildError, RuntimeError) as error:
             raise MLgymError(f"Cannot build the model again.\n{describe_failure(error.__cause__ or error)}") from None
@@ -67,16 +69,13 @@ class Trained:
             raise InputError(f"Cannot load the run's data again: {error.__cause__}") from None
         if fingerprint(data) != self.data["fingerprint"]:
             raise InputError("The data has changed since this run, so its rows are no longer those that were scored.")
-        batch_source, spec = (
-            BatchSource(data, torch.device("cpu"), float_type(self.job_config["precision"])),
-            spec_from(self.data),
-        )
+        source = BatchSource(data, torch.device("cpu"), float_type(self.job_config["precision"]))
         return {
-            name: Batch(*batch_source.fetch(torch.tensor(rows).long(), collator), spec) for name, rows in splits.items()
+            name: Batch(*source.fetch(torch.tensor(rows).long(), collator), self.spec) for name, rows in splits.items()
         }
 
     @torch.no_grad()
-    def predict(self, inputs: Any) -> pd.DataFrame:
+    def predict(self, inputs: Any, keep: Sequence[str] = ()) -> pd.DataFrame:
         try:
             samples = read_inputs(inputs, self.data, self.builder.build)
             collator = self.builder.root(self.job_config, "collator")

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 import datastack
+from mlgym.core.data_record import DataRecord
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError
 from mlgym.core.fold import Fold
 from mlgym.core.job_config import Builder, BuildError, JobConfig, dereferenced
-from mlgym.data.inputs import describe, spec_from
-from mlgym.data.source import Data, DataSpec
+from mlgym.data.description import describe
+from mlgym.data.source import Data
+from mlgym.data.splitting import default_rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,17 +22,24 @@ class Source:
 
     node: dict[str, Any]
     data: Data
-    description: dict[str, Any]
+    description: DataRecord
     spec: DataSpec
+
+    def divided(self, folds: list[Fold]) -> "Source":
+        """With all that follows from an experiment's folds."""
+        description = self.description.copy()
+        description["folds_fingerprint"] = folds_fingerprint(folds)
+        description["default_rule"] = default_rule(self.data)
+        return replace(self, description=description)
 
 
 def load_source(job_config: JobConfig, builder: Builder) -> Source:
     data = builder.root(job_config, "data")
     try:
-        description = describe(data)
+        spec, description = describe(data)
     except Exception as error:
         raise BuildError(dereferenced(job_config["data"])) from error
-    return Source(job_config["data"], data, description, spec_from(description))
+    return Source(job_config["data"], data, description, spec)
 
 
 def make_folds(job_config: JobConfig, source: Source, builder: Builder) -> list[Fold]:

@@ -17,13 +17,13 @@ from mlgym.config.plugins import describe_failure
 from mlgym.config.study import Point, Study
 from mlgym.config.sweeps import check_size
 from mlgym.core.builder import Builder, BuildError
+from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError, Misfit, suggest
 from mlgym.core.fold import Fold
 from mlgym.core.job_config import JobConfig, component_of, digest, entry, nodes_in
 from mlgym.core.problems import NOWHERE, ConfigError, Problem
-from mlgym.data.splitting import default_rule
 from mlgym.planning.code import Code, find_code, is_users_component
-from mlgym.planning.experiments import Source, folds_fingerprint, load_source, make_folds
+from mlgym.planning.experiments import Source, load_source, make_folds
 from mlgym.planning.identity import Digests, job_id
 from mlgym.runs.state import Config, Experiment, Job, RunState
 from mlgym.search.strategies import Search
@@ -75,7 +75,7 @@ class Plan:
             self.configs[config] = Config(config, experiments[key], point.algorithm, point.params, job_config)
 
     def _add_experiment(self, point: Point) -> str:
-        job_config, description = point.job_config, {}
+        job_config, description = point.job_config, DataRecord()
         folds: list[dict[str, Any]] = [{"role": "trial", "outer": None, "sizes": {}}]  # for the jobs to fail in
         prepared: Prepared | UserFailure = UserFailure()
         try:
@@ -84,11 +84,9 @@ class Plan:
                 if key not in self._sources:
                     self._sources[key] = load_source(job_config, Builder(self.study.base, storage=self.storage))
                 source = self._sources[key]
-                prepared = Prepared(source, make_folds(job_config, source, self.builder(source)))
-                description = source.description | {
-                    "folds_fingerprint": folds_fingerprint(prepared.folds),
-                    "default_rule": default_rule(source.data),
-                }
+                divisions = make_folds(job_config, source, self.builder(source))
+                prepared = Prepared(source.divided(divisions), divisions)
+                description = prepared.source.description
                 sizes = [{name: len(rows) for name, rows in fold.splits.items()} for fold in prepared.folds]
                 folds = [
                     {"role": f.role, "outer": f.outer, "sizes": s} for f, s in zip(prepared.folds, sizes, strict=True)

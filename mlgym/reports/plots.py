@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError, MLgymError, suggest
 from mlgym.reports.cells import settings
 from mlgym.reports.typeset import printable
@@ -55,14 +56,14 @@ def plot_curves(state: RunState, jobs: Sequence[Job] | None = None, metrics: Seq
     return figure
 
 
-def plot_roc(rows: Rows, data: dict[str, Any], title: str = "") -> "Figure":
+def plot_roc(rows: Rows, data: DataRecord, title: str = "") -> "Figure":
     figure, panel = _curves(roc(rows, data), "AUROC", "default")
     panel.plot([0, 1], [0, 1], **GUIDE)
     panel.set(title=_plain(title), xlabel="false positive rate", ylabel="true positive rate")
     return figure
 
 
-def plot_precision_recall(rows: Rows, data: dict[str, Any], title: str = "") -> "Figure":
+def plot_precision_recall(rows: Rows, data: DataRecord, title: str = "") -> "Figure":
     """A single curve has a dotted line at the base rate, which is what guessing reaches."""
     curves = precision_recall(rows, data)
     figure, panel = _curves(curves, "AUPR", "steps-pre")
@@ -72,7 +73,7 @@ def plot_precision_recall(rows: Rows, data: dict[str, Any], title: str = "") -> 
     return figure
 
 
-def plot_confusion(rows: Rows, data: dict[str, Any], title: str = "") -> "Figure":
+def plot_confusion(rows: Rows, data: DataRecord, title: str = "") -> "Figure":
     """Counts, shaded by their share of the true class, so that a rare class shows as clearly as a common one."""
     found = confusion(rows, data)
     shares, size = found.counts / np.maximum(1, found.counts.sum(1, keepdims=True)), len(found.labels)

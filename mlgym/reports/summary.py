@@ -1,7 +1,6 @@
 """The table for the paper: what was selected, how it scores, and what those scores do and do not mean."""
 
-from typing import Any
-
+from mlgym.core.data_record import DataRecord
 from mlgym.core.job_config import dereferenced, nodes_in
 from mlgym.reports.scores import Row, counted_trials, grouped, standings, statistics, tally
 from mlgym.runs.selection import jobs_by_algorithm, winner
@@ -152,7 +151,7 @@ def _division(experiment: Experiment, config: Config) -> Row:
     return {"divided_by": rule, "divided_on": columns.get(rule or "")}
 
 
-def _averages(config: Config, data: dict[str, Any]) -> dict[str, str]:
+def _averages(config: Config, data: DataRecord) -> dict[str, str]:
     """How precision, recall and F1 average over classes, by the metric's name."""
     default = "binary" if len(data.get("classes") or ()) == 2 and data.get("positive") is not None else "macro"
     found = {}

@@ -4,10 +4,11 @@
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError
 from mlgym.runs.state import Job
 
@@ -57,17 +58,16 @@ def read_predictions(storage: "StorageConnector", job: Job) -> dict[str, Rows]:
     return splits
 
 
-def confusion(rows: Rows, data: dict[str, Any]) -> Confusion:
+def confusion(rows: Rows, data: DataRecord) -> Confusion:
     """Counts by true and predicted class. Rows of no known class, and rejected rows, go under a last label."""
     if "label" not in rows:
         raise InputError("A confusion matrix needs predicted classes, and this job has none.")
     labels = [str(label) for label in data["classes"]]
     target, label = rows["target"].astype(np.int64), rows["label"].astype(np.int64)
     unknown = len(labels)
-    if len(labels) == 2 and data.get("positive_index") is not None:
-        target = np.where(
-            target < 0, 1 - data["positive_index"], target
-        )  # one against the rest: the unknown are the rest
+    positive = data.get("positive_index")
+    if len(labels) == 2 and positive is not None:  # one class against the rest, which includes unknown rows
+        target = np.where(target < 0, 1 - positive, target)
     elif "reject" in rows:
         label = np.where(rows["reject"], unknown, label)
     target, label = np.where(target < 0, unknown, target), np.where(label < 0, unknown, label)
@@ -77,37 +77,39 @@ def confusion(rows: Rows, data: dict[str, Any]) -> Confusion:
     return Confusion(labels, np.bincount(target * size + label, minlength=size * size).reshape(size, size))
 
 
-def roc(rows: Rows, data: dict[str, Any]) -> list[Curve]:
+def roc(rows: Rows, data: DataRecord) -> list[Curve]:
     """True against false positive rate. Empty where no class has both members and others, or scores are NaN."""
+    from sklearn.metrics import auc, roc_curve
+
     curves = []
-    for label, hits, misses in _counts(rows, data):
-        x, y = np.r_[0, misses / misses[-1]], np.r_[0, hits / hits[-1]]
-        curves.append(Curve(label, x, y, float(np.trapezoid(y, x)), float(hits[-1] / (hits[-1] + misses[-1]))))
+    for label, positive, scores in _usable_rankings(rows, data):
+        x, y, _ = roc_curve(positive, scores, drop_intermediate=False)
+        curves.append(Curve(label, x, y, float(auc(x, y)), float(positive.mean())))
     return curves
 
 
-def precision_recall(rows: Rows, data: dict[str, Any]) -> list[Curve]:
-    """Precision against recall. Each precision holds back to the point before it."""
+def precision_recall(rows: Rows, data: DataRecord) -> list[Curve]:
+    """Precision against recall. Each precision also holds for the interval before its point."""
+    from sklearn.metrics import precision_recall_curve
+
     curves = []
-    for label, hits, misses in _counts(rows, data):
-        x, y = np.r_[0, hits / hits[-1]], np.r_[1, hits / (hits + misses)]
-        curves.append(Curve(label, x, y, float(np.diff(x) @ y[1:]), float(y[-1])))
+    for label, positive, scores in _usable_rankings(rows, data):
+        precision, recall, _ = precision_recall_curve(positive, scores)
+        x, y = recall[::-1], precision[::-1]
+        curves.append(Curve(label, x, y, float(np.diff(x) @ y[1:]), float(positive.mean())))
     return curves
 
 
-def _counts(rows: Rows, data: dict[str, Any]) -> list[tuple[str, np.ndarray, np.ndarray]]:
-    """True and false positives at each distinct score, from the highest down."""
-    counts = []
-    for label, positive, scores in _rankings(rows, data):
-        if positive.any() and not positive.all() and not np.isnan(scores).any():
-            order = np.argsort(scores)[::-1]
-            ends = np.flatnonzero(np.r_[scores[order][1:] != scores[order][:-1], True])
-            hits = np.cumsum(positive[order])[ends]
-            counts.append((label, hits, ends + 1 - hits))
-    return counts
+def _usable_rankings(rows: Rows, data: DataRecord) -> list[tuple[str, np.ndarray, np.ndarray]]:
+    """With finite scores, since scikit-learn refuses others."""
+    return [
+        (label, positive, np.nan_to_num(scores))
+        for label, positive, scores in _rankings(rows, data)
+        if positive.any() and not positive.all() and not np.isnan(scores).any()
+    ]
 
 
-def _rankings(rows: Rows, data: dict[str, Any]) -> list[tuple[str, np.ndarray, np.ndarray]]:
+def _rankings(rows: Rows, data: DataRecord) -> list[tuple[str, np.ndarray, np.ndarray]]:
     target, classes, positive = rows["target"], data.get("classes") or (), data.get("positive_index")
     if "score" in rows and positive is not None:
         return [(str(classes[positive]), target == positive, rows["score"])]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, cast
 
+from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError
 from mlgym.core.events import (
     CheckpointEvent,
@@ -39,7 +40,7 @@ class Experiment:
     id: str
     params: dict[str, Any]
     validator: str
-    data: dict[str, Any]  # fingerprint, rows, task, classes, positive, base_rate, open_set, shape, columns, reader
+    data: DataRecord
     folds: list[Any]
 
 

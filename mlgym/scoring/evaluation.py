@@ -11,9 +11,9 @@ from torch import Tensor
 
 from mlgym.config.schema import metric_name
 from mlgym.core.batch import Predictions
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError
 from mlgym.core.job_config import Builder
-from mlgym.data.source import DataSpec
 from mlgym.scoring.metrics.base import Metric
 from mlgym.scoring.outputs import complete
 
@@ -26,7 +26,7 @@ class Scored:
     """One member's results on one split."""
 
     metrics: dict[str, float]
-    predictions: Predictions  # of its neighbours too
+    predictions: Predictions  # of all members that were scored together
     targets: Tensor
     row: int
 
@@ -70,17 +70,17 @@ def joined(batches: Iterable[dict[Any, Tensor]], length: int) -> dict[Any, Tenso
     """
     whole: dict[Any, Tensor] = {}
     start = 0
-    for own in batches:
-        stop = start + next(iter(own.values())).shape[1]
+    for batch in batches:
+        stop = start + next(iter(batch.values())).shape[1]
         if not start:
-            whole = {name: value.new_empty(len(value), length, *value.shape[2:]) for name, value in own.items()}
+            whole = {name: value.new_empty(len(value), length, *value.shape[2:]) for name, value in batch.items()}
         whole = {
-            name: value.to(torch.promote_types(value.dtype, own[name].dtype))
+            name: value.to(torch.promote_types(value.dtype, batch[name].dtype))
             for name, value in whole.items()
-            if name in own and own[name].shape[2:] == value.shape[2:]
+            if name in batch and batch[name].shape[2:] == value.shape[2:]
         }
         for name, value in whole.items() if stop <= length else ():
-            value[:, start:stop] = own[name]
+            value[:, start:stop] = batch[name]
         start = stop
     if start != length:
         raise InputError(f"There are predictions for {start:,} of {length:,} rows. A collator must keep every row.")
@@ -94,6 +94,6 @@ def _measure(metric: Any, predictions: Predictions, targets: Tensor) -> list[flo
     # Outputs with NaN have no score, whatever a metric would make of them.
     broken = [any(bool(value[row].isnan().any()) for value in on_cpu.values()) for row in range(len(targets))]
     return [
-        math.nan if broken[row] else float(metric({name: value[row] for name, value in on_cpu.items()}, own))
-        for row, own in enumerate(targets.cpu())
+        math.nan if broken[row] else float(metric({name: value[row] for name, value in on_cpu.items()}, truth))
+        for row, truth in enumerate(targets.cpu())
     ]

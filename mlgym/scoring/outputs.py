@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from mlgym.core.batch import Predictions
-from mlgym.data.source import DataSpec
+from mlgym.core.data_spec import DataSpec
+from mlgym.core.task import CLASSIFICATION, REGRESSION
 
 NO_LABEL = -2
 """The `label` of a row whose outputs hold NaN. An argmax would name the first class, and earn its share of the rows."""
@@ -23,10 +24,15 @@ def complete(predictions: Predictions, data: DataSpec, leading: int = 1) -> Pred
     `leading` counts the dimensions up to the rows: 1 for `[rows, …]`, 2 for `[members, rows, …]`. Outputs of a width
     that does not fit the task give nothing, since a custom loss may need no more.
     """
-    if data.task == "regression":
-        value = _columns(predictions.get("value", predictions.get("logits")), leading, data.n_targets)
-        return predictions if value is None else predictions | {"value": value.squeeze(-1)}
+    return _COMPLETE[data.task_type](predictions, data, leading)
 
+
+def _complete_values(predictions: Predictions, data: DataSpec, leading: int) -> Predictions:
+    value = _columns(predictions.get("value", predictions.get("logits")), leading, data.n_targets)
+    return predictions if value is None else predictions | {"value": value.squeeze(-1)}
+
+
+def _complete_classes(predictions: Predictions, data: DataSpec, leading: int) -> Predictions:
     done, positive = dict(predictions), binary_positive(data)
     widths = (data.n_classes,) if positive is None else (1, 2)
     logits = _columns(done.get("logits"), leading, *widths)
@@ -56,6 +62,9 @@ def complete(predictions: Predictions, data: DataSpec, leading: int = 1) -> Pred
     return done
 
 
+_COMPLETE = {CLASSIFICATION: _complete_classes, REGRESSION: _complete_values}
+
+
 def _columns(values: Tensor | None, leading: int, *widths: int) -> Tensor | None:
     """The values as `[…, rows, width]` in at least single precision, if they have one of the widths."""
     if values is None or values.ndim < leading or (width := math.prod(values.shape[leading:])) not in widths:
@@ -65,8 +74,8 @@ def _columns(values: Tensor | None, leading: int, *widths: int) -> Tensor | None
     return values.reshape(*values.shape[:leading], width)
 
 
-def _pair(other: Tensor, own: Tensor, positive: int | None) -> Tensor:
-    return torch.stack([other, own] if positive else [own, other], dim=-1)
+def _pair(of_negative: Tensor, of_positive: Tensor, positive: int | None) -> Tensor:
+    return torch.stack([of_negative, of_positive] if positive else [of_positive, of_negative], dim=-1)
 
 
 def _from_two(logits: Tensor, positive: int) -> tuple[Predictions, Tensor]:

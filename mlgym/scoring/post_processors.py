@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from mlgym.core.batch import Predictions
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError, MissingPrediction, suggest
 from mlgym.core.registry import register
-from mlgym.data.source import DataSpec
 from mlgym.scoring.outputs import NO_LABEL, binary_positive, complete
 
 

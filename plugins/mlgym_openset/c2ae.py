@@ -59,7 +59,7 @@ class C2AE(Rejecting):
         error, y = collect(self, train, "error")
         error, y = error[y != mlgym.UNKNOWN], y[y != mlgym.UNKNOWN]
         matches = y[:, None] == torch.arange(error.shape[1], device=y.device)
-        match, other = (error[own].double().cpu().numpy() for own in (matches, ~matches))
+        match, other = (error[mask].double().cpu().numpy() for mask in (matches, ~matches))
         finite = bool(error.isfinite().all())
         self.threshold.fill_(-least_risky_threshold(match, other, self.unknown_share) if finite else math.nan)
 
@@ -87,12 +87,12 @@ def _exceeds(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
 @mlgym.register("loss", "c2ae")
 def c2ae(predictions: mlgym.Predictions, batch: mlgym.Batch, match_weight: mlgym.PerMember = 0.9) -> Tensor:
     """Cross-entropy, and the absolute error of decoding a row as itself and as its neighbour of another class."""
-    x, own = batch.x.flatten(1), one_hot(batch)
-    neighbours = own.roll(1, 0) & ~own & batch.positive[:, None]
+    x, true_class = batch.x.flatten(1), one_hot(batch)
+    neighbours = true_class.roll(1, 0) & ~true_class & batch.positive[:, None]
 
     def error(classes: Tensor, target: Tensor) -> Tensor:
         decoded = (classes[:, None].to(x.dtype) @ predictions["reconstructions"])[:, 0]
         return (decoded - target).abs().mean(1) * classes.any(1)
 
-    reconstruction = match_weight * error(own, x) + (1 - match_weight) * error(neighbours, x.roll(1, 0))
+    reconstruction = match_weight * error(true_class, x) + (1 - match_weight) * error(neighbours, x.roll(1, 0))
     return cross_entropy(predictions["logits"], batch) + reconstruction

@@ -68,11 +68,11 @@ class DUQ(Rejecting):
 
     def after_step(self, batch: mlgym.Batch) -> None:
         embeddings = self.embed(self.features(batch.x.flatten(1)))
-        own = one_hot(batch).to(embeddings.dtype)[..., None]
+        membership = one_hot(batch).to(embeddings.dtype)[..., None]
         # A class that is absent from the batch keeps its centroid, and its count must not decay to zero.
-        share = (1 - self.momentum) * own.amax(0)
-        self.counts.copy_(self.counts.lerp(own.sum(0), share))
-        self.sums.copy_(self.sums.lerp((own * embeddings).sum(0), share))
+        share = (1 - self.momentum) * membership.amax(0)
+        self.counts.copy_(self.counts.lerp(membership.sum(0), share))
+        self.sums.copy_(self.sums.lerp((membership * embeddings).sum(0), share))
 
 
 @mlgym.register("loss", "duq")

@@ -60,9 +60,9 @@ class OpenMax(Rejecting):
 
         logits, y = collect(self, train, "logits")
         for index in range(len(self.means)):
-            own = logits[(y == index) & (logits.argmax(1) == index)]
-            tail = (own - own.mean(0)).norm(dim=1).sort().values[-self.tail :]
+            correct = logits[(y == index) & (logits.argmax(1) == index)]
+            tail = (correct - correct.mean(0)).norm(dim=1).sort().values[-self.tail :]
             if len(tail) > 1 and 0 < tail[0] < tail[-1] < math.inf:  # fewer different distances determine no fit
                 shape, _, scale = weibull_min.fit(tail.double().cpu().numpy(), floc=0)
-                self.means[index], self.shapes[index], self.scales[index] = own.mean(0), shape, scale
+                self.means[index], self.shapes[index], self.scales[index] = correct.mean(0), shape, scale
         super().finalize(train, val)

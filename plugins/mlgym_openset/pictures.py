@@ -27,7 +27,7 @@ def groups(model: Model, most: int | None = MOST_POINTS) -> dict[str, mlgym.Batc
     """The inliers once, and each split's other rows, evenly thinned."""
     first = next(iter(model.splits.values()))
     masks = {"inliers" if first.data.open_set else "positive": (first, first.positive)}
-    masks |= {"rest" if name == "test" else name: (own, ~own.positive) for name, own in model.splits.items()}
+    masks |= {"rest" if name == "test" else name: (batch, ~batch.positive) for name, batch in model.splits.items()}
     found = {}
     for name, (batch, mask) in masks.items():
         if len(rows := mask.nonzero()[:, 0]):
@@ -40,12 +40,12 @@ def contours(panel: "Axes", model: Model) -> None:
     """The positive class's probability over the plane, and the line at which it is one half."""
     points = {name: batch.x for name, batch in groups(model, 200).items()}
     every = torch.cat(list(points.values()))
-    xs, ys = (torch.linspace(own.min() - 0.5, own.max() + 0.5, 150, dtype=own.dtype) for own in every.T)
+    xs, ys = (torch.linspace(axis.min() - 0.5, axis.max() + 0.5, 150, dtype=axis.dtype) for axis in every.T)
     probability = model(torch.cartesian_prod(xs, ys))["probabilities"][:, model.data.positive].view(len(xs), -1).T
     panel.contourf(xs, ys, probability, np.linspace(0, 1, 11), cmap="Blues", alpha=0.5)
     panel.contour(xs, ys, probability, [0.5], colors="black", linewidths=0.8)
-    for name, own in points.items():
-        panel.scatter(own[:, 0], own[:, 1], s=2, label=name)
+    for name, rows in points.items():
+        panel.scatter(rows[:, 0], rows[:, 1], s=2, label=name)
 
 
 def errors(panel: "Axes", model: Model) -> None:
@@ -53,8 +53,8 @@ def errors(panel: "Axes", model: Model) -> None:
     values = {name: model(batch.x)["error"].numpy() for name, batch in groups(model, None).items()}
     every = np.concatenate(list(values.values()))
     bins = np.geomspace(every[every > 0].min(), every.max(), 60).tolist()
-    for name, own in values.items():
-        panel.hist(own, bins, weights=np.full(len(own), 1 / len(own)), histtype="step", label=name)
+    for name, sample in values.items():
+        panel.hist(sample, bins, weights=np.full(len(sample), 1 / len(sample)), histtype="step", label=name)
     inner = model.module.model
     assert isinstance(inner, DAE | OCA)
     panel.axvline((inner.boundary if isinstance(inner, DAE) else inner.threshold).item(), color="black", linestyle=":")
@@ -117,22 +117,24 @@ def picture(results: mlgym.Results, kind: str, algorithms: list[str] | None = No
     if kind not in PICTURES:
         raise mlgym.InputError(f"There is no picture '{kind}'. Choose from {', '.join(PICTURES)}.")
     (draw, suits, needs), chosen = PICTURES[kind], selected(results)
-    if unknown := set(algorithms or ()) - {own.summary["algorithm"] for own in chosen}:
+    if unknown := set(algorithms or ()) - {entry.summary["algorithm"] for entry in chosen}:
         raise mlgym.InputError(f"This run has no finished algorithm '{min(unknown)}'.")
     chosen = [
-        own for own in chosen if (not algorithms or own.summary["algorithm"] in algorithms) and suits(own.models[0])
+        entry
+        for entry in chosen
+        if (not algorithms or entry.summary["algorithm"] in algorithms) and suits(entry.models[0])
     ]
     if not chosen:
         raise mlgym.InputError(f"The picture '{kind}' needs {needs}, and this run has no such finished model.")
-    experiments = list(dict.fromkeys(own.summary["experiment"] for own in chosen))
-    chosen.sort(key=lambda own: experiments.index(own.summary["experiment"]))
+    experiments = list(dict.fromkeys(entry.summary["experiment"] for entry in chosen))
+    chosen.sort(key=lambda entry: experiments.index(entry.summary["experiment"]))
     down = len(experiments)
     across = math.ceil(len(chosen) / down)
     figure = Figure((3.4 * across + 1, 3 * down), layout="constrained")
-    for index, own in enumerate(chosen, 1):
+    for index, entry in enumerate(chosen, 1):
         panel = figure.add_subplot(down, across, index)
-        draw(panel, own.models[0])
-        panel.set_title(own.summary["algorithm"] or "", parse_math=False)
+        draw(panel, entry.models[0])
+        panel.set_title(entry.summary["algorithm"] or "", parse_math=False)
     if (legend := figure.axes[0].get_legend_handles_labels())[0]:
         figure.legend(*legend, loc="outside right upper", markerscale=3, frameon=False)
     return figure

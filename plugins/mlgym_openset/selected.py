@@ -51,17 +51,9 @@ def predictions(module: nn.Module, x: Tensor, data: mlgym.DataSpec) -> mlgym.Pre
 
 def selected(results: mlgym.Results) -> list[Selected]:
     """An algorithm with unfinished jobs has selected nothing yet, and is left out."""
-    jobs, configs, found = results.jobs(), results.configs(), []
-    for row in results.summary().to_dict("records"):
-        rivals = configs[(configs.experiment == row["experiment"]) & configs.algorithm.isin([row["algorithm"]])]
-        if row["validation"] == "nested_cv":
-            own = jobs[(jobs.role == "outer") & jobs.config.isin(rivals.config)]
-        else:
-            own = jobs[
-                (jobs.role == ("refit" if row["validation"] == "cv" else "trial")) & (jobs.config == row["config"])
-            ]
-        if not row["provisional"] and len(own) and (own.status == "done").all():
-            found.append(
-                Selected({str(key): value for key, value in row.items()}, [Model(results, j) for j in own.job])
-            )
-    return found
+    rows = results.summary().to_dict("records")
+    return [
+        Selected({str(key): value for key, value in row.items()}, [Model(results, job) for job in jobs])
+        for row, jobs in zip(rows, results.selected_jobs(), strict=True)
+        if jobs
+    ]

@@ -57,32 +57,32 @@ def measure(table: Table, runs: Path) -> Cells:
     cells: Cells = {}
     for config, rows in table.figures.items():
         chosen = selected(mlgym.load(runs / config)) if (runs / config).is_dir() else []
-        by_algorithm = {own.summary["algorithm"]: own for own in chosen}
+        by_algorithm = {entry.summary["algorithm"]: entry for entry in chosen}
         cells[config] = {}
         for method, figures in rows.items():
             names = table.methods.get(method, {})
-            own = by_algorithm.get(names.get("algorithm", method.lower()))
+            entry = by_algorithm.get(names.get("algorithm", method.lower()))
             if method == RANDOM:
-                own = next((own for own in chosen if isinstance(own.summary["positive"], str)), None)
+                entry = next((entry for entry in chosen if isinstance(entry.summary["positive"], str)), None)
             cells[config][method] = [
-                Cell(figure, *(_scores(own, column, names, method == RANDOM) if own else ()))
+                Cell(figure, *(_scores(entry, column, names, method == RANDOM) if entry else ()))
                 for column, figure in zip(table.columns, figures, strict=True)
             ]
     return cells
 
 
-def _scores(own: Selected, column: str, names: dict[str, str], random: bool) -> tuple[float | None, ...]:
+def _scores(entry: Selected, column: str, names: dict[str, str], random: bool) -> tuple[float | None, ...]:
     if column == "delta_ce":
-        return (100 * fmean(map(_delta_ce, own.models)),)
+        return (100 * fmean(map(_delta_ce, entry.models)),)
     split, metric = column.split("/")
     key = f"{split}/{names.get(metric, metric)}"
-    if not _is_number(mean := own.summary.get(key)):
+    if not _is_number(mean := entry.summary.get(key)):
         return ()
     if random:
-        targets = [model.results.predictions(model.job, split).target for model in own.models]
-        base_rate = fmean((target == own.summary["positive"]).mean() for target in targets)
+        targets = [model.results.predictions(model.job, split).target for model in entry.models]
+        base_rate = fmean((target == entry.summary["positive"]).mean() for target in targets)
         return (100 * random_scores(base_rate)[metric.removeprefix("inlier_")],)
-    deviation = own.summary[f"{key}_deviation"]
+    deviation = entry.summary[f"{key}_deviation"]
     return 100 * float(mean or 0), 100 * deviation if _is_number(deviation) else None
 
 

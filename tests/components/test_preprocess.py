@@ -8,7 +8,7 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
 from mlgym.components.augment import Flip, Noise, Shift
 from mlgym.components.preprocess import Impute, MinMax, OneHot, Standardize
-from mlgym.data.source import Column, DataSpec
+from mlgym.core.data_spec import Column, DataSpec
 
 FLAT = DataSpec((4,))
 IMAGES = DataSpec((3, 5, 6))

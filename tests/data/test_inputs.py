@@ -6,7 +6,8 @@ import pytest
 
 from datastack import ArrayDataset
 from mlgym.core.errors import InputError
-from mlgym.data.inputs import describe, read_inputs
+from mlgym.data.description import describe
+from mlgym.data.new_rows import read_inputs
 from mlgym.data.prepare import as_data
 from mlgym.data.source import Data
 from mlgym.data.table import table
@@ -29,7 +30,7 @@ class Lengths:
 
 
 def stored(data):
-    return json.loads(json.dumps(describe(as_data(data))))
+    return json.loads(json.dumps(describe(as_data(data))[1]))
 
 
 @pytest.fixture

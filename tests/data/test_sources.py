@@ -8,12 +8,14 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from datastack import ArrayDataset, DatastackError, shuffle
+from mlgym.core.data_spec import Column, DataSpec
 from mlgym.core.errors import InputError
 from mlgym.data.arrays import arrays, digits
+from mlgym.data.description import describe
 from mlgym.data.images import images
-from mlgym.data.inputs import describe, read_inputs, spec_from
+from mlgym.data.new_rows import read_inputs
 from mlgym.data.prepare import as_data, fingerprint
-from mlgym.data.source import Column, Data
+from mlgym.data.source import Data
 
 X = np.arange(24, dtype=np.float32).reshape(12, 2)
 Y = np.array([0, 1, 2] * 4)
@@ -100,14 +102,14 @@ def test_many_numbered_classes_are_classes_but_counts_are_in_doubt():
 def test_samples_for_a_collator_stay_as_they_are():
     data = as_data(([[1], [2, 3]], [0, 1]))
     assert list(data.rows.samples([1])) == [[2, 3]]
-    assert describe(data)["shape"] is None
+    assert describe(data)[1]["shape"] is None
 
 
 def test_positive():
     one_vs_rest = as_data((X, Y), "2")
     assert (one_vs_rest.classes, one_vs_rest.targets.tolist()) == (("rest", "2"), (Y == 2).tolist())
-    assert describe(as_data((X, Y > 0)))["positive"] is False
-    described = describe(as_data((X, np.where(Y > 0, "ill", "well")), "ill"))
+    assert describe(as_data((X, Y > 0)))[1]["positive"] is False
+    described = describe(as_data((X, np.where(Y > 0, "ill", "well")), "ill"))[1]
     assert (described["positive"], described["positive_index"], described["base_rate"]) == ("ill", 0, 8 / 12)
     with pytest.raises(InputError, match="Did you mean 'well'"):
         as_data((X, np.where(Y > 0, "ill", "well")), "wel")
@@ -122,7 +124,7 @@ def test_the_fingerprint_covers_all_that_decides_a_result():
 
 def test_the_description_restores_the_spec():
     data = replace(as_data((X, Y % 2)), columns=(Column("a", ("u", "v")), Column("b", None, True)))
-    assert spec_from(json.loads(json.dumps(describe(data), allow_nan=False))) == data.spec((2,))
+    assert DataSpec.from_record(json.loads(json.dumps(describe(data)[1], allow_nan=False))) == data.spec((2,))
 
 
 def save(path, pixels, **options):
@@ -140,7 +142,7 @@ def test_image_folders(tmp_path):
     np.testing.assert_array_equal(np.asarray(data.rows), expected, strict=True)
     assert (data.rows.labels.tolist(), data.rows.in_memory) == (["dog", "cat", "dog"], False)
     assert {name: rows.tolist() for name, rows in data.splits.items()} == {"test": [0], "train": [1, 2]}
-    np.testing.assert_array_equal(read_inputs(tmp_path / "train", describe(data), None), expected[1:])
+    np.testing.assert_array_equal(read_inputs(tmp_path / "train", describe(data)[1], None), expected[1:])
 
     before = fingerprint(data)
     save(tmp_path / "train/cat/a.png", pixels[0, :2])

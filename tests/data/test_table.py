@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from datastack import DatastackError
 from datastack.tables import delimited, read_table
+from mlgym.core.data_spec import Column
 from mlgym.core.errors import InputError
 from mlgym.data.prepare import as_data, fingerprint
-from mlgym.data.source import Column
 from mlgym.data.table import table
 
 CLEAN = """age,colour,weight,seen,label

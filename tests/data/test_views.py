@@ -6,12 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from datastack import ArrayDataset
+from mlgym.core.data_spec import Column
 from mlgym.core.errors import InputError
+from mlgym.core.task import UNKNOWN
 from mlgym.data import views
-from mlgym.data.inputs import describe
+from mlgym.data.description import describe
 from mlgym.data.open_set import open_set
 from mlgym.data.prepare import as_data
-from mlgym.data.source import UNKNOWN, Column, Data
+from mlgym.data.source import Data
 
 
 def numbered(rows=60, start=0, **fields):
@@ -149,7 +151,7 @@ def test_one_vs_rest_open_set():
         "outliers": list(range(4, 60, 5)),
         "far": list(range(100, 110)),
     }
-    described = describe(data)
+    described = describe(data)[1]
     assert (described["classes"], described["positive"], described["base_rate"]) == (
         ["rest", "inlier"],
         "inlier",

@@ -65,7 +65,7 @@ def test_errors_name_the_cause():
         ranking.AUROC(VALUES)
     with pytest.raises(ValueError, match="needs a positive class"):
         classes.F1(THREE, "binary")
-    with pytest.raises(ValueError, match="Did you mean 'well'"):
+    with pytest.raises(InputError, match="Did you mean 'well'"):
         calibration.ECE(FIRST_IS_POSITIVE, label="wel")
     with pytest.raises(InputError, match="Did you mean 'logits'"):
         post_processors.softmax({"logits": torch.zeros(2, 3)}, THREE, source="logit")

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from mlgym.core.batch import Predictions
-from mlgym.core.errors import InputError, suggest
-from mlgym.data.source import UNKNOWN, DataSpec, Label, Task
+from mlgym.core.data_spec import DataSpec
+from mlgym.core.errors import InputError
+from mlgym.core.task import CLASSIFICATION, UNKNOWN, Task
 from mlgym.scoring.outputs import binary_positive
 
 
@@ -17,12 +18,12 @@ class Metric(ABC):
     """A metric that is defined by its stacked form."""
 
     higher_is_better: ClassVar[bool] = True
-    task: ClassVar[Task] = "classification"
+    task: ClassVar[Task] = CLASSIFICATION
 
     def __init__(self, data: DataSpec) -> None:
-        if data.task != self.task:
-            others = "mse, mae or r2" if data.task == "regression" else "accuracy, f1, auroc or brier"
-            raise ValueError(f"This metric is for {self.task}, and the data is for {data.task}. Try {others}.")
+        if data.task_type is not self.task:
+            others = ", ".join(data.task_type.usual_metrics)
+            raise ValueError(f"This metric is for {self.task.name}, and the data is for {data.task}. Try {others}.")
         self.data = data
         self.positive = binary_positive(data)
 
@@ -50,18 +51,8 @@ class Metric(ABC):
         """The targets, where a row of no known class is one more negative if the task is one class against the rest."""
         return targets if self.positive is None else torch.where(targets == UNKNOWN, 1 - self.positive, targets)
 
-    def position(self, label: Label | None) -> int | None:
-        if label is None:
-            return None
-        names = [str(known) for known in self.data.classes]
-        if label in self.data.classes:
-            return self.data.classes.index(label)
-        if str(label) in names:
-            return names.index(str(label))
-        raise ValueError(f"The data has no class '{label}'. {suggest(label, names)}")
 
-
-def void(values: Tensor, broken: Tensor) -> Tensor:
+def nan_where(values: Tensor, broken: Tensor) -> Tensor:
     """NaN for each member with anything `broken`, which is shaped `[members, …]`."""
     return values.masked_fill(broken.flatten(1).any(1), math.nan)
 

@@ -7,8 +7,11 @@ from annotated_types import Interval
 from torch import Tensor
 
 from mlgym.core.batch import Predictions
+from mlgym.core.data_record import Label
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.registry import register
-from mlgym.data.source import UNKNOWN, DataSpec, Label
+from mlgym.core.task import UNKNOWN
+from mlgym.data.labels import class_position
 from mlgym.scoring.metrics.base import Metric
 
 Bins = Annotated[int, Interval(ge=1, le=10_000)]
@@ -44,7 +47,7 @@ class ECE(Metric):
 
     def __init__(self, data: DataSpec, bins: Bins = 10, label: Label | None = None) -> None:
         super().__init__(data)
-        self.bins, self.sought = bins, self.position(label)
+        self.bins, self.sought = bins, class_position(label, data.classes)
 
     def stacked(self, predictions: Predictions, targets: Tensor) -> Tensor:
         probabilities, targets = self.probabilities(predictions, targets), self.classes(targets)
@@ -69,5 +72,7 @@ class ClasswiseECE(Metric):
     def stacked(self, predictions: Predictions, targets: Tensor) -> Tensor:
         by_class, targets = self.probabilities(predictions, targets).unbind(-1), self.classes(targets)
         known = targets != UNKNOWN
-        errors = [_calibration_error(own, targets == index, known, self.bins) for index, own in enumerate(by_class)]
+        errors = [
+            _calibration_error(column, targets == index, known, self.bins) for index, column in enumerate(by_class)
+        ]
         return torch.stack(errors).mean(0)

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from mlgym.core.batch import Predictions
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.registry import register
-from mlgym.data.source import UNKNOWN, DataSpec
-from mlgym.scoring.metrics.base import Metric, void
+from mlgym.core.task import UNKNOWN
+from mlgym.scoring.metrics.base import Metric, nan_where
 from mlgym.scoring.outputs import NO_LABEL
 
 
@@ -31,7 +32,7 @@ class CountMetric(Metric):
         truth = targets.long().clamp(min=0)
         actual = count(truth, known)
         values = self.from_counts(count(truth, known & (label == targets)), actual, count(guesses, known))
-        return void(void(values, label == NO_LABEL), actual.sum(1, keepdim=True) == 0)
+        return nan_where(nan_where(values, label == NO_LABEL), actual.sum(1, keepdim=True) == 0)
 
 
 @register("metric", "accuracy")

@@ -8,10 +8,11 @@ from torch import Tensor
 
 from mlgym.components.loss_terms import as_module
 from mlgym.core.batch import Batch, Predictions
+from mlgym.core.data_record import Label
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError, suggest
 from mlgym.core.registry import components, register
-from mlgym.data.labels import find_class
-from mlgym.data.source import DataSpec, Label
+from mlgym.data.labels import class_position
 from mlgym.scoring.metrics.base import Metric
 from mlgym.scoring.metrics.classes import CountMetric
 from mlgym.scoring.outputs import NO_LABEL
@@ -30,8 +31,10 @@ class Reading(Metric):
         settings: dict[str, Any] | None = None,
     ) -> None:
         self.data, self.sources, settings = data, sources, dict(settings or {})
-        self.sought = None if label is None else data.classes.index(find_class(label, data.classes, "label"))
-        component = components()[f"metric/{'mse' if metric == 'brier' and data.task == 'regression' else metric}"]
+        self.sought = class_position(label, data.classes)
+        if metric == "brier" and not data.task_type.has_classes:
+            metric = "mse"
+        component = components()[f"metric/{metric}"]
         for name, value in settings.items():
             component.signature.settings[name].adapter.validate_python(value, strict=True)
         if label is not None or len(sources) == 2:
@@ -46,7 +49,7 @@ class Reading(Metric):
                     f"A metric reads '{name}', which the model does not give. {suggest(name, predictions)}"
                 )
         values = torch.cat([predictions[name].reshape(*targets.shape[:2], -1) for name in self.sources], -1)
-        if self.data.task == "regression":
+        if not self.data.task_type.has_classes:
             return self.metric.stacked({"value": values.squeeze(-1)}, targets)
         if self.sought is not None:
             targets = (targets == self.sought).long()
@@ -57,13 +60,13 @@ class Reading(Metric):
             return self.metric.stacked({"label": labels}, targets)
         positive = self.metric.positive
         if values.shape[-1] == 1:
-            own = values[..., 0]
+            column = values[..., 0]
         elif positive is None or len(self.sources) == 2:
             return self.metric.stacked({"probabilities": values}, targets)
         else:
-            own = values[..., positive if self.sought is None else self.sought]
-        pair = torch.stack([1 - own, own] if positive else [own, 1 - own], -1)
-        return self.metric.stacked({"score": own, "probabilities": pair}, targets)
+            column = values[..., positive if self.sought is None else self.sought]
+        pair = torch.stack([1 - column, column] if positive else [column, 1 - column], -1)
+        return self.metric.stacked({"score": column, "probabilities": pair}, targets)
 
 
 @register("metric", "classic_error")

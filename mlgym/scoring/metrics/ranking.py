@@ -9,9 +9,12 @@ from annotated_types import Ge, MinLen
 from torch import Tensor
 
 from mlgym.core.batch import Predictions
+from mlgym.core.data_record import Label
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.registry import register
-from mlgym.data.source import UNKNOWN, DataSpec, Label
-from mlgym.scoring.metrics.base import Metric, void
+from mlgym.core.task import UNKNOWN
+from mlgym.data.labels import class_position
+from mlgym.scoring.metrics.base import Metric, nan_where
 
 Count = Annotated[int, Ge(1)]
 
@@ -50,13 +53,15 @@ class CurveArea(Metric):
 
     def _by_score(self, predictions: Predictions, hits: Tensor) -> Tensor:
         scores = self.read(predictions, "score", hits.shape)
-        return void(self.area(*_ascending(scores, hits)), scores.isnan())
+        return nan_where(self.area(*_ascending(scores, hits)), scores.isnan())
 
     def _by_class(self, predictions: Predictions, targets: Tensor) -> Tensor:
         # A class at a time bounds the memory, and keeps the work in the processor's cache.
         probabilities = self.probabilities(predictions, targets)
-        areas = [self.area(*_ascending(own, targets == index)) for index, own in enumerate(probabilities.unbind(-1))]
-        return void(torch.stack(areas).nanmean(0), probabilities.sum(-1).isnan())
+        areas = [
+            self.area(*_ascending(column, targets == index)) for index, column in enumerate(probabilities.unbind(-1))
+        ]
+        return nan_where(torch.stack(areas).nanmean(0), probabilities.sum(-1).isnan())
 
 
 @register("metric", "auroc")
@@ -84,7 +89,7 @@ class AUPR(CurveArea):
 class TopRows(Metric):
     def __init__(self, data: DataSpec, label: Label | None, descending: bool) -> None:
         super().__init__(data)
-        self.sought = data.positive if label is None else self.position(label)
+        self.sought = data.positive if label is None else class_position(label, data.classes)
         self.descending = descending
         if self.sought is None and not data.open_set:
             raise ValueError("With more than two classes, name the one to look for in `label`.")
@@ -103,7 +108,9 @@ class TopRows(Metric):
         for k in ks:
             above, tied = scores > top[:, k - 1 : k], scores == top[:, k - 1 : k]
             share = (k - above.sum(1)).double() / tied.sum(1)
-            found.append(void(((above & hits).sum(1) + share * (tied & hits).sum(1)) / hits.sum(1), scores.isnan()))
+            found.append(
+                nan_where(((above & hits).sum(1) + share * (tied & hits).sum(1)) / hits.sum(1), scores.isnan())
+            )
         return torch.stack(found, 1)
 
 

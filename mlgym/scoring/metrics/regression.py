@@ -8,11 +8,12 @@ from torch import Tensor
 
 from mlgym.core.batch import Predictions
 from mlgym.core.registry import register
-from mlgym.scoring.metrics.base import Metric, void
+from mlgym.core.task import REGRESSION
+from mlgym.scoring.metrics.base import Metric, nan_where
 
 
 class ErrorMetric(Metric):
-    task = "regression"
+    task = REGRESSION
 
     @abstractmethod
     def from_errors(self, errors: Tensor, targets: Tensor) -> Tensor:
@@ -55,4 +56,6 @@ class R2(ErrorMetric):
         total = (targets - targets.mean(1, keepdim=True)).square().sum(1)
         # As in scikit-learn, a constant target scores 1 when it is hit exactly, and 0 otherwise.
         constant = targets.amax(1) == targets.amin(1)
-        return void(torch.where(constant, (residual == 0).double(), 1 - residual / total).mean(1), residual.isnan())
+        return nan_where(
+            torch.where(constant, (residual == 0).double(), 1 - residual / total).mean(1), residual.isnan()
+        )

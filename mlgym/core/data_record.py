@@ -1,0 +1,51 @@
+"""What the log stores of an experiment's data."""
+
+from typing import Any, Literal, TypedDict
+
+TaskName = Literal["classification", "regression"]
+Label = str | int | float | bool
+
+
+class ColumnRecord(TypedDict):
+    name: str
+    categories: list[str] | None
+    has_missing: bool
+
+
+class FieldRecord(TypedDict):
+    """A column of the user's table, and how it was read."""
+
+    name: str
+    kind: Literal["number", "date", "category", "text"]
+    exact: bool
+    date_format: str | None
+
+
+class Reader(TypedDict, total=False):
+    """How to read new inputs in the same way as the training data."""
+
+    kind: str  # table, images, text or arrays
+    embedding: dict[str, Any] | None
+    target: list[str]
+    format: dict[str, Any]
+    fields: list[FieldRecord]
+
+
+class DataRecord(TypedDict, total=False):
+    """An experiment's `data` in the log. It is empty where the data failed to load."""
+
+    fingerprint: str
+    rows: int
+    task: TaskName
+    classes: list[Label]
+    positive: Label | None
+    positive_index: int | None
+    base_rate: float | None
+    open_set: bool
+    n_targets: int
+    shape: list[int] | None  # None, like `dtype`, where samples are not arrays
+    dtype: str | None
+    columns: list[ColumnRecord]
+    reader: Reader
+    folds_fingerprint: str
+    default_rule: str | None

@@ -1,0 +1,81 @@
+"""The one description of an experiment's data."""
+
+import math
+from dataclasses import dataclass
+
+from mlgym.core.data_record import DataRecord, Label, TaskName
+from mlgym.core.task import TASKS, Task
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input of a table. A categorical one holds positions in `categories`; a missing value is NaN."""
+
+    name: str
+    categories: tuple[str, ...] | None = None
+    has_missing: bool = False
+
+
+@dataclass(frozen=True)
+class DataSpec:
+    """The inputs that a component receives, after the preprocessing before it, and the targets to predict."""
+
+    shape: tuple[int, ...]
+    task: TaskName = "classification"
+    classes: tuple[Label, ...] = ()
+    positive: int | None = None  # its position in `classes`, when there are two
+    open_set: bool = False  # with `positive` None, the known classes stand apart and other rows are `UNKNOWN`
+    n_targets: int = 1
+    columns: tuple[Column, ...] = ()  # empty once a step has changed the shape
+
+    @property
+    def task_type(self) -> Task:
+        return TASKS[self.task]
+
+    @property
+    def n_features(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def n_outputs(self) -> int:
+        return self.task_type.n_outputs(self.n_classes, self.n_targets)
+
+    @classmethod
+    def from_record(cls, record: DataRecord) -> "DataSpec":
+        """The spec of a stored run's raw samples, before any preprocessing."""
+        columns = []
+        for column in record["columns"]:
+            categories = None if column["categories"] is None else tuple(column["categories"])
+            columns.append(Column(column["name"], categories, column["has_missing"]))
+        return cls(
+            tuple(record["shape"] or ()),
+            record["task"],
+            tuple(record["classes"]),
+            record["positive_index"],
+            record["open_set"],
+            record["n_targets"],
+            tuple(columns),
+        )
+
+    def record(self) -> DataRecord:
+        return {
+            "task": self.task,
+            "classes": list(self.classes),
+            "positive": None if self.positive is None else self.classes[self.positive],
+            "positive_index": self.positive,
+            "open_set": self.open_set,
+            "n_targets": self.n_targets,
+            "shape": list(self.shape),
+            "columns": [
+                {
+                    "name": column.name,
+                    "categories": None if column.categories is None else list(column.categories),
+                    "has_missing": column.has_missing,
+                }
+                for column in self.columns
+            ],
+        }
