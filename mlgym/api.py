@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlgym.classic.detect import may_be_run_config
+from mlgym.config.user_code.observer import observing
 from mlgym.core.errors import InputError
 from mlgym.core.garbage import collector_paused
 from mlgym.execution.options import Options
@@ -17,7 +18,7 @@ from mlgym.runs.state import RunState
 if TYPE_CHECKING:
     from mlgym.classic.blueprint import Blueprint
     from mlgym.config.study import ConfigSource
-    from mlgym.execution.launch import Launch
+    from mlgym.execution.launch import Launch, Publisher
 
 
 def run(
@@ -70,7 +71,8 @@ def prepare(
                     launch.notes += notes
                     yield launch
                 return
-    with closing(options.open_gym(dry_run)) as gym:  # first, so that the workers' imports run beside the planning
+    # The gym opens first, so that the workers' imports run beside the planning.
+    with closing(options.open_gym(dry_run)) as gym, observing():
         with collector_paused():
             from mlgym.config.study import read_study
 
@@ -78,8 +80,8 @@ def prepare(
             from mlgym.execution.launch import Launch, read_past
 
         folder = Path(out or Path("runs", study.name))
-        launch = Launch(study, folder, gym, options, read_past(folder), resumed=False)
-        launch.notes += notes + study.notes
+        launch = Launch(study, folder, gym, options, read_past(folder), resumed=False, publish=_publisher(options))
+        launch.notes += notes + study.notes + launch.plan.reuse.notes()
         yield launch
 
 
@@ -123,17 +125,30 @@ def _resuming(
     device = options.device or before.get("device")
     plain = options.plain or before.get("plain", False)
     options = replace(options, workers=workers, device=device, stack=before.get("stack", True), plain=plain)
-    with closing(options.open_gym(dry_run)) as gym:
+    with closing(options.open_gym(dry_run)) as gym, observing() as observer:
         with collector_paused():
+            from mlgym.execution.changes import changes, package_changes
             from mlgym.execution.launch import Launch
-            from mlgym.execution.resume import changes, extended, package_changes, recorded_study
+            from mlgym.execution.resume import extended, stored_study
 
-        study = recorded_study(folder, past, trust_code)
-        launch = Launch(study if epochs is None else extended(study, epochs), folder, gym, options, past, resumed=True)
+        study = stored_study(folder, past, trust_code)
+        if epochs is not None:
+            study = extended(study, epochs)
+        launch = Launch(study, folder, gym, options, past, resumed=True, publish=_publisher(options))
         if (changed := changes(launch.plan, past)) and not force:
             raise InputError(
                 f"Since this run began, {'; '.join(changed)}. Going on would mix the old with the new. "
                 "`mlgym run` trains the changed jobs afresh, and --force goes on all the same."
             )
+        if changed:
+            observer.forbid_reuse("the run was forced to go on after a change")
         launch.notes += [f"Going on, although {change}." for change in changed + package_changes(past)]
         yield launch
+
+
+def _publisher(options: Options) -> "Publisher | None":
+    if not options.log_to:
+        return None
+    from mlgym.remote.push import to_boards
+
+    return to_boards(options.log_to)

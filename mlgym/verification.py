@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mlgym.config.user_code.observer import observing
 from mlgym.core.errors import InputError, suggest
 from mlgym.execution.options import Options
 from mlgym.execution.torchrun import gym as torchrun
@@ -80,12 +81,13 @@ class _Reruns:
 
     def train(self, jobs: list[Job], plain: bool, precision: str | None = None) -> "Outcomes":
         options = replace(self.options, plain=plain)
-        with closing(options.open_gym()) as gym, tempfile.TemporaryDirectory() as name:
+        with closing(options.open_gym()) as gym, observing(), tempfile.TemporaryDirectory() as name:
+            from mlgym.execution.changes import changes, package_changes
             from mlgym.execution.launch import Launch
             from mlgym.execution.outcomes import read_outcome
-            from mlgym.execution.resume import changes, package_changes, recorded_study
+            from mlgym.execution.resume import stored_study
 
-            scratch, study = Path(name), recorded_study(self.folder, self.past, self.trust_code)
+            scratch, study = Path(name), stored_study(self.folder, self.past, self.trust_code)
             if precision:
                 points = [replace(p, job_config=p.job_config | {"precision": precision}) for p in study.points]
                 study = replace(study, points=points)

@@ -47,7 +47,8 @@ class Builder:
             return self._follow(node, injected, parent)
         component = component_of(node)
         signature = component.signature
-        arguments = {
+        # A stored node lacks the settings that were added to its component later.
+        arguments = component.trait("earlier_defaults", {}) | {
             name: self._setting(component, name, value)
             for name, value in node.items()
             if name != "use" and name not in signature.common

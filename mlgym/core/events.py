@@ -163,6 +163,12 @@ class DiscardEvent(_Stamped):
     restart: bool  # whether their checkpoints go too, and not only their results
 
 
+class ReadsEvent(_Stamped):
+    type: Literal["reads"]
+    stack: int
+    reads: dict[str, str]  # see `config.user_code.reads`
+
+
 class NoteEvent(_Stamped):
     type: Literal["note"]
     text: str
@@ -186,7 +192,9 @@ class ErrorMessage(TypedDict):
     error: str  # if unstackable, it follows the words "trains alone because"
 
 
-TrainingEvent = StartEvent | ProgressEvent | EpochEvent | CheckpointEvent | KeepEvent | DoneEvent | NoteEvent
+TrainingEvent = (
+    ReadsEvent | StartEvent | ProgressEvent | EpochEvent | CheckpointEvent | KeepEvent | DoneEvent | NoteEvent
+)
 """What a backend emits while it trains a work item."""
 
 Event = (

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -84,10 +84,14 @@ def register(kind: str, variant: str, *, replace: bool = False, **traits: Any) -
 
 def forget(modules: set[str]) -> None:
     """Drop what these modules registered, and bring back what they replaced."""
-    for key in [key for key, component in _components.items() if component.factory.__module__ in modules]:
-        del _components[key]
-        if key in _replaced:
-            _components[key] = _replaced.pop(key)
+    for component in registered_by(modules):
+        del _components[component.key]
+        if component.key in _replaced:
+            _components[component.key] = _replaced.pop(component.key)
+
+
+def registered_by(modules: set[str]) -> list[Component]:
+    return [component for component in _components.values() if module_of(component.factory) in modules]
 
 
 def components() -> dict[str, Component]:
@@ -111,8 +115,12 @@ def load_installed() -> None:
             raise InputError(f"The installed plugin '{entry_point.value}' does not load: {error!r}") from error
 
 
+def module_of(factory: Callable[..., Any]) -> str:
+    return module_of(factory.func) if isinstance(factory, partial) else factory.__module__
+
+
 def file_of(factory: Callable[..., Any]) -> str | None:
-    return getattr(sys.modules.get(factory.__module__), "__file__", None)
+    return getattr(sys.modules.get(module_of(factory)), "__file__", None)
 
 
 def written_at(factory: Callable[..., Any]) -> int | None:
@@ -121,4 +129,6 @@ def written_at(factory: Callable[..., Any]) -> int | None:
 
 
 def _origin(factory: Callable[..., Any]) -> str:
+    if isinstance(factory, partial):
+        return _origin(factory.func)
     return f"{factory.__module__}.{getattr(factory, '__qualname__', factory)}"

@@ -15,7 +15,7 @@ from mlgym.core.events import (
 from mlgym.core.job_config import component_of
 from mlgym.execution.gym import Assignment, Gym
 from mlgym.execution.journal import Journal
-from mlgym.execution.shipping import Environment, ShippedData, pack_components
+from mlgym.execution.shipping import Environment, ShippedData, pack_components, reporting_reads
 from mlgym.planning.packing import Packer, PlannedStack
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import stages
@@ -39,9 +39,7 @@ class Coordinator:
         self.errors: dict[int | None, str] = {}
         self.other_half: dict[int, int] = {}
         study, code = plan.study, plan.code
-        self.environment = Environment(
-            study.base, study.plugins, code.hashes, sys.path, pack_components(code.components)
-        )
+        self.environment = Environment(study.base, study.plugins, code.hashes, sys.path, pack_components(code))
 
     def run(self, keep_stacks: bool) -> bool:
         """False when it was interrupted."""
@@ -63,7 +61,8 @@ class Coordinator:
     def train(self, stacks: list[PlannedStack]) -> bool:
         self.assignments.extend(self._assignments(stacks))
         if self.assignments:
-            self.gym.train(self.environment, self.assignments, self._report, self.stop_asked)
+            report = reporting_reads(self._report, self.plan.study.base)
+            self.gym.train(self.environment, self.assignments, report, self.stop_asked)
         if self.fatal:
             raise MLgymError(self.fatal)
         return all(job.result or job.error for stack in stacks for job in stack.jobs)

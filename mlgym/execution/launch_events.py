@@ -49,7 +49,13 @@ def launch_event(
         "base_from_here": os.path.relpath(study.base, folder.resolve()),
         "storage": storage,
         "settings": settings,
-        "code": {"digest": code.digest, "files": code.hashes, "base": str(study.base.relative_to(_code_root(plan)))},
+        "code": {
+            "digest": code.digest,
+            "files": code.hashes,
+            "base": str(study.base.relative_to(_code_root(plan))),
+            "values": code.recorded_values(),
+            "accepted": plan.accepted_reads,
+        },
         "provenance": {
             "git": provenance.git(study.base, code.sources),
             "packages": provenance.packages(),

@@ -1,4 +1,4 @@
-"""Takes a study up again from its run folder, and says what has changed since."""
+"""Takes a study up again from its run folder."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -7,35 +7,14 @@ from pathlib import Path
 from mlgym.config.plugins import load_plugins
 from mlgym.config.study import Point, Study
 from mlgym.core.errors import InputError
+from mlgym.core.events import StackEvent
 from mlgym.core.problems import Location
 from mlgym.planning.identity import depends_on_epochs
-from mlgym.planning.plan import Plan
-from mlgym.runs.log import Event
-from mlgym.runs.provenance import packages
+from mlgym.runs.code_copy import copied_base, find_base
 from mlgym.runs.state import Job, RunState
 
 
-def find_base(folder: Path, state: RunState) -> Path:
-    """The config's folder: where it was, else where it is if it has moved with the run, else the working one."""
-    launch = state.launches[-1]
-    if Path(launch["base"]).is_dir():
-        return Path(launch["base"])
-    moved = (folder / launch["base_from_here"]).resolve()
-    return moved if moved.is_dir() and moved.name == Path(launch["base"]).name else Path.cwd()
-
-
-def copied_base(folder: Path, state: RunState, trust_code: bool) -> Path:
-    """The config's folder within the run's copy of the code. A folder may come from anyone, so this takes consent."""
-    code, names = state.launches[-1]["code"], state.plan["study"]["plugins"]
-    if names and not trust_code:
-        raise InputError(
-            f"This run needs code of its own ({', '.join(names)}). The run folder has a copy, under code/. "
-            "If you trust it, add --trust-code (in Python, trust_code=True)."
-        )
-    return (folder / "code" / code["digest"] / code["base"]).resolve()
-
-
-def recorded_study(folder: Path, state: RunState, trust_code: bool) -> Study:
+def stored_study(folder: Path, state: RunState, trust_code: bool) -> Study:
     if not state.plan:
         raise InputError(f"{folder} has no plan yet. Start it with `mlgym run`.")
     launch, recorded, base = state.launches[-1], state.plan["study"], find_base(folder, state)
@@ -78,24 +57,7 @@ def extended(study: Study, epochs: int) -> Study:
     return replace(study, points=points, written=study.written | {"epochs": epochs})
 
 
-def changes(plan: Plan, state: RunState) -> list[str]:
-    """In the code and the data. Files are matched by content, since they may have moved."""
-    before, now = state.launches[-1]["code"]["files"], plan.code.hashes
-    found = [f"{name} has changed or is gone" for name, own in before.items() if own not in now.values()]
-    found += [
-        f"{name} is newly imported" for name, own in now.items() if name not in before and own not in before.values()
-    ]
-    for experiment in plan.experiments.values():
-        old, new = state.experiments[experiment.id].data, experiment.data
-        if old and old["fingerprint"] != new.get("fingerprint"):
-            rows = f" from {old['rows']:,} to {new['rows']:,} rows" if new and old["rows"] != new["rows"] else ""
-            found.append(f"the data has changed{rows}")
-        elif old and old["folds_fingerprint"] != new["folds_fingerprint"]:
-            found.append("the validator now gives other folds")
-    return list(dict.fromkeys(found))
-
-
-def stacks_behind(state: RunState, jobs: list[Job]) -> dict[int, list[Event]]:
+def stacks_behind(state: RunState, jobs: list[Job]) -> dict[int, list[StackEvent]]:
     """The stacks that brought these jobs, and so their stack-mates, to where they are, by the epoch they trained to."""
     # Each job is needed up to some epoch. A later stack replaces an earlier one that aimed at the same epoch.
     needed = {job.id: max(job.epochs, len(job.history)) for job in jobs}
@@ -109,12 +71,3 @@ def stacks_behind(state: RunState, jobs: list[Job]) -> dict[int, list[Event]]:
             covered.update((job, until) for job in members)
             needed |= {job: max(until, needed.get(job, 0)) for job in members}
     return found
-
-
-def package_changes(state: RunState) -> list[str]:
-    before, now = state.launches[-1]["provenance"]["packages"], packages()
-    return [
-        f"{name} was {before[name]} and is {now[name]}"
-        for name in before
-        if now.get(name, before[name]) != before[name]
-    ]

@@ -1,20 +1,18 @@
 """The user's code that a study depends on. It is part of every job's identity."""
 
-import hashlib
-import inspect
 import os
-from argparse import Namespace
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
-import cloudpickle
-
-from mlgym.backends.torch.module_state import is_plain
-from mlgym.config.plugins import file_hash, is_users, source_files
+from mlgym.config.plugins import loaded, module_reads
 from mlgym.config.study import Study
+from mlgym.config.user_code.named_files import named_files, texts_in, top_level_texts
+from mlgym.config.user_code.observer import Observer, observing
+from mlgym.config.user_code.reads import UNKNOWN
+from mlgym.config.user_code.sources import file_hash, is_users, source_files, users_modules
+from mlgym.config.user_code.values import Values
 from mlgym.core.errors import InputError
 from mlgym.core.job_config import component_of, digest, nodes_in
 from mlgym.core.registry import Component, file_of, written_at
@@ -23,13 +21,18 @@ from mlgym.runs.log import LOG_NAME
 
 @dataclass(frozen=True)
 class Code:
-    components: list[Component]  # the user's own, among those that the study names
+    components: list[Component]  # the user's, among those that the study names
     sources: list[Path]
-    hashes: dict[str, str]  # of the sources, and of other files that components read, by path from the config's folder
+    hashes: dict[str, str]  # of the sources, and of the files that settings name, by path from the config's folder
+    values: dict[str, Values]  # by component
+    digest: str
 
-    @property
-    def digest(self) -> str:
-        return digest(self.hashes)
+    def recorded_values(self) -> dict[str, Any]:
+        """For the log. Call it after the trial steps, which show the variables that the components change."""
+        return {
+            key: {"digests": values.digests, "changing": sorted(values.changing())}
+            for key, values in self.values.items()
+        }
 
 
 def is_users_component(component: Component) -> bool:
@@ -39,25 +42,64 @@ def is_users_component(component: Component) -> bool:
 
 def find_code(study: Study) -> Code:
     entries = {id(entry): entry for point in study.points for entry in point.job_config.values()}
-    used = {node["use"]: component_of(node) for node in nodes_in([*entries.values(), study.search])}
+    nodes = list(nodes_in([*entries.values(), study.search]))
+    used = {node["use"]: component_of(node) for node in nodes}
     components = [component for component in used.values() if is_users_component(component)]
     plugins = source_files((study.base / name).resolve() for name in study.plugins)
-    defining, hashes = [], {}
+    with observing() as observer:
+        values = {component.key: Values(component, observer, module_reads) for component in components}
+        reached = _existing(file for found in values.values() for file in found.walk.files)
+        sources = source_files([*plugins, *_defining_files(components, plugins), *reached])
+        observer.sources.update(sources)
+        _note_earlier_reads(observer, values, sources)
+        # Built-in components declare their files, and data has its fingerprint.
+        readers = {component.key for component in components if component.kind != "data"}
+        texts = {text for node in nodes if node["use"] in readers for text in texts_in(node)}
+        texts.update(*(values[key].walk.texts for key in readers), *map(top_level_texts, plugins))
+        named = observer.guess(named_files(texts, {Path.cwd(), study.base, *(file.parent for file in sources)}))
+        for plugin in plugins:
+            observer.by_file.setdefault(str(plugin), {}).update(named)
+    hashes = _hashes(study, sources)
+    counted = {key: found.set_outside_plugins for key, found in values.items()}
+    return Code(components, sources, hashes, values, digest([hashes, counted] if counted else hashes))
+
+
+def _existing(files: Iterable[str]) -> list[Path]:
+    return sorted(Path(file).resolve() for file in files if Path(file).is_file())
+
+
+def _defining_files(components: list[Component], plugins: list[Path]) -> Iterator[Path]:
     for component in components:
-        if component.written_at is None:  # a notebook has no file
-            hashes[f"<{component.key}>"] = hashlib.sha256(cloudpickle.dumps(component.factory)).hexdigest()
-        elif (file := Path(file_of(component.factory) or "").resolve()) not in plugins:
-            if component.written_at != written_at(component.factory):
-                raise InputError(f"{file} has changed since it was imported. Reload it, or start Python again.")
-            defining.append(file)
-            if values := _outside_values(component.factory):
-                hashes[f"<the values that {component.key} reads>"] = digest(repr(values))
-    sources = source_files([*plugins, *defining])
+        file = Path(file_of(component.factory) or "").resolve()
+        if component.written_at is None or file in plugins:  # a notebook has no file
+            continue
+        if component.written_at != written_at(component.factory):
+            raise InputError(f"{file} has changed since it was imported. Reload it, or start Python again.")
+        yield file
+
+
+def _note_earlier_reads(observer: Observer, values: Mapping[str, Values], sources: list[Path]) -> None:
+    """What this process holds already will not be read again."""
+    for file, reads in module_reads.items():
+        if file in sources or (values and file not in loaded):
+            observer.add(reads)
+    for key, found in values.items():
+        for cache in found.walk.caches:
+            cache.cache_clear()
+        imported = _existing(found.walk.imported)
+        if found.walk.imports_by_name:
+            imported += _existing(str(file) for name, file in users_modules().items() if name != "__main__")
+        observer.add_files(source_files(imported))
+        for name in found.digests:
+            if found.digests[name] == UNKNOWN:
+                observer.forbid_reuse(f"{key} reads `{name}`")
+
+
+def _hashes(study: Study, sources: list[Path]) -> dict[str, str]:
     files = [*sources, *(study.base / name for name in study.inputs)]
-    hashes |= {os.path.relpath(file, study.base): file_hash(file) for file in files if file.is_file()}
+    hashes = {os.path.relpath(file, study.base): file_hash(file) for file in files if file.is_file()}
     folders = [name for name in study.inputs if (study.base / name).is_dir()]
-    hashes |= {f"<the folder {name}>": _folder_hash(study.base / name) for name in folders}
-    return Code(components, sources, hashes)
+    return hashes | {f"<the folder {name}>": _folder_hash(study.base / name) for name in folders}
 
 
 def _folder_hash(folder: Path) -> str:
@@ -70,17 +112,3 @@ def _folder_hash(folder: Path) -> str:
         paths = [Path(parent, name) for name in files if not name.startswith(".")]
         hashes |= {str(path.relative_to(folder)): file_hash(path) for path in paths if path.is_file()}
     return digest(sorted(hashes.items()))
-
-
-def _outside_values(factory: Any) -> list[tuple[str, Any]]:
-    """The plain globals and closure values that a script's component reads, such as its command-line arguments."""
-    own = vars(factory).values() if inspect.isclass(factory) else [factory]
-    values: dict[str, Any] = {}
-    for function in filter(inspect.isfunction, own):
-        with suppress(ValueError):  # a closure variable that is not set yet
-            found = inspect.getclosurevars(inspect.unwrap(function))
-            values |= {**found.globals, **found.nonlocals}
-    values = {
-        name: vars(value) if isinstance(value, Namespace | SimpleNamespace) else value for name, value in values.items()
-    }
-    return sorted((name, value) for name, value in values.items() if is_plain(value))

@@ -1,6 +1,5 @@
 """From a study to its jobs, with every mistake that can be found before training."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,18 +12,22 @@ from mlgym.backends.torch.batch_source import BatchSource, float_type
 from mlgym.backends.torch.fitting import fit
 from mlgym.backends.torch.network import Fitted
 from mlgym.backends.work_item import JobSpec
-from mlgym.config.plugins import describe_failure
 from mlgym.config.study import Point, Study
 from mlgym.config.sweeps import check_size
+from mlgym.config.user_code.failures import describe_failure
+from mlgym.config.user_code.observer import loading_data
+from mlgym.config.user_code.reads import outdated
 from mlgym.core.builder import Builder, BuildError
 from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError, Misfit, suggest
-from mlgym.core.fold import Fold
+from mlgym.core.fold import Fold, FoldDescription
 from mlgym.core.job_config import JobConfig, component_of, digest, entry, nodes_in
 from mlgym.core.problems import NOWHERE, ConfigError, Problem
 from mlgym.planning.code import Code, find_code, is_users_component
 from mlgym.planning.experiments import Source, load_source, make_folds
 from mlgym.planning.identity import Digests, job_id
+from mlgym.planning.reuse import Reuse
+from mlgym.runs.code_copy import current_reads
 from mlgym.runs.state import Config, Experiment, Job, RunState
 from mlgym.search.strategies import Search
 
@@ -45,6 +48,8 @@ class Plan:
         self.code: Code = find_code(study)
         self.search: Search = Builder(study.base).build(study.search)
         self.digests = Digests()
+        self.reuse = Reuse(past, study.base)
+        self.accepted_reads: dict[str, str] = {}  # those that have changed, in a run that goes on all the same
         self.problems: list[Problem] = []
         self.experiments: dict[str, Experiment] = {}
         self.prepared: dict[str, Prepared | UserFailure] = {}
@@ -52,16 +57,13 @@ class Plan:
         self._sources: dict[str, Source] = {}
         self._fitted: dict[tuple[Any, ...], Fitted | UserFailure] = {}
         self._batch_sources: dict[tuple[Source, str], BatchSource] = {}
-        self._add_configs(past)
+        self._add_configs()
         self.raise_problems()
         trial_folds = {key: sum(f["role"] == "trial" for f in own.folds) for key, own in self.experiments.items()}
         jobs = len(study.seeds) * sum(trial_folds[config.experiment] for config in self.configs.values())
         check_size(jobs, study.where.get("validation", NOWHERE))
 
-    def _add_configs(self, past: RunState) -> None:
-        furthest: dict[str, int] = defaultdict(int)
-        for job in past.all_jobs.values():
-            furthest[job.config] = max(furthest[job.config], len(job.history))
+    def _add_configs(self) -> None:
         epochs_swept = len({point.job_config["epochs"] for point in self.study.points}) > 1
         experiments: dict[tuple[str, str], str] = {}
         for point in self.study.points:
@@ -70,28 +72,25 @@ class Plan:
             if key not in experiments:
                 experiments[key] = self._add_experiment(point)
             config = self.digests.config_id(job_config, experiments[key], self.code.digest, epochs_swept)
-            while furthest[config] > job_config["epochs"]:  # what is stored may come from an epoch that is now too late
-                config = digest([config, job_config["epochs"]])
+            config = self.reuse.usable_id(config, job_config["epochs"])
             self.configs[config] = Config(config, experiments[key], point.algorithm, point.params, job_config)
 
     def _add_experiment(self, point: Point) -> str:
         job_config, description = point.job_config, DataRecord()
-        folds: list[dict[str, Any]] = [{"role": "trial", "outer": None, "sizes": {}}]  # for the jobs to fail in
+        folds: list[FoldDescription] = [{"role": "trial", "outer": None, "sizes": {}}]  # for the jobs to fail in
         prepared: Prepared | UserFailure = UserFailure()
         try:
             with self.blaming(job_config, "data"):
                 key = self.digests.of(job_config["data"])
                 if key not in self._sources:
-                    self._sources[key] = load_source(job_config, Builder(self.study.base, storage=self.storage))
+                    with loading_data():
+                        self._sources[key] = load_source(job_config, Builder(self.study.base, storage=self.storage))
                 source = self._sources[key]
                 divisions = make_folds(job_config, source, self.builder(source))
                 prepared = Prepared(source.divided(divisions), divisions)
                 description = prepared.source.description
-                sizes = [{name: len(rows) for name, rows in fold.splits.items()} for fold in prepared.folds]
-                folds = [
-                    {"role": f.role, "outer": f.outer, "sizes": s} for f, s in zip(prepared.folds, sizes, strict=True)
-                ]
-                splits = {name for own in sizes for name in own}
+                folds = [fold.describe() for fold in prepared.folds]
+                splits = {name for fold in folds for name in fold["sizes"]}
                 for name in set(job_config["track"]) - splits:
                     self.note("track", f"There is no split '{name}' to track. {suggest(name, splits)}")
         except UserFailure as failure:
@@ -105,6 +104,7 @@ class Plan:
 
     def keep_identities(self, past: RunState) -> None:
         """For a warm start: the jobs stay the ones in the run folder, even if told to go on after a change."""
+        self.accepted_reads = outdated(current_reads(past), self.study.base)
         old_ids = {
             new.experiment: old.experiment
             for new, old in zip(self.configs.values(), past.configs.values(), strict=True)
@@ -177,7 +177,7 @@ class Plan:
         """What a built-in component refuses is a mistake in the config. What the user's own raises is a failure."""
         try:
             yield
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if isinstance(error, BuildError):
                 cause, nodes = error.__cause__ or error, [error.node]
             else:

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from mlgym.core.events import DropEvent
 from mlgym.planning.plan import Plan
-from mlgym.runs.log import Event
-from mlgym.runs.selection import contests, rank, winner
+from mlgym.runs.selection import jobs_by_algorithm, rank, winner
 from mlgym.runs.state import Job, RunState
 
 
@@ -27,7 +27,7 @@ def rungs(plan: Plan) -> list[int]:
     return plan.search.rungs(max(config.job_config["epochs"] for config in plan.configs.values()))
 
 
-def stages(plan: Plan, state: RunState, record: Callable[[Event], None]) -> Iterator[list[Job]]:
+def stages(plan: Plan, state: RunState, record: Callable[[DropEvent], None]) -> Iterator[list[Job]]:
     """The caller trains each stage's jobs before it asks for the next."""
     *early, last = rungs(plan)
     alive = trials(plan)
@@ -40,7 +40,7 @@ def stages(plan: Plan, state: RunState, record: Callable[[Event], None]) -> Iter
     yield [replace(job, epochs=min(last, job.epochs)) for job in alive]
     yield [
         job
-        for (experiment, _), jobs in contests(state).items()
+        for (experiment, _), jobs in jobs_by_algorithm(state).items()
         for fold, about in enumerate(plan.experiments[experiment].folds)
         if about["role"] != "trial" and (config := winner(state, jobs, about["outer"]))
         for job in plan.jobs(config, fold)

@@ -11,7 +11,7 @@ from typing import Any
 ALWAYS_LISTED = ("mlgym", "torch", "numpy", "scikit-learn", "pandas", "pyarrow", "safetensors")
 
 
-def git(base: Path, sources: list[Path]) -> dict[str, str] | None:
+def git(base: Path, sources: list[Path]) -> dict[str, Any] | None:
     """The diff covers the imported source files alone: anything else in the repository may be private."""
 
     def ask(*arguments: str) -> str:
@@ -21,9 +21,13 @@ def git(base: Path, sources: list[Path]) -> dict[str, str] | None:
     try:
         top, commit = ask("rev-parse", "--show-toplevel", "HEAD").splitlines()
         inside = [str(file) for file in sources if file.is_relative_to(top)]
-        return {"commit": commit, "diff": ask("diff", "--no-ext-diff", "HEAD", "--", *inside) if inside else ""}
+        diff = ask("diff", "--no-ext-diff", "HEAD", "--", *inside) if inside else ""
+        listed = ask("ls-files", "-z", "--full-name", "--", *inside) if inside else ""
     except (OSError, subprocess.SubprocessError):
         return None
+    tracked = {Path(top, name) for name in listed.split("\0")}
+    untracked = [os.path.relpath(file, base) for file in sources if file not in tracked]
+    return {"commit": commit, "diff": diff, "untracked": untracked}
 
 
 def packages() -> dict[str, str]:

@@ -23,9 +23,11 @@ from mlgym.core.events import (
     NoteEvent,
     PlanEvent,
     ProgressEvent,
+    ReadsEvent,
     StackEvent,
     StartEvent,
 )
+from mlgym.core.fold import FoldDescription
 from mlgym.core.garbage import collector_paused
 from mlgym.runs.history import Block, History, column_of
 from mlgym.runs.log import FORMAT, MALFORMED, damaged_log, has_writer, read_events
@@ -41,7 +43,7 @@ class Experiment:
     params: dict[str, Any]
     validator: str
     data: DataRecord
-    folds: list[Any]
+    folds: list[FoldDescription]
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,7 @@ class RunState:
         self.configs: dict[str, Config] = {}
         self.jobs: dict[str, Job] = {}  # those of the current plan
         self.all_jobs: dict[str, Job] = {}  # with those that an earlier config asked for
+        self.reads: list[tuple[dict[str, Config], dict[str, str]]] = []  # by user code, with the configs of that time
         self.stacks: dict[int, StackEvent] = {}
         self.progress: dict[int, ProgressEvent] = {}  # by stack, within a long epoch
         self.notes: list[NoteEvent] = []  # since the sweep was last replaced by a wholly different one
@@ -285,6 +288,9 @@ class RunState:
 
     def _on_discard(self, event: DiscardEvent) -> None:
         self.discard(event)
+
+    def _on_reads(self, event: ReadsEvent) -> None:
+        self.reads.append((self.configs, event["reads"]))
 
     def _on_note(self, event: NoteEvent) -> None:
         self.notes.append(event)

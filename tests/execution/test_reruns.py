@@ -183,6 +183,10 @@ def test_provenance_has_the_commit_and_the_diff_of_imported_files_alone(tmp_path
     assert provenance["git"]["commit"] == git("rev-parse", "HEAD")
     assert "+WIDTH = 7" in provenance["git"]["diff"]
     assert not any(b"hunter2" in path.read_bytes() for path in results.folder.rglob("*") if path.is_file())
+    assert provenance["git"]["untracked"] == []
+    git("rm", "--cached", "own_model.py")
+    git("commit", "-m", "Forget the plugin")
+    assert train(project, tmp_path / "run").state.launches[-1]["provenance"]["git"]["untracked"] == ["own_model.py"]
     assert provenance["packages"]["numpy"] == np.__version__
     assert provenance["hardware"]["cores"] >= 1
     assert sorted(path.name for path in results.folder.glob("code/*/*")) == ["own_model.py", "sizes.py"]

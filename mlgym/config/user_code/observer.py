@@ -1,0 +1,207 @@
+"""Collects what user code reads while it runs. Audit events show most of it, and wrappers the rest."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, wraps
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from mlgym.config.user_code import reads
+from mlgym.config.user_code.callers import Caller, find_caller
+from mlgym.config.user_code.reads import MODIFIED, PROCESS_VARIABLES, Reads
+from mlgym.config.user_code.sources import is_users, remove_bytecode
+
+_SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/lib/")
+_UNTRACEABLE = {
+    **dict.fromkeys(["subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"], "the code starts a process"),
+    "socket.connect": "the code uses the network",
+}
+_WRITES = {"os.mkdir": 1, "os.remove": 1, "os.rmdir": 1, "os.rename": 2}  # with their numbers of paths
+
+
+class Observer:
+    def __init__(self) -> None:
+        self.reads: Reads = {}
+        self.by_file: dict[str, Reads] = {}  # by each source file that was running, whose module may keep the result
+        self.imported: set[Path] = set()
+        self.sources: set[Path] = set()  # these are part of the job's id, so they need not be reported
+        self.on_exit = ExitStack()
+        self.loading_data = False
+        self._news: Reads = {}
+        self._guessed: dict[str, tuple[int, int] | None] = {}
+        self._other_threads = set(threading.enumerate()) - {threading.current_thread()}
+        self._busy = threading.local()
+
+    def add(self, found: Reads) -> None:
+        """The first digest of a read stays, since training may have used it."""
+        new = {name: digest for name, digest in found.items() if name not in self.reads}
+        self.reads |= new
+        self._news |= new
+
+    def add_files(self, files: Iterable[Path]) -> None:
+        self.add({f"file:{file}": reads.current(f"file:{file}") for file in files})
+
+    def forbid_reuse(self, reason: str) -> None:
+        """For the jobs of this launch alone."""
+        self._news[f"untraceable:{reason}"] = reads.UNKNOWN
+
+    def guess(self, paths: Iterable[str]) -> Reads:
+        """Native code reads and writes without an audit event, so a file that is only named may be either."""
+        found = {}
+        for path in paths:
+            name = f"named:{path}"
+            if self._guessed.setdefault(path, _stamp(path)):
+                found[name] = self.reads.get(name) or reads.current(name)
+        self.add(found)
+        return found
+
+    def news(self) -> Reads:
+        """What has been read or written since the last call."""
+        for path, stamp in list(self._guessed.items()):
+            if _stamp(path) != stamp:
+                del self._guessed[path]
+                name = f"named:{path}" if stamp else f"written:{path}"
+                self.reads[name] = self._news[name] = MODIFIED
+        news, self._news = self._news, {}
+        sources = {f"file:{file}" for file in self.sources}
+        return {name: found for name, found in news.items() if name not in sources}
+
+    def handle(self, event: str, arguments: tuple[Any, ...], frame: FrameType) -> None:
+        if getattr(self._busy, "now", False) or threading.current_thread() in self._other_threads:
+            return
+        self._busy.now = True  # hashing a file raises events too
+        try:
+            if event == "exec":
+                self._note_import(getattr(arguments[0], "co_filename", ""), frame)
+            elif caller := find_caller(frame):
+                for name in self._names(event, arguments, caller):
+                    self._note(name, caller.files)
+        finally:
+            self._busy.now = False
+
+    def _note_import(self, file: str, frame: FrameType) -> None:
+        if frame.f_code.co_filename.startswith("<frozen importlib") and _is_input(file):
+            path = Path(file).resolve()
+            remove_bytecode(path)
+            self.imported.add(path)
+            self._note(f"file:{path}", [file])
+
+    def _note(self, name: str, files: list[str]) -> None:
+        if name not in self.reads:
+            self.add({name: reads.current(name)})
+        for file in files:
+            self.by_file.setdefault(file, {})[name] = self.reads[name]
+
+    def _names(self, event: str, arguments: tuple[Any, ...], caller: Caller) -> list[str]:
+        if event in _UNTRACEABLE:
+            # Libraries do these for reasons of their own, and data has a fingerprint wherever it came from.
+            return [f"untraceable:{_UNTRACEABLE[event]}"] if caller.direct and not self.loading_data else []
+        if event == "variable":
+            return [f"variable:{arguments[0]}"] if caller.asks and arguments[0] not in PROCESS_VARIABLES else []
+        if event == "os.putenv":
+            variable, value = map(os.fsdecode, arguments)
+            reads.overwritten[variable] = value, reads.given_value(variable)
+            return []
+        if event == "pathlib.Path.glob":
+            arguments = (arguments[0] / arguments[1],)
+        elif event == "pathlib.Path.rglob":
+            arguments = (arguments[0] / "**" / arguments[1],)
+        given = ["." if path is None else path for path in arguments[: _WRITES.get(event, 1)]]
+        paths = [os.fsdecode(path) for path in given if isinstance(path, str | bytes | os.PathLike)]
+        paths = [path for path in paths if _is_input(path)]
+        kind = _kind(event, arguments, caller)
+        if kind == "named":
+            return list(self.guess(paths))
+        return [f"{kind}:{path}" for path in paths] if kind else []
+
+
+def _kind(event: str, arguments: tuple[Any, ...], caller: Caller) -> str | None:
+    if event == "open":
+        flags = arguments[2]
+        if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+            return "written"
+        return "named" if flags & os.O_RDWR else "file"
+    if event == "os.mkdir":
+        return None if os.path.isdir(arguments[0]) else "written"  # noqa: PTH112
+    if event in _WRITES:
+        return "written"
+    if event == "exists":
+        return "exists" if caller.asks and not caller.globbing else None
+    if event in ("os.listdir", "os.scandir"):
+        return None if caller.globbing else "listing"
+    return "glob" if "glob" in event else "named"
+
+
+def _is_input(path: str) -> bool:
+    return not path.startswith(("<", *_SYSTEM_FOLDERS)) and "\0" not in path and is_users(path)
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    with suppress(OSError, ValueError):
+        status = Path(path).stat()
+        return status.st_mtime_ns, status.st_size
+    return None
+
+
+_EVENTS = frozenset(
+    {"open", "exec", "os.listdir", "os.scandir", "os.putenv", "sqlite3.connect", "ctypes.dlopen"}
+    | {"glob.glob", "pathlib.Path.glob", "pathlib.Path.rglob", *_UNTRACEABLE, *_WRITES}
+)
+_active: Observer | None = None
+
+
+@contextmanager
+def observing() -> Iterator[Observer]:
+    """Observes the whole process. Within another such block, it gives that block's observer."""
+    global _active
+    if _active:
+        yield _active
+        return
+    _install_hooks()
+    observer = _active = Observer()
+    try:
+        with observer.on_exit:
+            yield observer
+    finally:
+        _active = None
+
+
+@contextmanager
+def loading_data() -> Iterator[None]:
+    with observing() as observer:
+        before, observer.loading_data = observer.loading_data, True
+        try:
+            yield
+        finally:
+            observer.loading_data = before
+
+
+@cache
+def _install_hooks() -> None:
+    """For good, since an audit hook cannot be removed. They do nothing while there is no observer."""
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _EVENTS and _active and (frame := sys._getframe().f_back):
+            _active.handle(event, arguments, frame)
+
+    def wrap(owner: Any, name: str, event: str, subject: Callable[..., Any]) -> None:
+        original = getattr(owner, name)
+
+        @wraps(original)
+        def wrapper(*arguments: Any, **keywords: Any) -> Any:
+            if _active and arguments:
+                _active.handle(event, (subject(arguments),), sys._getframe(1))
+            return original(*arguments, **keywords)
+
+        setattr(owner, name, wrapper)
+
+    sys.addaudithook(audit)
+    wrap(type(os.environ), "__getitem__", "variable", lambda arguments: os.fsdecode(arguments[-1]))
+    wrap(type(os.environ), "__iter__", "variable", lambda _: "*")
+    for owner, names in ((os.path, ("exists", "isfile", "isdir")), (Path, ("exists", "is_file", "is_dir"))):
+        for name in names:
+            wrap(owner, name, "exists", lambda arguments: arguments[0])

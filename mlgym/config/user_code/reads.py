@@ -1,0 +1,142 @@
+"""What user code has read outside Python, and whether it would read the same now.
+
+A read is named `kind:what`, and has a digest of what was found. The kinds are:
+
+- `file`: a file that was opened or imported.
+- `named`: a file that native code may have read unseen, or one that was opened to be read and written.
+- `exists`, `listing`, `glob`: whether a path is there, a folder's entries, and a pattern's matches.
+- `variable`: an environment variable. `variable:*` stands for the names of all of them.
+- `untraceable`: something that cannot be checked later, such as a subprocess.
+- `written`: a path that the code wrote. It is an output, so reading it does not count.
+
+A path is relative to the working folder if it was opened so, and starts with `<base>` within the config's folder.
+"""
+
+import glob
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from mlgym.config.user_code.sources import file_hash
+
+Reads = dict[str, str]
+
+BASE = "<base>"
+MISSING = "missing"
+UNKNOWN = "unknown"
+MODIFIED = "modified"  # for a `named` file that changed during the run, and so is an output of native code
+DIGITS = 16
+
+# Launchers and shells set these, so they differ between the processes of one run.
+PROCESS_VARIABLES = {
+    *("_", "OLDPWD", "SHLVL", "RANK", "LOCAL_RANK", "GROUP_RANK", "ROLE_RANK", "MASTER_ADDR", "MASTER_PORT"),
+    *("PYTHONUNBUFFERED", "GOMP_SPINCOUNT", "OPENBLAS_NUM_THREADS"),
+    *("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_", "MALLOC_TOP_PAD_"),
+}
+
+# The variables that user code has set while it was observed: the value that it set, and the one that was there.
+overwritten: dict[str, tuple[str, str | None]] = {}
+
+
+def current(name: str) -> str:
+    """The digest that a read would have now. Its path must not start with `<base>`."""
+    kind, _, what = name.partition(":")
+    try:
+        if kind in ("file", "named"):
+            return file_hash(Path(what))[:DIGITS] if Path(what).is_file() else MISSING
+        if kind == "exists":
+            return "there" if Path(what).exists() else MISSING
+        if kind == "listing":
+            return _paths_digest(Path(what), os.listdir(what))  # noqa: PTH208
+        if kind == "glob":
+            folder = Path(what.partition("*")[0] + "*").parent
+            matches = glob.glob(what, recursive=True)  # noqa: PTH207 (pathlib takes no absolute pattern)
+            return _paths_digest(folder, [os.path.relpath(match, folder) for match in matches])
+    except (OSError, ValueError):
+        return MISSING
+    if name == "variable:*":
+        return _digest(sorted(key for key in os.environ.keys() - PROCESS_VARIABLES if given_value(key) is not None))
+    if kind == "variable":
+        return MISSING if given_value(what) is None else _digest(given_value(what))
+    return UNKNOWN
+
+
+def given_value(variable: str) -> str | None:
+    """An environment variable as it was before user code set it, as with `os.environ.setdefault`."""
+    value = os.environ.get(variable)
+    if variable in overwritten and overwritten[variable][0] == value:
+        return overwritten[variable][1]
+    return value
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:DIGITS]
+
+
+def _paths_digest(folder: Path, names: list[str]) -> str:
+    """Without what comes and goes as runs are made: hidden files, bytecode, and the folders of runs."""
+
+    def counts(name: str) -> bool:
+        if any(part.startswith((".", "__pycache__")) for part in Path(name).parts):
+            return False
+        top = folder / Path(name).parts[0]
+        return not (top.is_dir() and ((top / "events.jsonl").exists() or any(top.glob("*/events.jsonl"))))
+
+    return _digest(sorted(name for name in names if name != "." and counts(name)))
+
+
+def portable(reads: Mapping[str, str], base: Path) -> Reads:
+    """Named so that they can be checked after the project has moved."""
+    return {name.replace(f":{base}/", f":{BASE}/", 1): found for name, found in reads.items()}
+
+
+def outdated(records: Iterable[Mapping[str, str]], base: Path = Path()) -> Reads:
+    """The reads that would find something else now, or cannot be checked, with their present digests."""
+    reads = {pair for record in records for pair in record.items()}
+
+    def path_of(name: str) -> str:
+        return os.path.abspath(name.partition(":")[2].replace(BASE, str(base), 1))  # noqa: PTH100
+
+    outputs = {path_of(name) for name, _ in reads if name.startswith("written:")}
+    output_folders = {os.path.dirname(path) for path in outputs}  # noqa: PTH120
+    modified = {name for name, found in reads if found == MODIFIED}
+    changed = {}
+    for name, found in sorted(reads):
+        kind = name.partition(":")[0]
+        if kind == "written" or name in modified:
+            continue
+        if kind not in ("variable", "untraceable") and path_of(name) in outputs:
+            continue
+        if kind == "listing" and path_of(name) in output_folders:
+            continue
+        if kind == "glob" and any(Path(path).match(path_of(name)) for path in outputs):
+            continue
+        now = current(name.replace(BASE, str(base), 1))
+        if now != found or now == UNKNOWN:
+            changed[name] = now
+    return changed
+
+
+def contradicted(records: Iterable[Mapping[str, str]], reads: Mapping[str, str]) -> list[str]:
+    """Those of the reads that found something else than when they were recorded."""
+    recorded = {pair for record in records for pair in record.items()}
+    names = {name for name, _ in recorded}
+    return [
+        name
+        for name, found in reads.items()
+        if name in names
+        and not name.startswith("written:")
+        and f"written:{name.partition(':')[2]}" not in names
+        and not {(name, found), (name, MODIFIED)} & recorded
+    ]
+
+
+def describe_change(name: str) -> str:
+    kind, _, what = name.partition(":")
+    what = what.removeprefix(f"{BASE}/")
+    if kind == "untraceable":
+        return f"{what}, and that cannot be checked"
+    if kind == "variable":
+        return "the environment has changed" if what == "*" else f"the environment variable {what} has changed"
+    return f"the files in {what} have changed" if kind in ("listing", "glob") else f"{what} has changed or is gone"
