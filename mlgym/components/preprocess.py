@@ -67,6 +67,24 @@ class Standardize(Scaler):
         self._map(*_mean_and_deviation(batches, self.axes))
 
 
+@register("preprocess", "default")
+class StandardizeTable(Scaler):
+    """Standardizes a table's numbers, and leaves its categories as 0 and 1. Other data is left as it is.
+
+    A number that never varies in the training rows has no effect, except in an open set or without a target.
+    """
+
+    def __init__(self, data: DataSpec) -> None:
+        super().__init__(data, "feature")
+        self.ignores_constants = data.n_targets > 0 and not data.open_set  # else a new value may mark an outlier
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        mean, deviation = _mean_and_deviation(batches, self.axes)
+        if self.ignores_constants:
+            deviation[deviation == 0] = math.inf
+        self._map(mean, deviation)
+
+
 @register("preprocess", "min_max")
 class MinMax(Scaler):
     """Scales inputs so that the training rows span `low` to `high`: per channel for images, else per feature."""
@@ -89,29 +107,39 @@ class MinMax(Scaler):
 
 @register("preprocess", "impute")
 class Impute(nn.Module):
-    """Fills missing numbers with the training rows' mean or median, or with zero."""
+    """Fills missing numbers with the training rows' mean or median, or with zero.
 
-    fill: Tensor
+    A column that is empty in the training rows is always 0, since the model has learnt nothing about its values.
+    """
+
+    fill: Tensor  # NaN for a categorical column, which is left alone, and infinity for an empty one
 
     def __init__(self, data: DataSpec, strategy: Literal["mean", "median", "zero"] = "mean") -> None:
         super().__init__()
         self.strategy = strategy
         self.categorical = _categorical(data)
+        gaps = [column.has_missing for column in data.columns if column.categories is None]
+        self.expects_gaps = any(gaps) or not data.columns
         self.register_buffer("fill", torch.zeros(data.shape))
 
     def fit(self, batches: Iterable[Tensor]) -> None:
         if self.strategy == "mean":
-            self.fill.copy_(_mean_and_deviation(batches, (0,))[0][0])
+            self.fill.copy_(_mean_and_deviation(batches, (0,))[0][0] if self.expects_gaps else _mean(batches))
         elif self.strategy == "median":  # the one statistic that cannot be streamed
             rows = np.concatenate([batch.flatten(1).numpy(force=True) for batch in batches])
             present = (column[~np.isnan(column)].astype(np.float64) for column in rows.T)
             medians = np.array([np.median(values) if len(values) else 0.0 for values in present])
             self.fill.copy_(torch.from_numpy(medians).view_as(self.fill))
+        if self.expects_gaps:
+            empty = torch.stack([batch.isnan().all(0) for batch in batches]).all(0)
+            self.fill[empty] = math.inf
         if self.categorical:
             self.fill[self.categorical] = math.nan
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.where(x.isnan(), self.fill, x)
+        if not self.expects_gaps:
+            return x if self.training else torch.where(x.isnan(), self.fill, x)
+        return torch.where(x.isnan(), self.fill, x).masked_fill(self.fill == math.inf, 0)
 
 
 class Expand(nn.Module):
@@ -163,14 +191,24 @@ def _categorical(data: DataSpec) -> list[int]:
     return [index for index, column in enumerate(data.columns) if column.categories is not None]
 
 
+def _mean(batches: Iterable[Tensor]) -> Tensor:
+    """Of each input, where no number is missing. It takes a fraction of the time of `_mean_and_deviation`."""
+    sums = [(len(batch), np.einsum("i...->...", batch.numpy(force=True), dtype=np.float64)) for batch in batches]
+    counts, totals = zip(*sums, strict=True)
+    return torch.from_numpy(np.sum(totals, axis=0) / sum(counts))
+
+
 def _mean_and_deviation(batches: Iterable[Tensor], axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
     """Over `axes`, without the missing values. Both are 0 where all are missing."""
     origin = None
     count = total = squares = np.zeros(())
     for batch in batches:
         x = batch.numpy(force=True).astype(np.float64)
-        if origin is None:  # sums are taken around one of the values, which keeps them precise and constants exact
-            origin = np.nan_to_num(np.fmax.reduce(x, axes, keepdims=True))
+        # Sums are taken around one of the values, which keeps them precise and constants exact.
+        if origin is None:
+            origin = np.fmax.reduce(x, axes, keepdims=True)
+        elif np.isnan(origin).any():  # a column with no value so far
+            origin = np.where(np.isnan(origin), np.fmax.reduce(x, axes, keepdims=True), origin)
         x -= origin
         part = x.sum(axes, keepdims=True)
         count = count + x.size // part.size
@@ -185,4 +223,4 @@ def _mean_and_deviation(batches: Iterable[Tensor], axes: tuple[int, ...]) -> tup
     mean, mean_square = total / np.maximum(count, 1), squares / np.maximum(count, 1)
     variance = mean_square - mean**2
     deviation = np.sqrt(np.where(variance > 1e-14 * mean_square, variance, 0))
-    return torch.from_numpy(origin + mean), torch.from_numpy(deviation)
+    return torch.from_numpy(np.nan_to_num(origin) + mean), torch.from_numpy(deviation)

@@ -43,6 +43,8 @@ class DataRecord(TypedDict, total=False):
     base_rate: float | None
     open_set: bool
     n_targets: int
+    is_table: bool  # absent, like `has_rest`, from the first release's runs
+    has_rest: bool
     shape: list[int] | None  # None, like `dtype`, where samples are not arrays
     dtype: str | None
     columns: list[ColumnRecord]

@@ -27,6 +27,8 @@ class DataSpec:
     open_set: bool = False  # with `positive` None, the known classes stand apart and other rows are `UNKNOWN`
     n_targets: int = 1
     columns: tuple[Column, ...] = ()  # empty once a step has changed the shape
+    is_table: bool = False
+    has_rest: bool = False  # whether `UNKNOWN` rows are among those to train on
 
     @property
     def task_type(self) -> Task:
@@ -39,6 +41,10 @@ class DataSpec:
     @property
     def n_classes(self) -> int:
         return len(self.classes)
+
+    @property
+    def positive_label(self) -> Label | None:
+        return None if self.positive is None else self.classes[self.positive]
 
     @property
     def n_outputs(self) -> int:
@@ -59,16 +65,20 @@ class DataSpec:
             record["open_set"],
             record["n_targets"],
             tuple(columns),
+            record.get("is_table", False),
+            record.get("has_rest", False),
         )
 
     def record(self) -> DataRecord:
         return {
             "task": self.task,
             "classes": list(self.classes),
-            "positive": None if self.positive is None else self.classes[self.positive],
+            "positive": self.positive_label,
             "positive_index": self.positive,
             "open_set": self.open_set,
             "n_targets": self.n_targets,
+            "is_table": self.is_table,
+            "has_rest": self.has_rest,
             "shape": list(self.shape),
             "columns": [
                 {

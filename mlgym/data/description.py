@@ -34,5 +34,5 @@ def base_rate(data: Data, spec: DataSpec) -> float | None:
     """The share of the positive class or of the known classes, without the rows that are only ever scored."""
     if spec.positive is None and not spec.open_set:
         return None
-    targets = np.delete(data.targets, np.concatenate([np.empty(0, np.intp), *data.unseen.values()]))
+    targets = data.pooled_targets()
     return float(np.mean(targets != UNKNOWN if spec.positive is None else targets == spec.positive))

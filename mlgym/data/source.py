@@ -10,7 +10,7 @@ from datastack import Dataset, subset
 from mlgym.core.data_record import Label, Reader, TaskName
 from mlgym.core.data_spec import Column, DataSpec
 from mlgym.core.errors import InputError, suggest
-from mlgym.core.task import TASKS, Task
+from mlgym.core.task import TASKS, UNKNOWN, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +82,28 @@ class Data:
         """Each row's position in `classes`, or its regression values."""
         return self.task_type.encode(self.rows.labels, self.classes)
 
+    @property
+    def needs_positive(self) -> bool:
+        """Whether there are two classes and neither is named as the positive one."""
+        return self.positive is None and len(self.classes) == 2 and not self.open_set
+
     def spec(self, shape: tuple[int, ...]) -> DataSpec:
-        positive = None
+        """A positive class that is not named is the second, until there are training rows to count."""
+        positive = 1 if self.needs_positive else None
         if self.positive is not None:
             positive = self.classes.index(self.positive)
-        elif len(self.classes) == 2 and not self.open_set:
-            first, second = np.bincount(self.targets, minlength=2)
-            positive = int(second <= first)
-        n_targets = math.prod(self.targets.shape[1:])
-        return DataSpec(shape, self.task, self.classes, positive, self.open_set, n_targets, self.columns)
+        return DataSpec(
+            shape,
+            self.task,
+            self.classes,
+            positive,
+            self.open_set,
+            math.prod(self.targets.shape[1:]),
+            self.columns,
+            is_table=self.reader.get("kind") == "table",
+            has_rest=self.open_set and bool((self.pooled_targets() == UNKNOWN).any()),
+        )
+
+    def pooled_targets(self) -> np.ndarray:
+        """The targets without those of the rows that are only ever scored."""
+        return np.delete(self.targets, np.concatenate([np.empty(0, np.intp), *self.unseen.values()]), axis=0)

@@ -11,7 +11,8 @@ from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError
 from mlgym.core.fold import Fold
 from mlgym.core.job_config import Builder, BuildError, JobConfig, dereferenced
-from mlgym.data.description import describe
+from mlgym.data.description import base_rate, describe
+from mlgym.data.positive import rarer_in_training
 from mlgym.data.source import Data
 from mlgym.data.splitting import default_rule
 
@@ -27,10 +28,25 @@ class Source:
 
     def divided(self, folds: list[Fold]) -> "Source":
         """With all that follows from an experiment's folds."""
-        description = self.description.copy()
-        description["folds_fingerprint"] = folds_fingerprint(folds)
-        description["default_rule"] = default_rule(self.data)
-        return replace(self, description=description)
+        spec = self.spec
+        if self.data.needs_positive:
+            spec = replace(spec, positive=rarer_in_training(self.data.targets, folds))
+        return self._with(
+            spec, {"folds_fingerprint": folds_fingerprint(folds), "default_rule": default_rule(self.data)}
+        )
+
+    def as_stored(self, stored: DataRecord) -> "Source":
+        """For a warm start: what the run decided about its data stands, whatever the rules now are."""
+        if stored.get("classes") != self.description["classes"]:
+            return self
+        then = DataSpec.from_record(stored)
+        return self._with(replace(self.spec, positive=then.positive, is_table=then.is_table), {})
+
+    def _with(self, spec: DataSpec, facts: DataRecord) -> "Source":
+        description = self.description | facts
+        description["positive"], description["positive_index"] = spec.positive_label, spec.positive
+        description["base_rate"], description["is_table"] = base_rate(self.data, spec), spec.is_table
+        return replace(self, description=description, spec=spec)
 
 
 def load_source(job_config: JobConfig, builder: Builder) -> Source:

@@ -95,7 +95,7 @@ class Plan:
                     self.note("track", f"There is no split '{name}' to track. {suggest(name, splits)}")
         except UserFailure as failure:
             prepared = failure
-        contents = [description.get(name) for name in ("fingerprint", "folds_fingerprint")]
+        contents = [description.get(name) for name in ("fingerprint", "folds_fingerprint", "positive_index")]
         experiment = digest([job_config["data"], job_config["validation"], contents])
         validator = component_of(job_config["validation"]).variant
         self.experiments[experiment] = Experiment(experiment, point.experiment_params, validator, description, folds)
@@ -115,6 +115,11 @@ class Plan:
         }
         self.experiments = {old_ids[new]: replace(own, id=old_ids[new]) for new, own in self.experiments.items()}
         self.prepared = {old_ids[new]: own for new, own in self.prepared.items()}
+        for key, prepared in self.prepared.items():
+            if isinstance(prepared, Prepared):
+                source = prepared.source.as_stored(past.experiments[key].data)
+                self.prepared[key] = replace(prepared, source=source)
+                self.experiments[key] = replace(self.experiments[key], data=source.description)
 
     def jobs(self, config: str, fold: int, epochs: int | None = None) -> list[Job]:
         """One for each seed."""

@@ -103,7 +103,7 @@ def precision_recall(rows: Rows, data: DataRecord) -> list[Curve]:
 def _usable_rankings(rows: Rows, data: DataRecord) -> list[tuple[str, np.ndarray, np.ndarray]]:
     """With finite scores, since scikit-learn refuses others."""
     return [
-        (label, positive, np.nan_to_num(scores))
+        (label, positive, np.nan_to_num(scores).astype(np.float64))
         for label, positive, scores in _rankings(rows, data)
         if positive.any() and not positive.all() and not np.isnan(scores).any()
     ]
@@ -116,6 +116,6 @@ def _rankings(rows: Rows, data: DataRecord) -> list[tuple[str, np.ndarray, np.nd
     if "score" in rows and (target < 0).any():
         return [("known classes", target >= 0, rows["score"])]
     if "probabilities" in rows:
-        columns = rows["probabilities"].astype(np.float32).T
+        columns = rows["probabilities"].T
         return [(str(label), target == index, columns[index]) for index, label in enumerate(classes)]
     return []

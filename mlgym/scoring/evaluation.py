@@ -14,10 +14,11 @@ from mlgym.core.batch import Predictions
 from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError
 from mlgym.core.job_config import Builder
+from mlgym.core.task import UNKNOWN
 from mlgym.scoring.metrics.base import Metric
 from mlgym.scoring.outputs import complete
 
-WIDEST_KEPT = 32  # values per row; built-in metrics read nothing wider, unless there are more classes
+WIDEST_READ = 32  # values per row; built-in metrics read nothing wider, unless there are more classes
 SHOWN = ("label", "value", "score", "reject", "probabilities")
 
 
@@ -31,12 +32,8 @@ class Scored:
     row: int
 
     def arrays(self, rows: np.ndarray, data: DataSpec) -> dict[str, np.ndarray]:
-        """What the run folder keeps of each row."""
+        """What the run folder keeps of each row: exactly the values that the metrics were computed from."""
         kept = {name: self.predictions[name][self.row] for name in SHOWN if name in self.predictions}
-        if "probabilities" in kept:
-            probabilities = kept.pop("probabilities")
-            if data.positive is None and data.n_classes <= WIDEST_KEPT:  # else `score` says as much, or they are many
-                kept["probabilities"] = probabilities.half()
         kept |= {"row": torch.from_numpy(rows), "target": self.targets[self.row]}
         narrow = {name: value.int() if value.dtype == torch.int64 else value for name, value in kept.items()}
         return {name: value.contiguous().cpu().numpy() for name, value in narrow.items()}
@@ -46,7 +43,7 @@ class Scorer:
     def __init__(self, metrics: list[dict[str, Any]], builder: Builder, data: DataSpec) -> None:
         self.metrics, self.data = {metric_name(node): builder.build(node) for node in metrics}, data
         custom = not all(isinstance(metric, Metric) for metric in self.metrics.values())
-        self.widest = math.inf if custom else max(WIDEST_KEPT, data.n_outputs)
+        self.widest = math.inf if custom else max(WIDEST_READ, data.n_outputs)
 
     def needs(self, output: Tensor, losses: Tensor) -> bool:
         """Whether a metric may read this output of a model."""
@@ -55,12 +52,21 @@ class Scorer:
     def score(self, outputs: Predictions, targets: Tensor, losses: Tensor) -> list[Scored]:
         """All rows of one split. The metrics' names do not have the split's yet."""
         predictions = complete(outputs, self.data, 2)
-        columns = {"loss": losses.double().mean(1).tolist()}
+        columns = {"loss": self._mean_loss(losses.double(), targets).tolist()}
         columns |= {name: _measure(metric, predictions, targets) for name, metric in self.metrics.items()}
         return [
             Scored({name: column[row] for name, column in columns.items()}, predictions, targets, row)
             for row in range(len(targets))
         ]
+
+    def _mean_loss(self, losses: Tensor, targets: Tensor) -> Tensor:
+        """In a multi-class open set, rows of no known class count only for a loss that learns from such rows."""
+        if not self.data.open_set or self.data.positive is not None:
+            return losses.mean(1)
+        counted = targets != UNKNOWN
+        if self.data.has_rest:
+            counted = counted | ((losses != 0) & ~counted).any(1, keepdim=True)
+        return losses.where(counted, 0).sum(1) / counted.sum(1)
 
 
 def joined(batches: Iterable[dict[Any, Tensor]], length: int) -> dict[Any, Tensor]:

@@ -108,7 +108,6 @@ def test_samples_for_a_collator_stay_as_they_are():
 def test_positive():
     one_vs_rest = as_data((X, Y), "2")
     assert (one_vs_rest.classes, one_vs_rest.targets.tolist()) == (("rest", "2"), (Y == 2).tolist())
-    assert describe(as_data((X, Y > 0)))[1]["positive"] is False
     described = describe(as_data((X, np.where(Y > 0, "ill", "well")), "ill"))[1]
     assert (described["positive"], described["positive_index"], described["base_rate"]) == ("ill", 0, 8 / 12)
     with pytest.raises(InputError, match="Did you mean 'well'"):
