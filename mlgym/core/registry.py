@@ -17,7 +17,7 @@ Factory = TypeVar("Factory", bound=Callable[..., Any])
 BUILT_IN_MODULES = (
     "mlgym.data.components",
     "mlgym.data.converter",
-    "mlgym.search.strategies",
+    "mlgym.search",
     "mlgym.data.validators",
     "mlgym.components.losses",
     "mlgym.scoring.metrics",

@@ -28,7 +28,7 @@ from mlgym.execution.runner import cpu_settings
 from mlgym.planning import overview
 from mlgym.planning.packing import Packer, PlannedStack
 from mlgym.planning.plan import Plan
-from mlgym.planning.stages import rungs, trials
+from mlgym.planning.stages import first_stage
 from mlgym.remote.push import to_boards
 from mlgym.runs.folder import refuse_url
 from mlgym.runs.log import LOG_NAME, EventLog
@@ -73,7 +73,7 @@ class Launch:
                 if event["type"] == "discard":
                     past.discard(event)
             self.keep_stacks = _keeps_stacks(past, self.packer.stacking)
-            first = trials(self.plan, rungs(self.plan)[0])
+            first = first_stage(self.plan)
             self.jobs = [replace(past.all_jobs.get(job.id, job), epochs=job.epochs) for job in first]
             self.stacks, self.failed = self.packer.pack([j for j in self.jobs if not j.result], past, self.keep_stacks)
 

@@ -29,7 +29,7 @@ from mlgym.planning.identity import Digests, job_id
 from mlgym.planning.reuse import Reuse
 from mlgym.runs.code_copy import current_reads
 from mlgym.runs.state import Config, Experiment, Job, RunState
-from mlgym.search.strategies import Search
+from mlgym.search.contract import Search
 
 
 class UserFailure(Exception):
