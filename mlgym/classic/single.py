@@ -11,7 +11,7 @@ from mlgym.classic.sweeps import rewritten, walk
 from mlgym.classic.training import READERS, read_model, read_stopping
 from mlgym.classic.vocabulary import DESCRIPTIVE, ITERATORS, REGISTRIES
 from mlgym.config.schema import ALL_KEYS
-from mlgym.config.tree import Map
+from mlgym.config.tree import Map, Seq
 from mlgym.core.problems import ConfigError, refuse
 
 
@@ -42,6 +42,8 @@ def translate_nodes(root: Map, notes: dict[str, None]) -> Map:
         raise ConfigError(graph.problems)
     added = [entry for entry in graph.shared.entries() if entry[0] not in taken]
     short.put("components", Map(root.at, short["components"].entries() + added), root.at)
+    if "preprocess" not in short:  # the original scales nothing by default
+        short.put("preprocess", Seq(root.at), root.at)
     return short
 
 

@@ -114,7 +114,7 @@ class Roles:
             "data": data,
             "validation": validator,
             "track": track,
-            "preprocess": train.encoding and [train.encoding],
+            "preprocess": [train.encoding] if train.encoding else [],  # the original scales nothing by default
         }
 
     def _check_folds(self, val: str | None, scored: list[str], file: ValidationFile) -> None:

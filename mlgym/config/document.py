@@ -14,12 +14,13 @@ from mlgym.core.problems import Location, Problem, refuse
 MAX_BYTES = 4_000_000
 
 _TAG = "tag:yaml.org,2002:"
-# YAML 1.2: `1e-3` is a number, and `no` and `2020-01-01` are words.
+# YAML 1.2: `1e-3` is a number, and `no` and `2020-01-01` are words. Underscores may group thousands, and no more.
+_WHOLE = r"([0-9]{1,3}(_[0-9]{3}){1,5}|[0-9]{1,18})"
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?\d[\d_]{0,17}",
-    "float": r"[-+]?((\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?|\.(inf|Inf|INF))",
+    "int": rf"[-+]?{_WHOLE}|0x[0-9a-fA-F]{{1,15}}|0o[0-7]{{1,20}}",
+    "float": rf"[-+]?((({_WHOLE}|[0-9]+)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|\.(inf|Inf|INF))|\.(nan|NaN|NAN)",
     "merge": r"<<",
 }
 
@@ -93,7 +94,8 @@ class _Reader:
     def scalar(self, node: yaml.ScalarNode) -> Any:
         try:
             if node.tag == _TAG + "int":
-                return int(node.value)  # YAML 1.1 would read 010 as eight
+                base = {"0x": 16, "0o": 8}.get(node.value[:2], 10)  # YAML 1.1 would read 010 as eight
+                return int(node.value, base)
             if node.tag.removeprefix(_TAG) in ("null", "bool", "float", "str"):
                 return self.composer.construct_object(node)
         except (ValueError, KeyError):

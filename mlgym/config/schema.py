@@ -44,7 +44,7 @@ NODES = {
     "evaluator": ("evaluator", None),
 }
 NODE_LISTS = {
-    "preprocess": ("preprocess", None),
+    "preprocess": ("preprocess", "default"),
     "optimizer": ("optimizer", "adam"),
     "metrics": ("metric", None),
     "post_processors": ("post_processor", None),

@@ -15,7 +15,7 @@ from mlgym.config.plugins import load_plugins
 from mlgym.config.sweeps import Choices, Reading, check_size, grid, grid_size, reached, sample
 from mlgym.config.tree import Map, as_json, located
 from mlgym.core.builder import Builder, BuildError
-from mlgym.core.job_config import JobConfig, digest
+from mlgym.core.job_config import JobConfig, Node, digest, location_of
 from mlgym.core.problems import ConfigError, Location, Problem, refuse
 from mlgym.core.signatures import Setting
 
@@ -109,9 +109,14 @@ def _expand(written: Map, name: str, checker: Checker) -> Study:
     load_plugins(checker.base, plugins, at)
 
     search = checker.node(root.get("search") or "grid", entry("search")[1], "search")
-    if search is None or is_broken(root.get("search")) or len(checker.problems) > known:
-        raise ConfigError([])
-    points = _points(graph, swept, _choices(graph, swept, axes, search, len(seeds), checker), checker)
+    usable = search is not None and not is_broken(root.get("search")) and len(checker.problems) == known
+    strategy = _build_search(search, checker) if usable else None
+    if strategy:
+        choices = _choices(graph, swept, axes, strategy.trials, strategy.seed, len(seeds))
+    else:  # the rest of the config is checked all the same
+        whole_grid = not any(axis.continuous for axis in axes) and grid_size(graph, swept) <= 1000
+        choices = _choices(graph, swept, axes, None if whole_grid else 100, 0, 1)
+    points = _points(graph, swept, choices, checker)
     run = {key: schema.check_entry(key, *entry(key), checker) for key in schema.RUN_VALUES}
     _check_selection(points, entry("select")[1], checker)
     return Study(
@@ -151,23 +156,27 @@ def _seeds(graph: Graph, value: Any, at: Location, other_axes: list[Axis], check
     return list(dict.fromkeys(seeds))
 
 
-def _choices(
-    graph: Graph, swept: Map, axes: list[Axis], search: Any, seeds: int, checker: Checker
-) -> Iterator[Choices]:
+def _build_search(node: Node, checker: Checker) -> Any:
     try:
-        strategy = Builder(checker.base).build(search)
+        return Builder(checker.base).build(node)
     except BuildError as error:
-        raise refuse(getattr(error.node, "at", swept.at), str(error.__cause__)) from None
+        checker.note(location_of(error.node), str(error.__cause__))
+        return None
+
+
+def _choices(
+    graph: Graph, swept: Map, axes: list[Axis], trials: int | None, seed: int, seeds: int
+) -> Iterator[Choices]:
     # Experiments and algorithms are compared, not searched: each gets all of the trials.
     compared = [axis for key in EXPERIMENT_KEYS for axis in graph.axes(swept.get(key))] + _algorithm_axes(swept)
-    for axis in axes if strategy.trials is None else compared:
+    for axis in axes if trials is None else compared:
         if axis.continuous:
             raise refuse(axis.at, "This range needs `num`, the number of values. Only a random search draws from one.")
-    only = None if strategy.trials is None else {axis.key for axis in compared}
-    check_size(grid_size(graph, swept, only) * (strategy.trials or 1) * seeds, swept.at)
+    only = None if trials is None else {axis.key for axis in compared}
+    check_size(grid_size(graph, swept, only) * (trials or 1) * seeds, swept.at)
     for count, choices in enumerate(grid(graph, swept, only), 1):
         check_size(count, swept.at)
-        yield from [choices] if only is None else sample(graph, swept, choices, strategy.trials, strategy.seed)
+        yield from [choices] if only is None else sample(graph, swept, choices, trials, seed)
 
 
 def _algorithm_axes(root: Map) -> list[Axis]:

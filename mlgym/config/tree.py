@@ -1,5 +1,6 @@
 """Mappings and lists that remember where each entry was written."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -68,9 +69,9 @@ def overrides_in(value: Any, at: Location) -> Iterator[Location]:
 
 
 def as_json(value: Any) -> Any:
-    """A tree for display. JSON has no infinity, and only strings as keys."""
+    """A tree for display. JSON has no infinity or NaN, and only strings as keys."""
     if isinstance(value, dict):
         return {str(key): as_json(item) for key, item in value.items()}
     if isinstance(value, list):
         return [as_json(item) for item in value]
-    return str(value) if isinstance(value, float) and abs(value) == float("inf") else value
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

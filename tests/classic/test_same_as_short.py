@@ -45,6 +45,7 @@ def test_both_spellings_give_the_same_results_and_both_stack(tmp_path):
         "batch_size": 16,
         "data": {"use": "arrays", "path": str(tmp_path / "dealt.npz")},
         "validation": "given",
+        "preprocess": [],
         "model": {"use": "mlp", "hidden": [8]},
         "optimizer": {"use": "adam", "lr": {"sweep": [0.03, 0.01, 0.003]}},
         "metrics": ["f1"],

@@ -158,3 +158,13 @@ def test_any_config_gives_a_study_or_a_message(changes):
         assert read_study({"epochs": 1, "data": "digits", "model": "mlp"} | changes).points
     except InputError as error:
         assert str(error).startswith("config: ")
+
+
+@pytest.mark.parametrize("search", ["randm", {"use": "random"}, {"use": "halving", "factor": 1}])
+@pytest.mark.parametrize("rate", [{"sweep": [0.1, 0.2]}, {"sweep": "log", "start": 0.01, "stop": 1}])
+def test_a_wrong_search_hides_no_other_mistake_and_adds_none(search, rate):
+    config = {"epochs": 0, "data": "digits", "model": "mpl", "search": search, "optimizer": {"use": "adam", "lr": rate}}
+    with pytest.raises(InputError) as raised:
+        read_study(config)
+    assert len(raised.value.problems) == 3
+    assert "Did you mean 'mlp'?" in str(raised.value)

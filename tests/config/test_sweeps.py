@@ -1,4 +1,5 @@
 import itertools
+import math
 import textwrap
 
 import pytest
@@ -146,3 +147,17 @@ def test_a_dict_extends_files(tmp_path):
     (tmp_path / "base.yaml").write_text("batch_size: 7\nepochs: 9")
     blueprint = read_study(BASE | {"extends": tmp_path / "base.yaml"}).points[0].job_config
     assert (blueprint["batch_size"], blueprint["epochs"]) == (7, 1)
+
+
+def test_scalars_follow_yaml_1_2():
+    expected = {"1_1": "1_1", "1_0.5": "1_0.5", "100_000": 100000, "0x1F": 31, "0o17": 15, "010": 10, "1e-3": 0.001}
+    expected |= {"1.": 1.0, "-.inf": -math.inf, ".nan": math.nan, "no": "no"}
+    assert repr({text: parse_overrides([f"a={text}"])["a"] for text in expected}) == repr(expected)
+
+
+def test_an_empty_list_of_preprocessing_is_not_the_default(tmp_path):
+    def steps(text):
+        return [node["use"] for node in study(tmp_path, f"model: mlp\n{text}").points[0].job_config["preprocess"]]
+
+    assert steps("") == ["preprocess/default"]
+    assert steps("preprocess: []") == []
