@@ -3,6 +3,7 @@
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,15 @@ from mlgym.backends.torch.module_state import restore
 from mlgym.backends.torch.network import Fitted, build_network
 from mlgym.backends.torch.randomness import EVALUATION, KeyedDraws, own_random_state, step_keys
 from mlgym.backends.torch.tensor_files import load_members
-from mlgym.config.plugins import describe_failure
+from mlgym.config.user_code.failures import describe_failure
 from mlgym.core.batch import Batch, Predictions
+from mlgym.core.builder import Builder, BuildError
 from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError, MLgymError, suggest
-from mlgym.core.job_config import Builder, BuildError
 from mlgym.data.new_rows import read_inputs
 from mlgym.data.prepare import fingerprint
-from mlgym.execution.resume import find_base
-from mlgym.inference.code import import_components
+from mlgym.inference.code import import_components, unchanged_code
+from mlgym.runs.code_copy import find_base
 from mlgym.runs.folder import storage_of
 from mlgym.runs.frames import prediction_frame
 from mlgym.runs.state import Job, RunState
@@ -42,7 +43,9 @@ class Trained:
         config, storage = state.configs[job.config], storage_of(folder, state, job)
         self.job, self.job_config, self.data = job, config.job_config, state.experiments[config.experiment].data
         self.spec = DataSpec.from_record(self.data)
-        import_components(folder, state, [self.job_config[key] for key in _NEEDED], trust_code)
+        entries = [self.job_config[key] for key in _NEEDED]
+        import_components(folder, state, entries, trust_code)
+        self._unchanged_code = partial(unchanged_code, folder, state, entries)
         saved = load_members(storage, job.result.weights, {job.id})[job.id]
         fitted = Fitted(saved["steps"], saved["shapes"])
         if epoch is not None:
@@ -51,7 +54,7 @@ class Trained:
             saved = load_members(storage, job.kept[epoch], {job.id})[job.id]
         self.builder = Builder(find_base(folder, state), storage=default_storage())
         try:
-            with own_random_state():
+            with self._unchanged_code(), own_random_state():
                 self.network = build_network(self.job_config, job.seed, self.spec, fitted, self.builder)
             restore(self.network, saved)
         except (BuildError, RuntimeError) as error:
@@ -87,7 +90,8 @@ class Trained:
                 warnings.warn(
                     f"In {share}, '{column['name']}' is empty or new, and counts as no category.", stacklevel=3
                 )
-        shown = joined(self._shown(samples, collator), len(samples))
+        with self._unchanged_code():
+            shown = joined(self._shown(samples, collator), len(samples))
         frame = prediction_frame({name: value[0].numpy() for name, value in shown.items()}, self.data)
         if self.data["reader"].get("kind") == "images" and isinstance(inputs, str | Path) and Path(inputs).is_dir():
             from datastack.images import image_files

@@ -63,7 +63,14 @@ def test_a_constant_column_gives_exact_zeros(step, dtype):
     assert not fitted(step(FLAT), x)(x).any()
 
 
-@pytest.mark.parametrize("step", [Standardize, MinMax, Impute, lambda spec: Impute(spec, "median")])
+@pytest.mark.parametrize("step", ["mean", "median", "zero"])
+def test_a_column_without_any_training_value_has_no_effect(step):
+    train = torch.tensor([[1.0, torch.nan, 0, 0], [3, torch.nan, 0, 0]])
+    impute = fitted(Impute(FLAT, step), train)
+    assert impute(torch.tensor([[1.0, 50_000, 3, 4], [1, torch.nan, 3, 4]])).tolist() == [[1, 0, 3, 4]] * 2
+
+
+@pytest.mark.parametrize("step", [Standardize, MinMax])
 def test_a_column_without_any_training_value_leaves_new_values_alone(step):
     new = torch.tensor([[1.0, 2, 3, 4]])
     assert torch.equal(fitted(step(FLAT), torch.full((5, 4), torch.nan))(new), new)

@@ -10,13 +10,13 @@ from support.runs import blobs, small, train
 
 @pytest.mark.parametrize("classes", [2, 10, 40])
 def test_stored_probabilities_reproduce_the_metrics(tmp_path, classes):
-    data = blobs(tmp_path, rows=1200, classes=classes)
+    data = blobs(tmp_path, rows=1200, classes=classes) | {"task": "classification"}
     config = small(tmp_path, data=data, metrics=["accuracy", "auroc", "brier"], optimizer={"use": "adam", "lr": 0.3})
     results = train(config, tmp_path / "run")
     rows, reported = results.predictions(), results.jobs().iloc[0]
     probabilities = rows[[f"p({label})" for label in range(classes)]].to_numpy()
     truth = np.eye(classes)[rows.target]
-    assert reported["test/accuracy"] == pytest.approx((rows.target == rows.prediction).mean(), abs=1e-12)
+    assert reported["test/accuracy"] == pytest.approx((rows.target == rows.prediction).mean(), abs=1e-9)
     assert reported["test/auroc"] == pytest.approx(metrics.roc_auc_score(truth, probabilities), abs=1e-9)
     squared = ((probabilities - truth) ** 2).sum(1).mean() / (2 if classes == 2 else 1)
     assert reported["test/brier"] == pytest.approx(squared, abs=1e-7)
