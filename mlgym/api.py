@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mlgym.classic.detect import may_be_run_config
+from mlgym.classic.detect import RUN_SECTION, has_components, may_be_run_config
 from mlgym.config.user_code.observer import observing
 from mlgym.core.errors import InputError
 from mlgym.core.garbage import collector_paused
+from mlgym.core.problems import ConfigError, Problem
 from mlgym.execution.options import Options
 from mlgym.execution.torchrun import gym as torchrun
 from mlgym.results import Results, load
@@ -17,7 +18,7 @@ from mlgym.runs.state import RunState
 
 if TYPE_CHECKING:
     from mlgym.classic.blueprint import Blueprint
-    from mlgym.config.study import ConfigSource
+    from mlgym.config.study import ConfigSource, Study
     from mlgym.execution.launch import Launch, Publisher
 
 
@@ -74,8 +75,6 @@ def prepare(
     # The gym opens first, so that the workers' imports run beside the planning.
     with closing(options.open_gym(dry_run)) as gym, observing():
         with collector_paused():
-            from mlgym.config.study import read_study
-
             study = read_study(config, overrides)
             from mlgym.execution.launch import Launch, read_past
 
@@ -83,6 +82,34 @@ def prepare(
         launch = Launch(study, folder, gym, options, read_past(folder), resumed=False, publish=_publisher(options))
         launch.notes += notes + study.notes + launch.plan.reuse.notes()
         yield launch
+
+
+def read_study(config: "ConfigSource", overrides: Mapping[str, Any] | None = None) -> "Study":
+    """A config in either spelling, checked and expanded. The error lists all of its mistakes."""
+    from mlgym.config.document import override
+    from mlgym.config.nodes import Checker
+    from mlgym.config.study import expand, read_tree
+
+    problems: list[Problem] = []
+    try:
+        root, name, base = read_tree(config, problems)
+        if RUN_SECTION in root:
+            from mlgym.classic.run_config import RunConfig
+
+            root, name, base = RunConfig(root, overrides or {}).experiment(base, problems)
+        else:
+            root = override(root, overrides or {})
+        if has_components(root):
+            from mlgym.classic.translate import expand_classic
+
+            study = expand_classic(root, name, Checker(base, problems))
+        else:
+            study = expand(root, name, Checker(base, problems))
+    except ConfigError as error:
+        problems += error.problems
+    if problems:
+        raise ConfigError(problems)
+    return study
 
 
 def resume(

@@ -89,8 +89,8 @@ class _Reruns:
 
             scratch, study = Path(name), stored_study(self.folder, self.past, self.trust_code)
             if precision:
-                points = [replace(p, job_config=p.job_config | {"precision": precision}) for p in study.points]
-                study = replace(study, points=points)
+                configs = [replace(p, job_config=p.job_config | {"precision": precision}) for p in study.configs]
+                study = replace(study, configs=configs)
             launch = Launch(study, scratch, gym, options, self.past, resumed=True, reuses=False)
             self.changes = changes(launch.plan, self.past) + package_changes(self.past)
             before, now = self.past.launches[-1]["settings"].get("processes", 1), launch.packer.capacity.processes

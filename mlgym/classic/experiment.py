@@ -26,14 +26,14 @@ _CPU_KEYS = ("cpu_target_subscription_keys", "cpu_prediction_subscription_keys")
 
 def translate_experiment(root: Map, notes: dict[str, None]) -> Map:
     graph = Graph(Map(root.at, [entry for entry in root.entries() if has_components(entry[1])]), notes)
-    graph.shared = Map(root.at, Fields(root.get("components"), root.at, "`components`").rest())
+    graph.declared = Map(root.at, Fields(root.get("components"), root.at, "`components`").rest())
     entries: dict[str, Any] = {}
     _check_keys(graph, root)
     for name, type_key in ROOTS.items():
         if type_key in READERS and name in graph.written:
             with graph.collecting():
                 part = graph.named(name, root.where[name], type_key)
-                built = graph.own_node(part) if part.own else READERS[type_key](graph, part)
+                built = graph.custom_node(part) if part.custom else READERS[type_key](graph, part)
                 entries[KINDS[type_key]] = Placed(built, root.where[name])
     with graph.collecting():
         entries |= _pipeline(graph, root)
@@ -47,8 +47,10 @@ def translate_experiment(root: Map, notes: dict[str, None]) -> Map:
     placed = {key: value if isinstance(value, Placed) else _placed(value, root) for key, value in entries.items()}
     # In the file's order, which is that of the sweep.
     ordered = sorted(placed.items(), key=lambda item: item[1].at.line or 0)
-    short = Map(root.at, [(key, located(own.value, own.at), own.at) for key, own in ordered if own.value is not None])
-    short.put("components", graph.shared, root.at)
+    short = Map(
+        root.at, [(key, located(item.value, item.at), item.at) for key, item in ordered if item.value is not None]
+    )
+    short.put("components", graph.declared, root.at)
     return short
 
 
@@ -97,7 +99,7 @@ def _pipeline(graph: Graph, root: Map) -> dict[str, Any]:
     if "early_stopping_strategy" in graph.written:
         with graph.collecting():
             part = _root(graph, "early_stopping_strategy")
-            stopping = Stopping(graph.own_node(part)) if part.own else read_stopping(graph, part)
+            stopping = Stopping(graph.custom_node(part)) if part.custom else read_stopping(graph, part)
     file = ValidationFile(root[VALIDATION_FILE], root.where[VALIDATION_FILE]) if root.get(VALIDATION_FILE) else None
     iterators = Iterators(graph, file.folded if file else None)
     trainer, evaluator = _root(graph, "trainer"), _root(graph, "evaluator")

@@ -32,7 +32,7 @@ class Part:
     config: Fields
     requirements: dict[str, Requirement]
     at: Location
-    own: Component | None  # the user's, where the type or the variant is not built in
+    custom: Component | None  # the user's, where the type or the variant is not built in
 
     def requirement(self, slot: str) -> Requirement:
         if slot not in self.requirements:
@@ -47,7 +47,7 @@ class Graph:
     notes: dict[str, None]  # in order, each once
     needs_registries: bool = True
     problems: list[Problem] = field(default_factory=list)
-    shared: Map = field(default_factory=Map)  # the translation's `components`
+    declared: Map = field(default_factory=Map)  # the translation's `components`
     used: set[str] = field(default_factory=set)
     following: list[str] = field(default_factory=list)
 
@@ -94,7 +94,7 @@ class Graph:
     def read(self, value: Any, at: Location, owner: str) -> Part:
         fields = Fields(value, at, owner).only("component_type_key", "variant_key", "requirements", "config")
         type_key, variant = fields.get("component_type_key", str), fields.get("variant_key", str)
-        own = None if variant in VARIANTS.get(type_key, ()) else _users_component(fields, type_key, variant)
+        custom = None if variant in VARIANTS.get(type_key, ()) else _users_component(fields, type_key, variant)
         requirements: dict[str, Requirement] = {}
         for entry in fields.each("requirements"):
             slot = entry.only("name", "component_name", "subscription").get("name", str)
@@ -110,10 +110,10 @@ class Graph:
             if requirement.component not in self.written:
                 if self.needs_registries or slot not in REGISTRIES:
                     self.named(requirement.component, requirement.at)  # which refuses it
-            elif slot in REGISTRIES and not own:
+            elif slot in REGISTRIES and not custom:
                 self._check_registry(requirement, REGISTRIES[slot])
         config = Fields(fields.placed("config", None).value, fields.where("config"), f"The config of {type_key}")
-        return Part(type_key, variant, config, requirements, fields.where("component_type_key"), own)
+        return Part(type_key, variant, config, requirements, fields.where("component_type_key"), custom)
 
     def _check_registry(self, requirement: Requirement, type_key: str) -> None:
         with self.entering(requirement):  # it may require itself
@@ -124,28 +124,28 @@ class Graph:
     def share(self, name: str, built: Map) -> str:
         """Makes a node one of the translation's `components`, so that it is built once. Gives its name there."""
         name = name.replace(".", "_")
-        while self.shared.get(name, built) != built:
+        while self.declared.get(name, built) != built:
             name += "_"
-        self.shared.put(name, built, _TRANSLATED)
+        self.declared.put(name, built, _TRANSLATED)
         return name
 
-    def own_node(self, part: Part, **slots: Any) -> Map:
+    def custom_node(self, part: Part, **slots: Any) -> Map:
         """A user's component, with its config and its requirements as arguments."""
-        assert part.own
-        return self.with_requirements(with_entries(node(part.own.key, part.at, **slots), part.config.rest()), part)
+        assert part.custom
+        return self.with_requirements(with_entries(node(part.custom.key, part.at, **slots), part.config.rest()), part)
 
     def with_requirements(self, built: Map, part: Part, component: Component | None = None) -> Map:
         """A slot that the component has no parameter for is ignored, as in the original."""
-        signature = (component or part.own).signature  # type: ignore[union-attr]
+        signature = (component or part.custom).signature  # type: ignore[union-attr]
         wanted = [slot for slot in part.requirements if slot in signature.settings and slot not in built]
         requirements = [(slot, part.requirements[slot]) for slot in wanted]
-        return with_entries(built, [(slot, self._subscribed(own), own.at) for slot, own in requirements])
+        return with_entries(built, [(slot, self._subscribed(needed), needed.at) for slot, needed in requirements])
 
     def _subscribed(self, requirement: Requirement) -> Any:
         with self.entering(requirement) as part:
-            if not part.own:
+            if not part.custom:
                 raise refuse(requirement.at, f"Your component cannot require a {part.type}. See docs/classic.md.")
-            name, wanted = self.share(requirement.component, self.own_node(part)), requirement.subscription
+            name, wanted = self.share(requirement.component, self.custom_node(part)), requirement.subscription
         if not isinstance(wanted, list):
             return located({"ref": name if wanted is None else f"{name}.{wanted}"}, requirement.at)
         items = {item: {"ref": f"{name}.{item}"} for item in wanted}
@@ -155,7 +155,7 @@ class Graph:
 def registered(kind: str, name: str) -> Component | None:
     """Whatever the letter case and underscores, as in the short spelling."""
     known, spelling = components(), name.lower().replace("_", "")
-    alike = (own for own in known.values() if own.kind == kind and own.variant.lower().replace("_", "") == spelling)
+    alike = (c for c in known.values() if c.kind == kind and c.variant.lower().replace("_", "") == spelling)
     return known.get(f"{kind}/{name}") or next(alike, None)
 
 
@@ -167,7 +167,7 @@ def needed(kind: str, fields: Fields, key: str, built_in: Any = ()) -> Component
 def lookup(kind: str, name: str, at: Location, built_in: Any = ()) -> Component:
     if found := registered(kind, name):
         return found
-    choices = built_in or [own.variant for own in components().values() if own.kind == kind]
+    choices = built_in or [c.variant for c in components().values() if c.kind == kind]
     how = f'Your own is added with mlgym.register("{kind}", "{name}").'
     raise refuse(at, f"There is no {kind.replace('_', '-')} '{name}'. {suggest(name, choices)} {how}")
 

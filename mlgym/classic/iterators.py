@@ -23,14 +23,14 @@ class Iterators:
         wanted = requirement.subscription
         names = None if wanted is None else [str(name) for name in (wanted if isinstance(wanted, list) else [wanted])]
         with self.graph.entering(requirement) as part:
-            key = (requirement.component, *(names or () if part.own else ()))
+            key = (requirement.component, *(names or () if part.custom else ()))
             if key not in self.known:
                 self.known[key] = self.yielded(part, requirement.component, names, requirement.at)
         check_splits(names or (), self.known[key], requirement.subscription_at)
         return {name: self.known[key][name] for name in names or self.known[key]}
 
     def yielded(self, part: Part, name: str, wanted: list[str] | None, at: Location) -> Splits:
-        if part.own:
+        if part.custom:
             return self._own(part, name, wanted, at)
         if part.type not in ITERATORS:
             raise refuse(at, f"'{name}' is a {part.type}, but iterators are needed here.")
@@ -67,10 +67,10 @@ class Iterators:
         slots = {}
         for slot, requirement in part.requirements.items():
             required = self.graph.named(requirement.component, requirement.at)
-            if slot in part.own.signature.settings and (slot == "iterators" or required.type in ITERATORS):  # type: ignore[union-attr]
+            if slot in part.custom.signature.settings and (slot == "iterators" or required.type in ITERATORS):  # type: ignore[union-attr]
                 given = {key: _whole(split, requirement.at).rows for key, split in self.subscribed(requirement).items()}
                 slots[slot] = given.popitem()[1] if isinstance(requirement.subscription, str) else given
-        source = self._ref(name, self.graph.own_node(part, **slots))
+        source = self._ref(name, self.graph.custom_node(part, **slots))
         return {split: Split(node("classic_part", at, source=source, name=split)) for split in wanted}
 
     def _divided(self, part: Part, name: str, splits: Splits) -> Splits:

@@ -40,8 +40,8 @@ class Collator:
 
 
 def read_collator(graph: Graph, part: Part) -> Collator:
-    if part.own:
-        return Collator(graph.own_node(part))
+    if part.custom:
+        return Collator(graph.custom_node(part))
     config = part.config.only("collator_type", "collator_params")
     injectable = config.section("collator_type", required=True).only("injectable").section("injectable", required=True)
     name, params = injectable.only("id").get("id", str), config.section("collator_params")

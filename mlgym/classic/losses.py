@@ -62,10 +62,10 @@ def read_loss(entry: Fields, scope: Scope, training: bool) -> Map:
     """The loss of each row. The original adds an unreduced loss up over the batch, which scales its gradient."""
     key, at = entry.get("key", str), entry.where("key")
     if key not in LOSSES:
-        own = needed("loss", entry, "key", LOSSES)
-        if training and READS in entry and READS not in own.signature.settings:
+        loss = needed("loss", entry, "key", LOSSES)
+        if training and READS in entry and READS not in loss.signature.settings:
             scope.predictions.expose(scope.predictions.source(entry), "logits", at)
-        return scope.subscribing(own, entry)
+        return scope.subscribing(loss, entry)
     if key == "MultiLoss":
         return _multi_loss(entry, scope, training)
     entry.only("key", "tag", READS, TARGET, *LOSSES[key])

@@ -47,8 +47,8 @@ def read_metrics(graph: Graph, config: Fields, scope: Scope, trained_on: Map, sp
         entries = config.each(key)
         for entry in _computed(graph, config, kind, entries, splits):
             with graph.collecting():
-                own = _metrics(graph, entry, scope) if kind == "metric" else _losses(entry, scope, trained_on)
-                for name, built in own.items():
+                nodes = _metrics(graph, entry, scope) if kind == "metric" else _losses(entry, scope, trained_on)
+                for name, built in nodes.items():
                     if name in found:
                         raise refuse(entry.where("tag"), f"The tag '{name}' is used twice. Rename one.")
                     found[name] = built and with_entries(built, [("name", name, entry.where("tag"))])
@@ -95,8 +95,8 @@ def _metrics(graph: Graph, entry: Fields, scope: Scope) -> dict[str, Map]:
         raise refuse(params.where(misplaced[0]), f"`{misplaced[0]}` belongs beside `params`, not inside it.")
     tag = entry.get("tag", str)
     if key not in METRICS:
-        own = needed("metric", entry, "key", METRICS)
-        return {tag: with_entries(scope.subscribing(own, entry, "params"), params.rest())}
+        metric = needed("metric", entry, "key", METRICS)
+        return {tag: with_entries(scope.subscribing(metric, entry, "params"), params.rest())}
     entry.only("key", "tag", TARGET, *METRICS[key])
     if scope.collator.meaning(entry) == "inputs":
         raise refuse(entry.where(TARGET), "A metric compares with the targets, and this key names the inputs.")
@@ -139,9 +139,9 @@ def _of_labels(use: str, source: str, entry: Fields, scope: Scope) -> Map:
 
 def _reading(use: str, sources: list[str], entry: Fields, label: Label | None = None, /, **settings: Any) -> Map:
     adapter = "classic_error" if use in ("brier", "ece", "classwise_ece") else "classic_score"
-    own = node(use, entry.at, **settings)
-    del own["use"]
-    return node(adapter, entry.where("key"), metric=use, sources=sources, label=label, settings=own or None)
+    inner = node(use, entry.at, **settings)
+    del inner["use"]
+    return node(adapter, entry.where("key"), metric=use, sources=sources, label=label, settings=inner or None)
 
 
 def _check_params(params: Fields, *free: str) -> Fields:

@@ -114,9 +114,9 @@ class Predictions:
         self._publish(step, "output", params)
 
     def _add_own(self, entry: Fields, params: Fields) -> None:
-        own = needed("post_processor", entry, "key", POST_PROCESSORS)
-        reads, writes = ("source", "output") if "source" in own.signature.settings else (READS, WRITES)
-        step = with_entries(node(own.variant, entry.where("key")), params.rest(READS, WRITES))
+        component = needed("post_processor", entry, "key", POST_PROCESSORS)
+        reads, writes = ("source", "output") if "source" in component.signature.settings else (READS, WRITES)
+        step = with_entries(node(component.variant, entry.where("key")), params.rest(READS, WRITES))
         if READS in params:
             step.put(reads, self.source(params), params.where(READS))
         if WRITES in params:

@@ -49,9 +49,9 @@ class RunConfig:
     """Overrides that name one of its sections apply to it, and all others to the experiment."""
 
     def __init__(self, written: Map, overrides: Mapping[str, Any]) -> None:
-        own = {path: value for path, value in overrides.items() if path.split(".")[0] in SECTIONS}
-        self.overrides = {path: value for path, value in overrides.items() if path not in own}
-        root = override(written, own)
+        sections = {path: value for path, value in overrides.items() if path.split(".")[0] in SECTIONS}
+        self.overrides = {path: value for path, value in overrides.items() if path not in sections}
+        root = override(written, sections)
         for sweep in filter(is_sweep, walk(root)):
             raise refuse(sweep.at, "Sweeps belong in the experiment file.")
         self.top = Fields(root, root.at, "A run config").only(*SECTIONS, "global_config")
@@ -118,7 +118,7 @@ class RunConfig:
             raise InputError(f"A warm start keeps its config, so it cannot set {unused[0]}. Only `epochs` can change.")
         folder = Path(out) if out else _find_run(name, at)
         batches = config.get("num_batches_per_epoch", PositiveInt, None)
-        before = {own.job_config["batches_per_epoch"] for own in RunState.read(folder).configs.values()}
+        before = {stored.job_config["batches_per_epoch"] for stored in RunState.read(folder).configs.values()}
         if batches and before - {batches}:
             message = f"This run began with {before.pop() or 'all'} batches an epoch, which a warm start keeps."
             raise refuse(config.where("num_batches_per_epoch"), message)

@@ -35,12 +35,12 @@ def translate_nodes(root: Map, notes: dict[str, None]) -> Map:
 
     short_written = Map(root.at, [entry for entry in root.entries() if entry[0] in ALL_KEYS or kept(*entry[:2])])
     short_written.put("components", Map(root.at, [entry for entry in pool if kept(*entry[:2])]), root.at)
-    graph.shared = Map(root.at, short_written["components"].entries())  # their names are taken
-    taken = set(graph.shared)
+    graph.declared = Map(root.at, short_written["components"].entries())  # their names are taken
+    taken = set(graph.declared)
     short = Map(root.at, rewritten(short_written, translated).entries())
     if graph.problems:
         raise ConfigError(graph.problems)
-    added = [entry for entry in graph.shared.entries() if entry[0] not in taken]
+    added = [entry for entry in graph.declared.entries() if entry[0] not in taken]
     short.put("components", Map(root.at, short["components"].entries() + added), root.at)
     if "preprocess" not in short:  # the original scales nothing by default
         short.put("preprocess", Seq(root.at), root.at)
@@ -48,13 +48,13 @@ def translate_nodes(root: Map, notes: dict[str, None]) -> Map:
 
 
 def _node(graph: Graph, part: Part, root: Map) -> Any:
-    if part.type in ITERATORS and not part.own:
+    if part.type in ITERATORS and not part.custom:
         splits = Iterators(graph).yielded(part, part.type.lower(), None, part.at)
         if any(split.encoding for split in splits.values()):
             raise refuse(part.at, "In a short config, features are encoded under `preprocess`.")
         return node("splits", part.at, parts={name: split.rows for name, split in splits.items()})
-    if part.own:
-        return graph.own_node(part)
+    if part.custom:
+        return graph.custom_node(part)
     if part.type in READERS:
         return READERS[part.type](graph, part)
     if part.type == "DATA_COLLATOR":

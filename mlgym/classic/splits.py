@@ -56,7 +56,7 @@ def _shuffled(config: Fields, splits: Splits) -> Splits:
 
 def _filtered(config: Fields, splits: Splits) -> Splits:
     labels = config.only("filtered_labels", "applicable_splits").placed("filtered_labels")
-    return _applied(config, splits, lambda _, own: _view(own, "classic_filter", labels.at, labels=labels), True)
+    return _applied(config, splits, lambda _, split: _view(split, "classic_filter", labels.at, labels=labels), True)
 
 
 def _mapped(config: Fields, splits: Splits) -> Splits:
@@ -66,7 +66,7 @@ def _mapped(config: Fields, splits: Splits) -> Splits:
             if pairs.setdefault(old, rule.placed("new_label").value) != rule.placed("new_label").value:
                 raise refuse(rule.at, f"The label {old} is mapped twice. All rules apply at once, so keep one.")
     old, new, at = list(pairs), list(pairs.values()), config.where("mappings")
-    return _applied(config, splits, lambda _, own: _view(own, "classic_relabel", at, old=old, new=new), True)
+    return _applied(config, splits, lambda _, split: _view(split, "classic_relabel", at, old=old, new=new), True)
 
 
 def _encoded(config: Fields, splits: Splits) -> Splits:

@@ -111,15 +111,15 @@ def _with_value(tree: Map, sweep: Map, value: Any) -> Map:
 
 
 def _merged_roots(roots: list[Map], axis: Axis) -> Map:
-    merged, shared = Map(roots[0].at), Map(roots[0].at)
+    merged, declared = Map(roots[0].at), Map(roots[0].at)
     for key, at in {key: at for root in roots for key, at in root.where.items()}.items():
         # One score has to compare all configs, so the first variant's stands.
         merged.put(key, roots[0].get(key) if key == "select" else _merged([root.get(key) for root in roots], axis), at)
     pools = [root.get("components") or Map() for root in roots]
     for name, at in {name: at for pool in pools for name, at in pool.where.items()}.items():
         stand_in = next(pool[name] for pool in pools if name in pool)
-        shared.put(name, _merged([pool.get(name, stand_in) for pool in pools], axis), at)
-    merged.put("components", shared, merged.at)
+        declared.put(name, _merged([pool.get(name, stand_in) for pool in pools], axis), at)
+    merged.put("components", declared, merged.at)
     return merged
 
 

@@ -38,8 +38,8 @@ class Model:
 
 
 def read_model(graph: Graph, part: Part) -> Model:
-    if part.own:
-        return Model(graph.own_node(part), Predictions({}, complete=False), Placed(None, part.at))
+    if part.custom:
+        return Model(graph.custom_node(part), Predictions({}, complete=False), Placed(None, part.at))
     config = part.config.only("model_definition", "prediction_publication_keys", "seed", "model_type")
     graph.ignore(config, "model_type", "the subscription to the model registry names the model")
     registry = part.requirement("model_registry")

@@ -1,6 +1,6 @@
 """From a tree that uses the original vocabulary to one in the short spelling. Every entry keeps its file and line."""
 
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from mlgym.classic.detect import has_components
@@ -12,17 +12,21 @@ from mlgym.classic.sweeps import is_sweep, is_swept, over_sweeps, rewritten, wal
 from mlgym.classic.vocabulary import DESCRIPTIVE, DEVICE
 from mlgym.config.document import read_file
 from mlgym.config.nodes import Checker
-from mlgym.config.plugins import load_plugins
-from mlgym.config.tree import Map, located, overrides_in
+from mlgym.config.study import Study, expand, import_plugins
+from mlgym.config.tree import Map, as_json, located, overrides_in
 from mlgym.core.errors import suggest
 from mlgym.core.problems import ConfigError, Problem, refuse
 from mlgym.core.registry import components
-from mlgym.core.signatures import Setting
+
+
+def expand_classic(written: Map, name: str, checker: Checker) -> Study:
+    short, notes = translate(written, checker)
+    return replace(expand(short, name, checker), written=as_json(written), notes=notes)
 
 
 def translate(written: Map, checker: Checker) -> tuple[Map, list[str]]:
     """The config in the short spelling, and a line for each thing in it that has no effect here."""
-    _load_plugins(written, checker.base)  # their signatures say which keys a component takes
+    import_plugins(written, checker)  # their signatures say which keys a component takes
     for at in overrides_in(written.get("global_config"), written.where.get("global_config", written.at)):
         raise refuse(at, "Aliases are filled in before any value is set. Set it in each place that uses it.")
     notes: dict[str, None] = {}
@@ -44,14 +48,6 @@ def translate(written: Map, checker: Checker) -> tuple[Map, list[str]]:
     return short, list(notes)
 
 
-def _load_plugins(root: Map, base: Path) -> None:
-    files, at, checker = root.get("plugins") or [], root.where.get("plugins", root.at), Checker(base, [])
-    names = checker.setting([files] if isinstance(files, str) else files, at, Setting("plugins", list[Path]), "")
-    if checker.problems:
-        raise ConfigError(checker.problems)
-    load_plugins(base, names, at)
-
-
 def _injectable_id(value: Map) -> str | None:
     injectable = value.get("injectable")
     return str(injectable.get("id")) if len(value) == 1 and isinstance(injectable, Map) else None
@@ -60,11 +56,11 @@ def _injectable_id(value: Map) -> str | None:
 def _injected(value: Map, notes: dict[str, None]) -> Any:
     """Collators and fold indices stay as they are, for the components that take them."""
     name = _injectable_id(value)
-    own = components().get(f"injectable/{name}") if name else None
-    if own and "value" in own.traits:
-        return located(own.traits["value"], value.at)
-    if own:
-        return node(own.key, value.at, **own.traits.get("settings", {}))
+    component = components().get(f"injectable/{name}") if name else None
+    if component and "value" in component.traits:
+        return located(component.traits["value"], value.at)
+    if component:
+        return node(component.key, value.at, **component.traits.get("settings", {}))
     if name == DEVICE:
         notes[f"{value.at}: {DEVICE} is 'cpu': models and batches are moved to the device after they are built."] = None
         return "cpu"
@@ -72,7 +68,7 @@ def _injected(value: Map, notes: dict[str, None]) -> Any:
 
 
 def _check_injected(short: Map) -> None:
-    known = [own.variant for own in components().values() if own.kind == "injectable"] + [DEVICE]
+    known = [component.variant for component in components().values() if component.kind == "injectable"] + [DEVICE]
     problems = [
         Problem(
             part.at,

@@ -45,7 +45,7 @@ class ValidationFile:
             return node(
                 "classic_folds",
                 config.at,
-                folds=[own.value for own in folds],
+                folds=[fold.value for fold in folds],
                 stratified=stratified,
                 shuffle=shuffle,
                 seed=seed,

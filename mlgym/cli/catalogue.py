@@ -23,8 +23,8 @@ def catalogue(key: str | None) -> str:
         names = [name for component in known for name in (component.kind, component.variant)]
         raise InputError(f"There is no kind or component '{key}'. {suggest(key, names)}")
     lines = []
-    for kind, own in groupby(listed, lambda component: component.kind):
-        lines += [kind, *(f"  {c.variant:<22} {description(c).partition(chr(10))[0]}" for c in own), ""]
+    for kind, group in groupby(listed, lambda component: component.kind):
+        lines += [kind, *(f"  {c.variant:<22} {description(c).partition(chr(10))[0]}" for c in group), ""]
     return "\n".join([*lines, "`mlgym components NAME` shows the settings of one."])
 
 
@@ -35,9 +35,9 @@ def reference() -> str:
         "",
         "Written by `mlgym components --markdown`. A star marks a number that may differ within a stack.",
     ]
-    for kind, own in groupby(_listed(), lambda component: component.kind):
+    for kind, group in groupby(_listed(), lambda component: component.kind):
         lines += ["", f"## {kind}"]
-        for component in own:
+        for component in group:
             lines += ["", f"### {component.variant}", "", description(component)]
             if settings := component.signature.settings.values():
                 lines += ["", "| Setting | Takes | Default |", "|---|---|---|"]
@@ -74,7 +74,7 @@ def _default_in_words(setting: Setting) -> str:
 
 def _in_words(schema: dict[str, Any]) -> str:
     if "anyOf" in schema:
-        return " or ".join(dict.fromkeys(_in_words(own) for own in schema["anyOf"] if own.get("type") != "null"))
+        return " or ".join(dict.fromkeys(_in_words(one) for one in schema["anyOf"] if one.get("type") != "null"))
     if "enum" in schema or "const" in schema:
         return " or ".join(map(repr, schema.get("enum", [schema.get("const")])))
     if "type" not in schema:

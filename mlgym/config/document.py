@@ -74,7 +74,7 @@ class _Reader:
         return known
 
     def mapping(self, node: yaml.Node, entries: list[tuple[yaml.Node, Any, Location]]) -> Map:
-        merged, own = [], Map(self.at(node))
+        merged, written = [], Map(self.at(node))
         for key_node, value, at in entries:
             if key_node.tag == _TAG + "merge":
                 for other in reversed(value) if isinstance(value, Seq) else [value]:
@@ -83,13 +83,13 @@ class _Reader:
                     merged += other.entries()
             elif not isinstance(key_node, yaml.ScalarNode):
                 raise refuse(at, "A key must be a word or a number. Is a colon or a comma missing?")
-            elif (key := self.scalar(key_node)) in own:
+            elif (key := self.scalar(key_node)) in written:
                 self.problems.append(
-                    Problem(at, f"'{key}' is repeated; it is first set at {own.where[key]}. Keep one.")
+                    Problem(at, f"'{key}' is repeated; it is first set at {written.where[key]}. Keep one.")
                 )
             else:
-                own.put(key, value, at)
-        return Map(own.at, merged + own.entries())
+                written.put(key, value, at)
+        return Map(written.at, merged + written.entries())
 
     def scalar(self, node: yaml.ScalarNode) -> Any:
         try:
@@ -185,7 +185,7 @@ def _replaced(tree: Any, path: list[str], value: Any, at: Location) -> Any:
     if isinstance(tree, str):  # `optimizer: adam` is short for a node
         tree = Map(at, [("use", tree, at)])
     copy = type(tree)(tree.at, tree.entries()) if isinstance(tree, Map | Seq) else Map(at)
-    key: Any = next((own for own in copy if str(own) == step), step)  # a mapping may have numbers as keys
+    key: Any = next((known for known in copy if str(known) == step), step)  # a mapping may have numbers as keys
     if isinstance(copy, Seq):
         if not step.isdecimal() or int(step) >= len(copy):
             raise refuse(at, f"'{step}' is no position in a list of {len(copy)}. Positions count from 0.")

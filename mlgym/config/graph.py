@@ -13,7 +13,7 @@ _IMPLIED = ("loss", "sampler", "checkpointing")  # a job builds these under thei
 
 @dataclass(frozen=True, eq=False)
 class Ref:
-    """A use of a shared value. A node behind it is built once for each job."""
+    """A use of a named value. A node behind it is built once for each job."""
 
     name: str
     target: Any
@@ -30,8 +30,8 @@ class Graph:
         """The sweeps in a part of the graph, nested ones too."""
         if id(value) not in self.varying:
             return []
-        own = [value] if isinstance(value, Axis) else []
-        return own + [axis for child in children(value) for axis in self.axes(child)]
+        outer = [value] if isinstance(value, Axis) else []
+        return outer + [axis for child in children(value) for axis in self.axes(child)]
 
 
 def children(value: Any) -> list[Any]:
@@ -46,12 +46,12 @@ class _Linker:
     def __init__(self, root: Map, problems: list[Problem]) -> None:
         self.problems = problems
         self.names = {key: (value, (key,)) for key, value in root.items() if key != "components"}
-        shared = root.get("components") or Map()
-        if not isinstance(shared, Map):
+        declared = root.get("components") or Map()
+        if not isinstance(declared, Map):
             raise refuse(root.where["components"], "`components` is a mapping from names to nodes or values.")
-        self.names |= {name: (value, ("components", name)) for name, value in shared.items()}
-        self.unused = dict(shared.where)
-        self.shadowed = {key for key in shared if key in root or key in _IMPLIED}
+        self.names |= {name: (value, ("components", name)) for name, value in declared.items()}
+        self.unused = dict(declared.where)
+        self.shadowed = {key for key in declared if key in root or key in _IMPLIED}
         self.following: list[str] = []
         self.linked: dict[int, Any] = {}
         self.extent: dict[int, tuple[int, int]] = {}  # size and depth, with references written out

@@ -85,10 +85,10 @@ def _node(variants: dict[str, Component]) -> Schema:
     use = {"anyOf": [*offered, {"type": ["string", "object"]}]}
     settings = [
         {
-            "if": {"properties": {"use": {"enum": list({name: 0, own.key: 0})}}, "required": ["use"]},
-            "then": _to(_name(own)),
+            "if": {"properties": {"use": {"enum": list(dict.fromkeys([name, component.key]))}}, "required": ["use"]},
+            "then": _to(_name(component)),
         }
-        for name, own in variants.items()
+        for name, component in variants.items()
     ]
     mapping = {"properties": {"use": use}, "required": ["use"], "allOf": settings or [{}]}
     return {"if": {"type": "object"}, "then": mapping, "else": {"anyOf": [*offered, {"type": ["string", "null"]}]}}
@@ -125,5 +125,5 @@ def _loosened(plain: Any) -> Any:
         return plain
     inner = {key: _loosened(plain[key]) for key in ("anyOf", "items", "additionalProperties") if key in plain}
     if "properties" in plain:
-        inner["properties"] = {name: _loosened(own) for name, own in plain["properties"].items()}
+        inner["properties"] = {name: _loosened(item) for name, item in plain["properties"].items()}
     return {"if": _to("stand_in"), "then": _to("value"), "else": plain | inner}

@@ -176,7 +176,7 @@ def _dropped(written: Any, checked: Any) -> Iterator[Problem]:
         yield from (problem for pair in pairs for problem in _dropped(*pair))
     elif isinstance(written, Map) and (is_dataclass(checked) or isinstance(checked, BaseModel)):
         fields = getattr(checked, "__dataclass_fields__", None) or type(checked).model_fields  # type: ignore[union-attr]
-        names = {getattr(own, "alias", None) or name: name for name, own in fields.items()}
+        names = {getattr(field, "alias", None) or name: name for name, field in fields.items()}
         for key, item, at in written.entries():
             if key not in names and not hasattr(checked, str(key)):
                 yield Problem(at, f"{type(checked).__name__} has no field '{key}'. {suggest(key, names)}")

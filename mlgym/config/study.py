@@ -1,33 +1,25 @@
-"""From a config to a study: every point of its sweep as a checked blueprint."""
+"""From a config file to a study: the checked configs of its sweep, and what holds for the whole run."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mlgym.classic.detect import RUN_SECTION, has_components
 from mlgym.config import schema
 from mlgym.config.axes import Axis
-from mlgym.config.document import extended, override, read_file
-from mlgym.config.graph import Graph, Ref, is_broken, link
+from mlgym.config.document import extended, read_file
+from mlgym.config.graph import Graph, is_broken, link
 from mlgym.config.nodes import Checker
 from mlgym.config.plugins import load_plugins
-from mlgym.config.sweeps import Choices, Reading, check_size, grid, grid_size, reached, sample
+from mlgym.config.space import Space, SweptConfig
+from mlgym.config.sweeps import Reading, check_size, grid
 from mlgym.config.tree import Map, as_json, located
 from mlgym.core.builder import Builder, BuildError
-from mlgym.core.job_config import JobConfig, Node, digest, location_of
+from mlgym.core.job_config import Node, location_of
 from mlgym.core.problems import ConfigError, Location, Problem, refuse
 from mlgym.core.signatures import Setting
 
-EXPERIMENT_KEYS = ("data", "validation")
-
-
-@dataclass(frozen=True)
-class Point:
-    params: dict[str, Any]
-    experiment_params: dict[str, Any]
-    algorithm: str | None
-    job_config: JobConfig
+ConfigSource = str | Path | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -38,87 +30,44 @@ class Study:
     plugins: list[str]
     inputs: list[str]
     seeds: list[int]
-    search: dict[str, Any]
+    search: Node
     storage: str | None
     checkpoint_seconds: float | None
-    points: list[Point]
+    configs: list[SweptConfig]
     where: dict[str, Location] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # on what a classic config holds that has no effect
 
 
-ConfigSource = str | Path | Mapping[str, Any]
-
-
-def read_config(config: ConfigSource, overrides: Mapping[str, Any], problems: list[Problem]) -> tuple[Map, str, Path]:
+def read_tree(config: ConfigSource, problems: list[Problem]) -> tuple[Map, str, Path]:
     """The config's tree, its name, and the folder that its paths start from."""
     if isinstance(config, Mapping):
-        root, name, base = extended(located(config), Path(), problems), "config", Path.cwd()
-    else:
-        path = Path(config)
-        root, name, base = read_file(path, problems), path.stem, path.parent.resolve()
-    if RUN_SECTION in root:
-        from mlgym.classic.run_config import RunConfig
-
-        return RunConfig(root, overrides).experiment(base, problems)
-    return override(root, overrides), name, base
+        return extended(located(config), Path(), problems), "config", Path.cwd()
+    path = Path(config)
+    return read_file(path, problems), path.stem, path.parent.resolve()
 
 
-def read_study(config: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Study:
-    problems: list[Problem] = []
-    try:
-        root, name, base = read_config(config, overrides or {}, problems)
-        study = (_expand_classic if has_components(root) else _expand)(root, name, Checker(base, problems))
-    except ConfigError as error:
-        problems += error.problems
-    if problems:
-        raise ConfigError(problems)
-    return study
-
-
-def _expand_classic(written: Map, name: str, checker: Checker) -> Study:
-    from mlgym.classic.translate import translate
-
-    short, notes = translate(written, checker)
-    return replace(_expand(short, name, checker), written=as_json(written), notes=notes)
-
-
-def _expand(written: Map, name: str, checker: Checker) -> Study:
+def expand(written: Map, name: str, checker: Checker) -> Study:
+    """The study is of no use if the checker has problems afterwards."""
     schema.check_keys(written, checker)
     graph = link(written, checker.problems)
     root = graph.root
-
-    def entry(key: str) -> tuple[Any, Location]:
-        return root.get(key), root.where.get(key, root.at)
-
+    where = {key: root.where.get(key, root.at) for key in schema.ALL_KEYS}
     for key in schema.NEVER_SWEPT:
         if graph.axes(root.get(key)):
-            raise refuse(root.where[key], f"'{key}' is the same for the whole run, and cannot be swept.")
-    swept = Map(root.at, [(key, value, at) for key, value, at in root.entries() if key in schema.JOB_KEYS])
-    axes = [axis for value in swept.values() for axis in graph.axes(value)]
-    _check_links(axes)
-    seeds = _seeds(graph, *entry("seed"), axes, checker)
+            raise refuse(where[key], f"'{key}' is the same for the whole run, and cannot be swept.")
+    space = Space(graph, checker)
+    seeds = _seeds(graph, root.get("seed"), where["seed"], space.axes, checker)
     if root.get("search") is None:  # refuse an absurd grid before anything heavy is imported
-        check_size(grid_size(graph, swept) * len(seeds), root.at)
-
-    (files, at), known = entry("plugins"), len(checker.problems)
-    plugins = checker.setting(
-        [files] if isinstance(files, str) else files or [], at, Setting("plugins", list[Path]), ""
-    )
-    if plugins is None or len(checker.problems) > known:
-        raise ConfigError([])
-    load_plugins(checker.base, plugins, at)
-
-    search = checker.node(root.get("search") or "grid", entry("search")[1], "search")
-    usable = search is not None and not is_broken(root.get("search")) and len(checker.problems) == known
-    strategy = _build_search(search, checker) if usable else None
-    if strategy:
-        choices = _choices(graph, swept, axes, strategy.trials, strategy.seed, len(seeds))
-    else:  # the rest of the config is checked all the same
-        whole_grid = not any(axis.continuous for axis in axes) and grid_size(graph, swept) <= 1000
-        choices = _choices(graph, swept, axes, None if whole_grid else 100, 0, 1)
-    points = _points(graph, swept, choices, checker)
-    run = {key: schema.check_entry(key, *entry(key), checker) for key in schema.RUN_VALUES}
-    _check_selection(points, entry("select")[1], checker)
+        check_size(space.grid_size() * len(seeds), root.at)
+    plugins = import_plugins(root, checker)
+    search_node, search = _search(root.get("search"), where["search"], checker)
+    if search:
+        configs = space.configs(search.trials, search.seed, len(seeds))
+    else:  # some of the configs are checked all the same
+        is_small = not any(axis.continuous for axis in space.axes) and space.grid_size() <= 1000
+        configs = space.configs(trials=None if is_small else 100, seed=0, repeats=1)
+    run = {key: schema.check_entry(key, root.get(key), where[key], checker) for key in schema.RUN_VALUES}
+    _check_selection(configs, where["select"], checker)
     return Study(
         name=name,
         base=checker.base,
@@ -126,28 +75,44 @@ def _expand(written: Map, name: str, checker: Checker) -> Study:
         plugins=plugins,
         inputs=sorted(checker.inputs),
         seeds=seeds,
-        search=search,
+        search=search_node,
         storage=run["storage"],
         checkpoint_seconds=run["checkpoint_seconds"],
-        points=points,
-        where={key: entry(key)[1] for key in schema.ALL_KEYS},
+        configs=configs,
+        where=where,
     )
 
 
-def _check_links(axes: list[Axis]) -> None:
-    first: dict[object, Axis] = {}
-    for axis in axes:
-        other = first.setdefault(axis.key, axis)
-        if len(axis.values) != len(other.values):
-            counts = f"{len(axis.values)} values here and {len(other.values)} at {other.at}"
-            raise refuse(axis.at, f"Sweeps that move together need equally many values: '{axis.link}' has {counts}.")
+def import_plugins(root: Map, checker: Checker) -> list[str]:
+    """Their paths from the config's folder."""
+    written, at = root.get("plugins") or [], root.where.get("plugins", root.at)
+    known = len(checker.problems)
+    files = [written] if isinstance(written, str) else written
+    plugins = checker.setting(files, at, Setting("plugins", list[Path]), "")
+    if plugins is None or len(checker.problems) > known:
+        raise ConfigError([])  # without them, each of their components would be a further mistake
+    load_plugins(checker.base, plugins, at)
+    return plugins
+
+
+def _search(written: Any, at: Location, checker: Checker) -> tuple[Node, Any]:
+    """The node and the search that it builds, which is None after a mistake."""
+    known = len(checker.problems)
+    node = checker.node(written or "grid", at, "search")
+    if node is None or is_broken(written) or len(checker.problems) > known:
+        return node, None
+    try:
+        return node, Builder(checker.base).build(node)
+    except BuildError as error:
+        checker.note(location_of(error.node), str(error.__cause__))
+        return node, None
 
 
 def _seeds(graph: Graph, value: Any, at: Location, other_axes: list[Axis], checker: Checker) -> list[int]:
     if value is None:
         return [schema.SEED.default]
-    own = graph.axes(value)
-    if any(axis.continuous for axis in own) or {axis.key for axis in own} & {axis.key for axis in other_axes}:
+    other_keys = {axis.key for axis in other_axes}
+    if any(axis.continuous or axis.key in other_keys for axis in graph.axes(value)):
         raise refuse(at, "Seeds are repeats of every config: list them in a sweep that nothing else follows.")
     seeds = [
         checker.setting(*Reading(graph, choices).value(value, at), schema.SEED, "")
@@ -156,84 +121,12 @@ def _seeds(graph: Graph, value: Any, at: Location, other_axes: list[Axis], check
     return list(dict.fromkeys(seeds))
 
 
-def _build_search(node: Node, checker: Checker) -> Any:
-    try:
-        return Builder(checker.base).build(node)
-    except BuildError as error:
-        checker.note(location_of(error.node), str(error.__cause__))
-        return None
-
-
-def _choices(
-    graph: Graph, swept: Map, axes: list[Axis], trials: int | None, seed: int, seeds: int
-) -> Iterator[Choices]:
-    # Experiments and algorithms are compared, not searched: each gets all of the trials.
-    compared = [axis for key in EXPERIMENT_KEYS for axis in graph.axes(swept.get(key))] + _algorithm_axes(swept)
-    for axis in axes if trials is None else compared:
-        if axis.continuous:
-            raise refuse(axis.at, "This range needs `num`, the number of values. Only a random search draws from one.")
-    only = None if trials is None else {axis.key for axis in compared}
-    check_size(grid_size(graph, swept, only) * (trials or 1) * seeds, swept.at)
-    for count, choices in enumerate(grid(graph, swept, only), 1):
-        check_size(count, swept.at)
-        yield from [choices] if only is None else sample(graph, swept, choices, trials, seed)
-
-
-def _algorithm_axes(root: Map) -> list[Axis]:
-    model = root.get("model")
-    while isinstance(model, Ref):
-        model = model.target
-    axis = model.get("use") if isinstance(model, Map) else model
-    return [axis] if isinstance(axis, Axis) else []
-
-
-def _points(graph: Graph, swept: Map, all_choices: Iterator[Choices], checker: Checker) -> list[Point]:
-    checked: dict[tuple[Any, ...], tuple[Any, dict[str, Any], str]] = {}  # an entry is checked once for each variant
-    rules_checked = set()
-    algorithm = next(iter(_algorithm_axes(swept)), None)
-    fixed = {
-        key: schema.check_entry(key, swept.get(key), swept.where.get(key, swept.at), checker)
-        for key in schema.JOB_KEYS
-        if id(swept.get(key)) not in graph.varying
-    }
-    points: dict[tuple[str, ...], Point] = {}  # values that come to the same thing are one point
-    for choices in all_choices:
-        job_config, identity = dict(fixed), {}
-        params: dict[str, Any] = {}
-        experiment_params: dict[str, Any] = {}
-        for key, value in swept.items():
-            if key in fixed:
-                continue
-            variant = (key, *reached(graph, value, lambda axis, choices=choices: choices[axis.key]))  # type: ignore[misc]
-            if variant not in checked:
-                reading = Reading(graph, choices)
-                entry = schema.check_entry(key, *reading.value(value, swept.where[key]), checker)
-                checked[variant] = entry, reading.params, digest(entry)
-                if entry is None and key in schema.REQUIRED and not checker.problems:
-                    checker.note(swept.where[key], f"The config needs '{key}' at every point of the sweep.")
-            job_config[key], own, identity[key] = checked[variant]
-            params |= own
-            if key in EXPERIMENT_KEYS:
-                experiment_params |= own
-        if job_config["loss"] is None and job_config["model"]:
-            variant = ("default loss", identity.get("model"))
-            if variant not in checked:
-                checked[variant] = schema.default_loss(job_config["model"], checker), {}, ""
-            job_config["loss"] = checked[variant][0]
-        ruled = tuple(name for key, name in identity.items() if key not in ("optimizer", "model", "loss"))
-        if ruled not in rules_checked:
-            rules_checked.add(ruled)
-            schema.check_rules(job_config, swept, checker)
-        name = None if algorithm is None else str(algorithm.labels[int(choices[algorithm.key])])
-        points.setdefault(tuple(identity.values()), Point(params, experiment_params, name, job_config))
-    return list(points.values())
-
-
-def _check_selection(points: list[Point], at: Location, checker: Checker) -> None:
-    losses: dict[str, Any] = {}
-    for point in points:
-        loss = point.job_config["loss"]
-        if point.job_config["select"] == "val/loss" and losses.setdefault(str(point.experiment_params), loss) != loss:
+def _check_selection(configs: list[SweptConfig], at: Location, checker: Checker) -> None:
+    losses: dict[str, Node] = {}  # by experiment
+    for config in configs:
+        loss = config.job_config["loss"]
+        first_loss = losses.setdefault(str(config.experiment_params), loss)
+        if config.job_config["select"] == "val/loss" and loss != first_loss:
             checker.note(
                 at,
                 "The configs differ in their loss, so val/loss cannot compare them. "

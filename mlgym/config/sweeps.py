@@ -1,4 +1,4 @@
-"""Expands a graph's axes into points: the whole grid, or a seeded sample of it."""
+"""Expands a graph's axes into choices: the whole grid, or a seeded sample of it."""
 
 import math
 import random
@@ -80,11 +80,11 @@ def grid(graph: Graph, root: Map, only: set[object] | None = None) -> Iterator[C
 
 
 def sample(graph: Graph, root: Map, fixed: Choices, trials: int, seed: int) -> Iterator[Choices]:
-    """Up to `trials` different points. Asking for more gives the same ones first, so their jobs are reused."""
+    """Up to `trials` different choices. Asking for more gives the same ones first, so their jobs are reused."""
     generator = random.Random(seed)
     seen: set[object] = set()
     misses = 0
-    while len(seen) < trials and misses < 100 + 20 * len(seen):  # a small grid runs out of new points
+    while len(seen) < trials and misses < 100 + 20 * len(seen):  # a small grid runs out of new ones
         choices = dict(fixed)
 
         def choose(axis: Axis, choices: Choices = choices) -> float:
@@ -93,10 +93,10 @@ def sample(graph: Graph, root: Map, fixed: Choices, trials: int, seed: int) -> I
             return choices[axis.key]
 
         list(reached(graph, root, choose))
-        point = tuple(reached(graph, root, partial(_outcome, choices)))
-        misses = misses + 1 if point in seen else 0
+        values = tuple(reached(graph, root, partial(_outcome, choices)))
+        misses = misses + 1 if values in seen else 0
         if not misses:
-            seen.add(point)
+            seen.add(values)
             yield choices
 
 

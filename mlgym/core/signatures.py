@@ -140,9 +140,9 @@ def _signature(factory: Callable[..., Any]) -> inspect.Signature:
     scope = getattr(inspect.unwrap(factory.__init__ if inspect.isclass(factory) else factory), "__globals__", {})
 
     def resolved(parameter: inspect.Parameter) -> inspect.Parameter:
-        holder = SimpleNamespace(__annotations__={"own": parameter.annotation})
+        holder = SimpleNamespace(__annotations__={"value": parameter.annotation})
         with suppress(*_UNRESOLVED):
-            return parameter.replace(annotation=typing.get_type_hints(holder, scope, include_extras=True)["own"])
+            return parameter.replace(annotation=typing.get_type_hints(holder, scope, include_extras=True)["value"])
         return parameter.replace(annotation=parameter.empty)
 
     return plain.replace(parameters=list(map(resolved, plain.parameters.values())))

@@ -71,7 +71,7 @@ def plan_event(plan: Plan) -> PlanEvent:
     }
     return {
         "type": "plan",
-        "select": study.points[0].job_config["select"],
+        "select": study.configs[0].job_config["select"],
         "higher_is_better": {
             name: up for job_config in job_configs.values() for name, up in directions(job_config).items()
         },

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from mlgym.config.plugins import load_plugins
-from mlgym.config.study import Point, Study
+from mlgym.config.space import SweptConfig
+from mlgym.config.study import Study
 from mlgym.core.errors import InputError
 from mlgym.core.events import StackEvent
 from mlgym.core.problems import Location
@@ -22,8 +23,8 @@ def stored_study(folder: Path, state: RunState, trust_code: bool) -> Study:
     at_hand = all(file.is_file() and not file.is_relative_to(folder.resolve()) for file in originals)
     code_base = base if at_hand else copied_base(folder, state, trust_code)
     load_plugins(code_base, recorded["plugins"], Location(folder))
-    points = [
-        Point(config.params, state.experiments[config.experiment].params, config.algorithm, config.job_config)
+    configs = [
+        SweptConfig(config.params, state.experiments[config.experiment].params, config.algorithm, config.job_config)
         for config in state.configs.values()
     ]
     return Study(
@@ -36,25 +37,25 @@ def stored_study(folder: Path, state: RunState, trust_code: bool) -> Study:
         search=recorded["search"],
         storage=launch["storage"],
         checkpoint_seconds=recorded["checkpoint_seconds"],
-        points=points,
+        configs=configs,
     )
 
 
 def extended(study: Study, epochs: int) -> Study:
-    before = {point.job_config["epochs"] for point in study.points}
+    before = {config.job_config["epochs"] for config in study.configs}
     if before == {epochs}:
         return study
     if len(before) > 1:
         raise InputError("This run sweeps `epochs`, so it cannot be extended. Add a value to the sweep and run it.")
     if epochs < min(before):
         raise InputError(f"--epochs is the new total, and this run already has {min(before)}.")
-    if any(depends_on_epochs(point.job_config) for point in study.points):
+    if any(depends_on_epochs(config.job_config) for config in study.configs):
         raise InputError(
             f"This run cannot be extended: its schedule is stretched over {min(before)} epochs, so a longer run "
             f"differs from the start. Train that with `mlgym run --set epochs={epochs}`."
         )
-    points = [replace(point, job_config=point.job_config | {"epochs": epochs}) for point in study.points]
-    return replace(study, points=points, written=study.written | {"epochs": epochs})
+    configs = [replace(config, job_config=config.job_config | {"epochs": epochs}) for config in study.configs]
+    return replace(study, configs=configs, written=study.written | {"epochs": epochs})
 
 
 def stacks_behind(state: RunState, jobs: list[Job]) -> dict[int, list[StackEvent]]:

@@ -41,7 +41,7 @@ def is_users_component(component: Component) -> bool:
 
 
 def find_code(study: Study) -> Code:
-    entries = {id(entry): entry for point in study.points for entry in point.job_config.values()}
+    entries = {id(entry): entry for config in study.configs for entry in config.job_config.values()}
     nodes = list(nodes_in([*entries.values(), study.search]))
     used = {node["use"]: component_of(node) for node in nodes}
     components = [component for component in used.values() if is_users_component(component)]

@@ -4,7 +4,7 @@ from typing import Any
 
 from mlgym.core.job_config import JobConfig, component_of, dereferenced, digest
 
-# Each member has its own, so these never keep jobs apart.
+# These may differ between the members of a stack.
 _HELD_PER_MEMBER = {"epochs", "clip_norm", "early_stopping", "checkpointing", "select"}
 
 
@@ -17,29 +17,27 @@ def depends_on_epochs(job_config: JobConfig) -> bool:
     if not (node := job_config["scheduler"]):
         return False
     component = component_of(node)
-    return "total_steps" in component.signature.injected and not dereferenced(node).get(
-        component.trait("length_setting")
-    )
+    has_fixed_length = dereferenced(node).get(component.trait("length_setting"))
+    return "total_steps" in component.signature.injected and not has_fixed_length
 
 
 class Digests:
-    """The points of a sweep share most entries of their blueprints, so each entry is digested once."""
+    """The configs of a sweep have most of their entries in common, so each entry is digested once."""
 
     def __init__(self) -> None:
-        self._whole: dict[int, tuple[Any, str]] = {}
+        self._entries: dict[int, tuple[Any, str]] = {}
         self._shapes: dict[tuple[str, str], str] = {}
 
     def of(self, entry: Any) -> str:
-        if id(entry) not in self._whole:
-            self._whole[id(entry)] = entry, digest(entry)
-        return self._whole[id(entry)][1]
+        if id(entry) not in self._entries:
+            self._entries[id(entry)] = entry, digest(entry)
+        return self._entries[id(entry)][1]
 
     def config_id(self, job_config: JobConfig, experiment: str, code: str, with_epochs: bool) -> str:
         # What is not set has no part in it, so a setting that a later release adds changes no identity.
         entries = {key: self.of(entry) for key, entry in job_config.items() if entry and key != "epochs"}
-        return digest(
-            [entries, experiment, code, (with_epochs or depends_on_epochs(job_config)) and job_config["epochs"]]
-        )
+        epochs = job_config["epochs"] if with_epochs or depends_on_epochs(job_config) else False
+        return digest([entries, experiment, code, epochs])
 
     def stack_key(self, job_config: JobConfig) -> tuple[str, ...]:
         """Equal for configs that differ only in what a stack holds for each member."""

@@ -1,5 +1,6 @@
 """From a study to its jobs, with every mistake that can be found before training."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,7 +13,8 @@ from mlgym.backends.torch.batch_source import BatchSource, float_type
 from mlgym.backends.torch.fitting import fit
 from mlgym.backends.torch.network import Fitted
 from mlgym.backends.work_item import JobSpec
-from mlgym.config.study import Point, Study
+from mlgym.config.space import SweptConfig
+from mlgym.config.study import Study
 from mlgym.config.sweeps import check_size
 from mlgym.config.user_code.failures import describe_failure
 from mlgym.config.user_code.observer import loading_data
@@ -21,7 +23,7 @@ from mlgym.core.builder import Builder, BuildError
 from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError, Misfit, suggest
 from mlgym.core.fold import Fold, FoldDescription
-from mlgym.core.job_config import JobConfig, component_of, digest, entry, nodes_in
+from mlgym.core.job_config import JobConfig, component_of, digest, entry, location_of, nodes_in
 from mlgym.core.problems import NOWHERE, ConfigError, Problem
 from mlgym.planning.code import Code, find_code, is_users_component
 from mlgym.planning.experiments import Source, load_source, make_folds
@@ -59,24 +61,24 @@ class Plan:
         self._batch_sources: dict[tuple[Source, str], BatchSource] = {}
         self._add_configs()
         self.raise_problems()
-        trial_folds = {key: sum(f["role"] == "trial" for f in own.folds) for key, own in self.experiments.items()}
-        jobs = len(study.seeds) * sum(trial_folds[config.experiment] for config in self.configs.values())
+        roles = {key: Counter(fold["role"] for fold in found.folds) for key, found in self.experiments.items()}
+        jobs = len(study.seeds) * sum(roles[config.experiment]["trial"] for config in self.configs.values())
         check_size(jobs, study.where.get("validation", NOWHERE))
 
     def _add_configs(self) -> None:
-        epochs_swept = len({point.job_config["epochs"] for point in self.study.points}) > 1
+        epochs_swept = len({swept.job_config["epochs"] for swept in self.study.configs}) > 1
         experiments: dict[tuple[str, str], str] = {}
-        for point in self.study.points:
-            job_config = point.job_config
+        for swept in self.study.configs:
+            job_config = swept.job_config
             key = self.digests.of(job_config["data"]), self.digests.of(job_config["validation"])
             if key not in experiments:
-                experiments[key] = self._add_experiment(point)
+                experiments[key] = self._add_experiment(swept)
             config = self.digests.config_id(job_config, experiments[key], self.code.digest, epochs_swept)
             config = self.reuse.usable_id(config, job_config["epochs"])
-            self.configs[config] = Config(config, experiments[key], point.algorithm, point.params, job_config)
+            self.configs[config] = Config(config, experiments[key], swept.algorithm, swept.params, job_config)
 
-    def _add_experiment(self, point: Point) -> str:
-        job_config, description = point.job_config, DataRecord()
+    def _add_experiment(self, swept: SweptConfig) -> str:
+        job_config, description = swept.job_config, DataRecord()
         folds: list[FoldDescription] = [{"role": "trial", "outer": None, "sizes": {}}]  # for the jobs to fail in
         prepared: Prepared | UserFailure = UserFailure()
         try:
@@ -98,74 +100,72 @@ class Plan:
         contents = [description.get(name) for name in ("fingerprint", "folds_fingerprint", "positive_index")]
         experiment = digest([job_config["data"], job_config["validation"], contents])
         validator = component_of(job_config["validation"]).variant
-        self.experiments[experiment] = Experiment(experiment, point.experiment_params, validator, description, folds)
+        self.experiments[experiment] = Experiment(experiment, swept.experiment_params, validator, description, folds)
         self.prepared[experiment] = prepared
         return experiment
 
     def keep_identities(self, past: RunState) -> None:
         """For a warm start: the jobs stay the ones in the run folder, even if told to go on after a change."""
         self.accepted_reads = outdated(current_reads(past), self.study.base)
-        old_ids = {
-            new.experiment: old.experiment
-            for new, old in zip(self.configs.values(), past.configs.values(), strict=True)
-        }
-        self.configs = {
-            old.id: replace(new, id=old.id, experiment=old.experiment)
-            for new, old in zip(self.configs.values(), past.configs.values(), strict=True)
-        }
-        self.experiments = {old_ids[new]: replace(own, id=old_ids[new]) for new, own in self.experiments.items()}
-        self.prepared = {old_ids[new]: own for new, own in self.prepared.items()}
-        for key, prepared in self.prepared.items():
+        pairs = list(zip(self.configs.values(), past.configs.values(), strict=True))
+        self.configs = {old.id: replace(new, id=old.id, experiment=old.experiment) for new, old in pairs}
+        experiments, all_prepared = self.experiments, self.prepared
+        self.experiments, self.prepared = {}, {}
+        for new_id, old_id in {new.experiment: old.experiment for new, old in pairs}.items():
+            experiment, prepared = replace(experiments[new_id], id=old_id), all_prepared[new_id]
             if isinstance(prepared, Prepared):
-                source = prepared.source.as_stored(past.experiments[key].data)
-                self.prepared[key] = replace(prepared, source=source)
-                self.experiments[key] = replace(self.experiments[key], data=source.description)
+                prepared = replace(prepared, source=prepared.source.as_stored(past.experiments[old_id].data))
+                experiment = replace(experiment, data=prepared.source.description)
+            self.experiments[old_id], self.prepared[old_id] = experiment, prepared
 
-    def jobs(self, config: str, fold: int, epochs: int | None = None) -> list[Job]:
+    def jobs(self, config_id: str, fold_number: int, epochs: int | None = None) -> list[Job]:
         """One for each seed."""
-        job_config, about = (
-            self.configs[config].job_config,
-            self.experiments[self.configs[config].experiment].folds[fold],
-        )
+        config = self.configs[config_id]
+        fold = self.experiments[config.experiment].folds[fold_number]
+        role, outer = fold["role"], fold["outer"]
         # A refit that is not scored is only there to be used, and one model is enough.
-        seeds = self.study.seeds[:1] if about["role"] == "refit" and len(about["sizes"]) == 2 else self.study.seeds
-        epochs = min(epochs or job_config["epochs"], job_config["epochs"])
+        is_scored = bool(fold["sizes"].keys() - {"train", "val"})
+        seeds = self.study.seeds[:1] if role == "refit" and not is_scored else self.study.seeds
+        most = config.job_config["epochs"]
+        epochs = min(epochs or most, most)
         return [
-            Job(job_id(config, fold, seed), config, seed, fold, about["role"], about["outer"], epochs) for seed in seeds
+            Job(job_id(config_id, fold_number, seed), config_id, seed, fold_number, role, outer, epochs)
+            for seed in seeds
         ]
 
     def source(self, job: Job) -> Source:
+        return self._prepared(job).source
+
+    def _prepared(self, job: Job) -> Prepared:
         prepared = self.prepared[self.configs[job.config].experiment]
         if isinstance(prepared, UserFailure):
             raise UserFailure(*prepared.args)
-        return prepared.source
+        return prepared
 
     def spec(self, job: Job) -> JobSpec:
-        config, source = self.configs[job.config], self.source(job)
-        job_config, fold = config.job_config, self.prepared[config.experiment].folds[job.fold]  # type: ignore[union-attr]
-        key = (
-            fold,
-            job_config["precision"],
-            *(self.digests.of(job_config[name]) for name in ("preprocess", "collator")),
-        )
+        job_config, prepared = self.configs[job.config].job_config, self._prepared(job)
+        source, fold = prepared.source, prepared.folds[job.fold]
+        steps = self.digests.of(job_config["preprocess"]), self.digests.of(job_config["collator"])
+        key = fold, job_config["precision"], *steps
         if key not in self._fitted:
             self._fitted[key] = UserFailure()
             try:
                 with self.blaming(job_config, "collator", "data"):
-                    self._fitted[key] = fit(
-                        job_config, self.batch_source(job), source.spec, fold.train, self.builder(source)
-                    )
+                    batches, builder = self.batch_source(job), self.builder(source)
+                    self._fitted[key] = fit(job_config, batches, source.spec, fold.train, builder)
             except UserFailure as failure:
                 self._fitted[key] = failure
-        if isinstance(fitted := self._fitted[key], UserFailure):
+        fitted = self._fitted[key]
+        if isinstance(fitted, UserFailure):
             raise UserFailure(*fitted.args)
         return JobSpec(job.id, job_config, job.seed, source.spec, fold, fitted)
 
     def batch_source(self, job: Job) -> BatchSource:
-        key = self.source(job), self.configs[job.config].job_config["precision"]
-        if key not in self._batch_sources:
-            self._batch_sources[key] = BatchSource(key[0].data, torch.device("cpu"), float_type(key[1]))
-        return self._batch_sources[key]
+        source, precision = self.source(job), self.configs[job.config].job_config["precision"]
+        if (source, precision) not in self._batch_sources:
+            batches = BatchSource(source.data, torch.device("cpu"), float_type(precision))
+            self._batch_sources[source, precision] = batches
+        return self._batch_sources[source, precision]
 
     def builder(self, source: Source) -> Builder:
         return Builder(self.study.base, {"data": source.data}, storage=self.storage, data=source.spec)
@@ -191,5 +191,7 @@ class Plan:
                 raise UserFailure(describe_failure(cause)) from None
             expected = isinstance(cause, InputError | DatastackError | ValueError | OSError)
             message = f"{component_of(nodes[0]).variant}: {cause if expected else describe_failure(cause)}"
-            at = getattr(nodes[0], "at", NOWHERE)
-            self.problems.append(Problem(self.study.where.get(suspects[0], at) if at == NOWHERE else at, message))
+            if (at := location_of(nodes[0])) != NOWHERE:
+                self.problems.append(Problem(at, message))
+            else:
+                self.note(suspects[0], message)

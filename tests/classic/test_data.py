@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 import datastack
 import mlgym
 from datastack import MemoryStorage
-from mlgym.config.study import read_study
+from mlgym.api import read_study
 from mlgym.planning.plan import Plan
 from mlgym.runs.state import RunState
 from support.classic import blueprint, component, experiment, feed_from, model, save, scores, stopping, write_rows

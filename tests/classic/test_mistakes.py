@@ -5,7 +5,7 @@ import re
 import pytest
 
 import mlgym
-from mlgym.config.study import read_study
+from mlgym.api import read_study
 from support.classic import TARGET, blueprint, component, entry, experiment, save, stopping, swept
 from support.outside import ROOT
 from support.runs import invoke

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import mlgym
-from mlgym.config.study import read_study
+from mlgym.api import read_study
 from support.classic import blueprint, component, entry, experiment, feed_from, model, save, scores, swept, write_rows
 from support.runs import blobs, small, stack_sizes, train
 
@@ -134,7 +134,8 @@ def test_a_trainer_of_ones_own_has_a_key_of_its_own(tmp_path):
         mlgym.Blueprint().component("TRAINER", "MINE")
     mlgym.register("trainer", "idle")(lambda model, loss, batch, optimizers: 0.0)
     assert (
-        read_study(experiment(tmp_path, custom_trainer="idle")).points[0].job_config["trainer"]["use"] == "trainer/idle"
+        read_study(experiment(tmp_path, custom_trainer="idle")).configs[0].job_config["trainer"]["use"]
+        == "trainer/idle"
     )
 
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import mlgym
-from mlgym.config.study import read_study
+from mlgym.api import read_study
 from support.board import Server, until
 from support.classic import component, entry, experiment, model, save, scores, stopping, swept, write_rows
 from support.outside import ROOT, shared_data
@@ -137,7 +137,7 @@ def test_sweeps_over_the_structure_give_the_product_in_the_files_order(tmp_path)
     config["loaders"]["config"] = {"batch_size": swept(8, 16), "weigthed_sampling_split_name": swept(None, "train")}
     found = [
         (own["batch_size"], own["sampler"]["use"], own["optimizer"][0]["use"], own["optimizer"][0]["lr"])
-        for own in (point.job_config for point in read_study(save(tmp_path / "a.yml", config)).points)
+        for own in (point.job_config for point in read_study(save(tmp_path / "a.yml", config)).configs)
     ]
     assert found == [
         (size, f"sampler/{sampler}", f"optimizer/{optimizer}", rate)
@@ -152,7 +152,7 @@ def test_aliases_of_a_sweep_move_together_also_in_lists(tmp_path):
     width = swept(4, 8)
     config = experiment(tmp_path, model=model(hidden=[width, width]))
     config["loaders"]["config"]["batch_size"] = width
-    points = read_study(save(tmp_path / "a.yml", config)).points
+    points = read_study(save(tmp_path / "a.yml", config)).configs
     assert [(p.job_config["model"]["hidden"], p.job_config["batch_size"]) for p in points] == [([4, 4], 4), ([8, 8], 8)]
 
 
@@ -169,9 +169,9 @@ def test_swept_models_and_losses_compete_in_one_experiment(tmp_path):
 
 
 def test_the_shipped_configs_read():
-    assert [p.params for p in read_study(CONFIGS / "run_config.yml").points][1] == {"optimizer.lr": 0.001}
+    assert [p.params for p in read_study(CONFIGS / "run_config.yml").configs][1] == {"optimizer.lr": 0.001}
     study = read_study(CONFIGS / "mnist_batch_sizes.yml", {"epochs": 1})
-    assert [point.params["batch_size"] for point in study.points] == [32, 64, 128]
+    assert [point.params["batch_size"] for point in study.configs] == [32, 64, 128]
     assert not study.notes
 
 
@@ -194,9 +194,7 @@ def test_other_configs_do_not_load_the_translator():
     import subprocess
     import sys
 
-    code = (
-        f"import sys, mlgym.config.study as s; s.read_study({str(ROOT / 'configs/demo.yaml')!r}); print(*sys.modules)"
-    )
+    code = f"import sys, mlgym.api as s; s.read_study({str(ROOT / 'configs/demo.yaml')!r}); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "mlgym.classic.detect" in loaded
     assert "mlgym.classic.translate" not in loaded

@@ -9,7 +9,7 @@ import pytest
 from torch import nn
 
 import mlgym
-from mlgym.config.study import read_study
+from mlgym.api import read_study
 from mlgym.core.builder import Builder
 from support.runs import small, sweep, train
 
@@ -57,7 +57,7 @@ def test_a_blueprint_survives_json_and_builds_typed_values(tmp_path):
     (tmp_path / "c.yaml").write_text(
         "epochs: 1\ndata: digits\nmodel: {use: typed, path: c.yaml, sizes: [1, 2], names: {3: no}, limit: .inf}"
     )
-    blueprint = json.loads(json.dumps(read_study(tmp_path / "c.yaml").points[0].job_config, allow_nan=False))
+    blueprint = json.loads(json.dumps(read_study(tmp_path / "c.yaml").configs[0].job_config, allow_nan=False))
     built = Builder(tmp_path).build(blueprint["model"])
     assert (built.path, built.sizes, built.names) == (tmp_path / "c.yaml", (1, 2), {3: "no"})
     assert (built.limit, built.other) == (float("inf"), print)
@@ -76,7 +76,7 @@ def test_an_installed_package_is_found_by_its_entry_point(tmp_path, monkeypatch)
 
 
 def built(model, **changes):
-    blueprint = read_study({"epochs": 1, "data": "digits", "model": model} | changes).points[0].job_config
+    blueprint = read_study({"epochs": 1, "data": "digits", "model": model} | changes).configs[0].job_config
     builder = Builder(Path(), data=None)
     return builder.root(blueprint, "model"), builder.root(blueprint, "sampler")
 

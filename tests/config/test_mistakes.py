@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlgym import InputError
-from mlgym.config.study import read_study
+from mlgym.api import read_study
 from support.runs import invoke
 
 GOOD = {
@@ -155,7 +155,7 @@ KEYS = "seed epochs data model loss optimizer metrics select search components p
 @given(st.dictionaries(st.sampled_from(KEYS.split()), JUNK, max_size=3))
 def test_any_config_gives_a_study_or_a_message(changes):
     try:
-        assert read_study({"epochs": 1, "data": "digits", "model": "mlp"} | changes).points
+        assert read_study({"epochs": 1, "data": "digits", "model": "mlp"} | changes).configs
     except InputError as error:
         assert str(error).startswith("config: ")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import yaml
 
-from mlgym.config.study import read_study
+from mlgym.api import read_study
 
 READS, TARGET, WRITES = "prediction_subscription_key", "target_subscription_key", "prediction_publication_key"
 
@@ -110,7 +110,7 @@ def save(path, config):
 
 
 def blueprint(config):
-    (point,) = read_study(config).points
+    (point,) = read_study(config).configs
     return point.job_config
 
 

@@ -9,7 +9,7 @@ from sklearn.metrics import average_precision_score, f1_score
 from torch.nn import functional
 
 import mlgym
-from mlgym.config.study import read_study
+from mlgym.api import read_study
 from mlgym_openset import measures, pictures, tables
 from mlgym_openset.__main__ import main
 from mlgym_openset.ata import OCA
@@ -153,7 +153,7 @@ def test_nested_cross_validation_stands_on_its_outer_folds(tmp_path):
 def test_each_published_method_is_an_algorithm_of_its_config(name):
     table = tables.published()[name]
     for config, rows in table.figures.items():
-        algorithms = {point.algorithm for point in read_study(CONFIGS / f"{config}.yaml").points}
+        algorithms = {point.algorithm for point in read_study(CONFIGS / f"{config}.yaml").configs}
         wanted = {table.methods.get(method, {}).get("algorithm", method.lower()) for method in rows}
         assert wanted - {"base"} <= algorithms
         assert {len(row) for row in rows.values()} == {len(table.columns)}

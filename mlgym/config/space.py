@@ -1,0 +1,132 @@
+"""The search space of a study: any choice of its swept values gives a checked config."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+from mlgym.config import schema
+from mlgym.config.axes import Axis
+from mlgym.config.graph import Graph, Ref
+from mlgym.config.nodes import Checker
+from mlgym.config.sweeps import Choices, Reading, check_size, grid, grid_size, reached, sample
+from mlgym.config.tree import Map
+from mlgym.core.job_config import JobConfig, digest
+from mlgym.core.problems import refuse
+
+EXPERIMENT_KEYS = ("data", "validation")
+
+
+@dataclass(frozen=True)
+class SweptConfig:
+    """One config of the sweep. It gets its id from the plan, which knows the data and the code."""
+
+    params: dict[str, Any]
+    experiment_params: dict[str, Any]
+    algorithm: str | None
+    job_config: JobConfig
+
+
+@dataclass(frozen=True)
+class _Entry:
+    value: Any
+    params: dict[str, Any]  # the swept values in it
+    digest: str
+
+
+class Space:
+    def __init__(self, graph: Graph, checker: Checker) -> None:
+        self.graph, self.checker = graph, checker
+        self.root = Map(graph.root.at, [entry for entry in graph.root.entries() if entry[0] in schema.JOB_KEYS])
+        self.axes = [axis for value in self.root.values() for axis in graph.axes(value)]
+        _check_links(self.axes)
+        self._algorithm = _algorithm_axis(self.root)
+        # Configs have most of their entries in common, so each is checked once.
+        self._entries: dict[tuple[Any, ...], _Entry] = {}
+        self._default_losses: dict[str | None, Any] = {}
+        self._rules_checked: set[tuple[str, ...]] = set()
+
+    def grid_size(self) -> int:
+        return grid_size(self.graph, self.root)
+
+    def configs(self, trials: int | None, seed: int, repeats: int) -> list[SweptConfig]:
+        """The whole grid, or `trials` at random for each experiment and algorithm."""
+        found: dict[tuple[str, ...], SweptConfig] = {}
+        for choices in self._choices(trials, seed, repeats):
+            found.setdefault(*self.config(choices))
+        return list(found.values())
+
+    def config(self, choices: Choices) -> tuple[tuple[str, ...], SweptConfig]:
+        """It comes after a key, which is equal for choices that come to the same thing."""
+        swept = {key: self._entry(key, choices) for key in self.root if key not in self._fixed}
+        job_config = cast(JobConfig, self._fixed | {key: entry.value for key, entry in swept.items()})
+        if job_config["loss"] is None and job_config["model"]:
+            model = swept["model"].digest if "model" in swept else None
+            if model not in self._default_losses:
+                self._default_losses[model] = schema.default_loss(job_config["model"], self.checker)
+            job_config["loss"] = self._default_losses[model]
+        in_rules = tuple(entry.digest for key, entry in swept.items() if key not in ("optimizer", "model", "loss"))
+        if in_rules not in self._rules_checked:
+            self._rules_checked.add(in_rules)
+            schema.check_rules(job_config, self.root, self.checker)
+        params: dict[str, Any] = {}
+        experiment_params: dict[str, Any] = {}
+        for key, entry in swept.items():
+            params |= entry.params
+            if key in EXPERIMENT_KEYS:
+                experiment_params |= entry.params
+        axis = self._algorithm
+        algorithm = str(axis.labels[int(choices[axis.key])]) if axis else None
+        digests = tuple(entry.digest for entry in swept.values())
+        return digests, SweptConfig(params, experiment_params, algorithm, job_config)
+
+    @cached_property
+    def _fixed(self) -> dict[str, Any]:
+        """The entries that hold no sweep."""
+        root = self.root
+        keys = [key for key in schema.JOB_KEYS if id(root.get(key)) not in self.graph.varying]
+        return {key: schema.check_entry(key, root.get(key), root.where.get(key, root.at), self.checker) for key in keys}
+
+    def _entry(self, key: str, choices: Choices) -> _Entry:
+        written, at = self.root[key], self.root.where[key]
+        variant = (key, *reached(self.graph, written, lambda axis: choices[axis.key]))
+        if variant not in self._entries:
+            reading = Reading(self.graph, choices)
+            value = schema.check_entry(key, *reading.value(written, at), self.checker)
+            self._entries[variant] = _Entry(value, reading.params, digest(value))
+            if value is None and key in schema.REQUIRED and not self.checker.problems:
+                self.checker.note(at, f"The config needs '{key}' at every point of the sweep.")
+        return self._entries[variant]
+
+    def _choices(self, trials: int | None, seed: int, repeats: int) -> Iterator[Choices]:
+        graph, root = self.graph, self.root
+        listed = self.axes
+        if trials is not None:  # experiments and algorithms are compared, not searched: each gets all of the trials
+            listed = [axis for key in EXPERIMENT_KEYS for axis in graph.axes(root.get(key))]
+            listed += [self._algorithm] if self._algorithm else []
+        for axis in listed:
+            if axis.continuous:
+                message = "This range needs `num`, the number of values. Only a random search draws from one."
+                raise refuse(axis.at, message)
+        only = None if trials is None else {axis.key for axis in listed}
+        check_size(grid_size(graph, root, only) * (trials or 1) * repeats, root.at)
+        for count, choices in enumerate(grid(graph, root, only), 1):
+            check_size(count, root.at)
+            yield from [choices] if trials is None else sample(graph, root, choices, trials, seed)
+
+
+def _check_links(axes: list[Axis]) -> None:
+    first: dict[object, Axis] = {}
+    for axis in axes:
+        other = first.setdefault(axis.key, axis)
+        if len(axis.values) != len(other.values):
+            counts = f"{len(axis.values)} values here and {len(other.values)} at {other.at}"
+            raise refuse(axis.at, f"Sweeps that move together need equally many values: '{axis.link}' has {counts}.")
+
+
+def _algorithm_axis(root: Map) -> Axis | None:
+    model = root.get("model")
+    while isinstance(model, Ref):
+        model = model.target
+    axis = model.get("use") if isinstance(model, Map) else model
+    return axis if isinstance(axis, Axis) else None
