@@ -15,17 +15,21 @@ from datastack.fingerprints import fingerprint, fingerprint_stream
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
+GREY = 128  # a background on which both black and white drawings show
 
 
 class ImageFiles(Dataset):
     """float32 samples from 0 to 1, each brought to `sample_shape`: channels, height and width."""
 
-    def __init__(self, files: Sequence[Path], labels: Any, sample_shape: tuple[int, ...]):
-        self.files, self.sample_shape = files, sample_shape
+    def __init__(
+        self, files: Sequence[Path], labels: Any, sample_shape: tuple[int, ...], background: int | None = GREY
+    ):
+        self.files, self.sample_shape, self.background = files, sample_shape, background
         self.labels = as_labels(labels, len(files))
 
     def samples(self, indices: Indices) -> np.ndarray:
-        return read_images([self.files[index] for index in as_indices(indices).tolist()], self.sample_shape)
+        files = [self.files[index] for index in as_indices(indices).tolist()]
+        return read_images(files, self.sample_shape, self.background)
 
     def fingerprint(self) -> str:
         """Hashes the files' bytes, which is far quicker than decoding them."""
@@ -37,7 +41,7 @@ class ImageFiles(Dataset):
 
 
 def image_folder(
-    root: Path, size: tuple[int, int] | None = None, channels: int | None = None
+    root: Path, size: tuple[int, int] | None = None, channels: int | None = None, background: int | None = GREY
 ) -> tuple[ImageFiles, dict[str, np.ndarray]]:
     """The images in `root/<class>/` or `root/<split>/<class>/`, and the positions of each split."""
     folders = _folders(root)
@@ -58,7 +62,7 @@ def image_folder(
             splits[parent.name if name in splits else name] = np.arange(start, len(files))
     if by_split and (new := set(labels) - {labels[row] for row in splits["train"]}):
         raise DatastackError(f"The class '{min(new)}' has no folder among the training images.")
-    return ImageFiles(files, labels, _common_shape(files, size, channels)), splits
+    return ImageFiles(files, labels, _common_shape(files, size, channels), background), splits
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -69,13 +73,17 @@ def image_files(folder: Path) -> list[Path]:
     raise DatastackError(f"The folder {folder} holds no images ({', '.join(SUFFIXES)}).")
 
 
-def read_images(files: Sequence[Path], shape: tuple[int, ...]) -> np.ndarray:
+def read_images(files: Sequence[Path], shape: tuple[int, ...], background: int | None = GREY) -> np.ndarray:
+    """`background` is the grey level that shows through transparent pixels. With None, transparency is ignored."""
     channels, height, width = shape
     batch = np.empty((len(files), *shape), dtype=np.float32)
     for sample, file in zip(batch, files, strict=True):
         with _opened(file) as stored:
             image = ImageOps.exif_transpose(stored)
             deep = image.mode.startswith("I")  # 16 bits, which converting to 8 would clip
+            if background is not None and image.has_transparency_data and not deep:
+                backdrop = Image.new("RGBA", image.size, (background, background, background, 255))
+                image = Image.alpha_composite(backdrop, image.convert("RGBA"))
             image = image.convert("F" if deep else "L" if channels == 1 else "RGB")
             pixels = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
         np.divide(pixels if pixels.ndim == 2 else pixels.transpose(2, 0, 1), np.float32(65535 if deep else 255), sample)

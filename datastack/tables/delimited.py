@@ -1,11 +1,10 @@
 """CSV and TSV. The first lines tell how the file is laid out, and Arrow reads the rest."""
 
 import csv
-import io
-import re
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,34 +13,74 @@ import pyarrow as pa
 import pyarrow.csv
 
 from datastack.errors import DatastackError, TableError
+from datastack.tables.layout import (
+    LONGEST_LINE,
+    WrongEncoding,
+    find_decimal_mark,
+    find_delimiter,
+    first_lines,
+    fit_header,
+    marks_gaps_by_spaces,
+    open_text,
+    parse,
+    split_at_spaces,
+)
 from datastack.tables.pieces import has_line_breaks, read_in_pieces
-from datastack.tables.table import Format, Table, column_names, find_header, loose
+from datastack.tables.table import NUMBER, Format, Table, column_names, find_header, loose
 from datastack.tables.values import MISSING_NUMBERS
 
-DELIMITERS = "\t;|,"  # a tie goes to the first, since commas also stand in numbers
-LONGEST_LINE = 1 << 26
 BLOCK_BYTES = 1 << 22
-NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
 
 
-def read_delimited(
-    path: Path, written: Format, expected: Sequence[str], as_text: Sequence[str], precise: Sequence[str] | None
-) -> Table:
+@dataclass(frozen=True)
+class Hints:
+    """What the caller knows of some columns. `read_table` explains each."""
+
+    expected: Sequence[str]
+    as_text: Sequence[str]
+    labels: Sequence[str]
+    precise: Sequence[str] | None
+
+
+def read_delimited(path: Path, written: Format, hints: Hints) -> Table:
+    lines = first_lines(path, written.encoding, written.skip_rows or 0)
+    delimiter = written.delimiter or find_delimiter(lines, hints.expected)
+    if delimiter == " " and not marks_gaps_by_spaces(lines):
+        return _read_aligned(path, written, hints)
+    return _read_with(delimiter, path, lines, written, hints)
+
+
+def _read_aligned(path: Path, written: Format, hints: Hints) -> Table:
+    """Arrow takes only single delimiters, so it reads a copy that has tabs in place of the runs of spaces."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder) / (path.stem if path.suffix in COMPRESSED else path.name)
+        try:
+            with open_text(path, written.encoding) as text, copy.open("w", encoding="utf-8", newline="") as file:
+                csv.writer(file, delimiter="\t").writerows(split_at_spaces(text))
+        except UnicodeError:
+            raise WrongEncoding(path, written.encoding) from None
+        except csv.Error as error:
+            raise DatastackError(f"{path.name} cannot be read as a table: {error}") from None
+        lines = first_lines(copy, "utf-8", written.skip_rows or 0)
+        return _read_with("\t", copy, lines, replace(written, encoding="utf-8"), hints)
+
+
+def _read_with(delimiter: str, path: Path, lines: list[str], written: Format, hints: Hints) -> Table:
     skipped = written.skip_rows or 0
-    lines = _first_lines(path, written.encoding, skipped)
-    delimiter = written.delimiter or _delimiter(lines)
-    rows, ends = _parse(lines, delimiter)
+    rows, ends = parse(lines, delimiter)
     filled = [index for index, row in enumerate(rows) if "".join(row).strip()]
     if not filled:
         raise DatastackError(f"{path.name} is empty.")
-    first = find_header(rows, expected) if written.header and written.skip_rows is None else filled[0]
+    first = find_header(rows, hints.expected) if written.header and written.skip_rows is None else filled[0]
     body = [rows[index] for index in filled if index >= first + written.header]
     if not body:
         raise DatastackError(f"{path.name} has no rows below its header.")
     width = Counter(map(len, body)).most_common(1)[0][0]
-    header = _fit_header(rows[first], width, body) if written.header else None
+    header = fit_header(rows[first], width, body) if written.header else None
     names = column_names(header, len(header) if header else width, path.name)
-    written = replace(written, decimal=written.decimal or _decimal(body, delimiter, written, path.name))
+    decimal = written.decimal or find_decimal_mark(body, delimiter, written, path.name)
+    written = replace(written, delimiter=delimiter, decimal=decimal)
 
     above = skipped + [0, *ends][first + written.header]
     layout = {
@@ -51,14 +90,13 @@ def read_delimited(
         # Arrow pays for each column of each block, so a wide table gets large blocks.
         "block_size": max(BLOCK_BYTES, min(1000 * max(map(len, lines)), 2 * LONGEST_LINE)),
     }
-    wanted = {loose(name) for name in as_text}
-    texts = {name: pa.string() for name in names if wanted and loose(name) in wanted}
+    texts = dict.fromkeys(_spelled_columns(names, body, hints), pa.string())
     try:
-        arrow = _read(path, written, delimiter, layout, _likely_types(names, body, precise) | texts)
+        arrow = _read(path, written, delimiter, layout, _likely_types(names, body, hints.precise) | texts)
     except pa.ArrowInvalid:  # a column that only began as numbers
         arrow = _read(path, written, delimiter, layout, texts)
     if pa.binary() in arrow.schema.types:
-        raise _wrong_encoding(path, written.encoding)
+        raise WrongEncoding(path, written.encoding)
     if has_line_breaks(arrow):
         _check_quotes(path, written.encoding, delimiter, above)
     return Table(arrow, path.name, written)
@@ -66,7 +104,7 @@ def read_delimited(
 
 def _check_quotes(path: Path, encoding: str, delimiter: str, skipped: int) -> None:
     """Arrow lets a stray quote swallow the rows up to the next one. A strict reader tells that from a long text."""
-    with io.TextIOWrapper(pa.input_stream(str(path)), encoding, "replace", newline="") as text:
+    with open_text(path, encoding, "replace") as text:
         rows = csv.reader(islice(text, skipped, None), delimiter=delimiter, strict=True)
         while True:
             start = rows.line_num + 1
@@ -95,7 +133,9 @@ def _read(
 
     markers = [*MISSING_NUMBERS, *(() if isinstance(written.missing, Mapping) else written.missing)]
     conversion = pyarrow.csv.ConvertOptions(
-        column_types=types, null_values=markers + [f" {marker}" for marker in markers], decimal_point=written.decimal
+        column_types=types,
+        null_values=markers + [f" {marker}" for marker in markers],
+        decimal_point=written.decimal_mark,
     )
 
     def read(source: Any, handler: Callable[[pyarrow.csv.InvalidRow], str] | None = None, **changes: Any) -> pa.Table:
@@ -117,7 +157,7 @@ def _read(
         except pa.ArrowInvalid as error:
             if "CSV parse error" not in str(error):
                 raise
-            # One of Arrow's threads may be the last to let go of a Python handler, which aborts an ending process.
+            # Without threads: if one of them releases the Python handler while the process exits, it aborts.
             return read(str(path), on_ragged, use_threads=False)
     except (pa.ArrowInvalid, UnicodeError) as error:
         if ragged:
@@ -128,14 +168,28 @@ def _read(
                 "If the file is laid out in another way, set `delimiter` or `skip_rows`.",
             ) from None
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            raise _wrong_encoding(path, written.encoding) from None
+            raise WrongEncoding(path, written.encoding) from None
         if "straddl" in str(error):  # a cell that is longer than a block
             _check_quotes(path, written.encoding, delimiter, layout["skip_rows"])
         raise
 
 
+def _spelled_columns(names: list[str], body: list[list[str]], hints: Hints) -> list[str]:
+    """Those to read as text. A column of labels is among them unless its first rows show a quantity."""
+    as_text, labels = set(map(loose, hints.as_text)), set(map(loose, hints.labels))
+
+    def has_few_values(index: int) -> bool:
+        return len({row[index] for row in body if index < len(row)}) <= max(20, 0.9 * len(body))
+
+    return [
+        name
+        for index, name in enumerate(names)
+        if loose(name) in as_text or (loose(name) in labels and has_few_values(index))
+    ]
+
+
 def _likely_types(names: list[str], body: list[list[str]], precise: Sequence[str] | None) -> dict[str, pa.DataType]:
-    """While Arrow has any type to infer, it keeps all of the file's text in memory."""
+    """The types that the first rows suggest. If Arrow had to infer any, it would keep the whole text in memory."""
     types = {}
     absent, in_full = set(MISSING_NUMBERS), set(map(loose, precise or ()))
     for name, column in zip(names, zip(*body, strict=False), strict=False):
@@ -146,84 +200,3 @@ def _likely_types(names: list[str], body: list[list[str]], precise: Sequence[str
         elif first[:1].isalpha() and first.lower() not in ("true", "false"):
             types[name] = pa.string()
     return types
-
-
-def _first_lines(path: Path, encoding: str, skipped: int) -> list[str]:
-    lines: list[str] = []
-    size = 0
-    try:
-        with io.TextIOWrapper(pa.input_stream(str(path)), encoding, newline="") as text:
-            for line in islice(iter(lambda: text.readline(LONGEST_LINE), ""), skipped, skipped + 200):
-                if "\0" in line:
-                    raise UnicodeError
-                if len(line) == LONGEST_LINE:
-                    raise DatastackError(f"{path.name} has a line of over {LONGEST_LINE:,} characters.")
-                lines.append(line if lines else line.removeprefix("\ufeff"))
-                size += len(line)
-                if size > 1 << 18 and len(lines) >= 20:
-                    break
-    except UnicodeError:
-        raise _wrong_encoding(path, encoding) from None
-    except LookupError:
-        raise DatastackError(f"There is no encoding '{encoding}'. Usual ones are utf-8, cp1252 and utf-16.") from None
-    return lines
-
-
-def _wrong_encoding(path: Path, encoding: str) -> TableError:
-    return TableError(
-        f"{path.name} is not {encoding} text. Save it as that.",
-        "Or set `encoding`: cp1252 for a CSV file from Excel on Windows, utf-16 for its Unicode text.",
-    )
-
-
-def _parse(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
-    """The rows, and the line on which each ends."""
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    reader = csv.reader(lines, delimiter=delimiter)
-    parsed = [(row, reader.line_num) for row in reader]
-    return [row for row, _ in parsed], [end for _, end in parsed]
-
-
-def _delimiter(lines: list[str]) -> str:
-    """The one that cuts the most lines into the same number of cells."""
-
-    def agreement(delimiter: str) -> int:
-        if not any(delimiter in line for line in lines):
-            return 0
-        rows, ends = _parse(lines, delimiter)
-        widths: Counter[int] = Counter()
-        for row, start, end in zip(rows, [0, *ends], ends, strict=False):
-            widths[len(row)] += end - start
-        usual = max((count for width, count in widths.items() if width > 1), default=0)
-        return usual if usual > 1 else 0
-
-    return max("\0" + DELIMITERS, key=agreement).replace("\0", ",")
-
-
-def _fit_header(header: list[str], width: int, body: list[list[str]]) -> list[str]:
-    """Evens out delimiters that trail only the header, or only the rows."""
-    if not any(cell.strip() for row in (header, *body) for cell in row[min(width, len(header)) :]):
-        return (header + [""] * width)[:width]
-    return header
-
-
-def _decimal(body: list[list[str]], delimiter: str, written: Format, source: str) -> str:
-    if written.thousands in (",", "."):
-        return written.decimal_mark
-    cells = "\n".join("\n".join(row) for row in body)
-    commas = re.findall(r"^ *[-+]?(\d+,\d+(?:[eE][-+]?\d+)?) *$", cells, re.MULTILINE) if "," in cells else []
-    if not commas and delimiter != ";":
-        return "."
-    points = re.findall(r"^ *[-+]?(\d*\.\d+(?:[eE][-+]?\d+)?) *$", cells, re.MULTILINE)
-    grouped = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-    for mark, numbers in ((".", points), (",", commas)):
-        if not all(map(grouped.fullmatch, numbers)):
-            return mark
-    if doubtful := commas or points:
-        mark = doubtful[0][-4]
-        raise TableError(
-            f"{source}: '{doubtful[0]}' could be a fraction or a whole number. "
-            f"Write it as {doubtful[0]}0, or all such numbers like {doubtful[0].replace(mark, '')}.",
-            f"Or set `decimal: '{mark}'` or `thousands: '{mark}'`.",
-        )
-    return "."

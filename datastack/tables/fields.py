@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from datastack.errors import DatastackError
 from datastack.tables.dates import DATE, days, is_date
+from datastack.tables.problems import Problems
 from datastack.tables.table import Table
 from datastack.tables.values import MISSING_NUMBERS, Cells
 
@@ -20,6 +21,9 @@ NUMBER_LIKE = re.compile(
     r"[<>≤≥~(']?\s?[-+−]?[$€£]?\s?[-+−]?[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?([%$€£)-]|\s[a-zµ°/]{1,4})?|[-+]?inf(inity)?",
     re.IGNORECASE,
 )
+NUMBERED = re.compile(r"\d+[.)]\s+\D.*")  # a category such as 1. Yes
+PLAIN = re.compile(r"[-+−]?[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?", re.IGNORECASE)
+FEW_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -53,58 +57,77 @@ def infer_field(cells: Cells) -> Field:
         matches = [count for value, count in sample if len(value) < 64 and pattern.fullmatch(value)]
         return bool(matches) and (2 * len(matches) >= len(sample) or 2 * sum(matches) >= sum(n for _, n in sample))
 
-    return Field(cells.name, "date" if mostly(DATE) else "number" if mostly(NUMBER_LIKE) else "category")
+    if mostly(DATE):
+        return Field(cells.name, "date")
+    # A few repeated values of which none is a bare number, such as `2 door` and `4 door`, are levels.
+    is_repeated = len(sample) <= min(FEW_LEVELS, len(codes) / 2)
+    has_levels = mostly(NUMBERED) or (is_repeated and not any(PLAIN.fullmatch(value) for value, _ in sample))
+    return Field(cells.name, "number" if mostly(NUMBER_LIKE) and not has_levels else "category")
+
+
+Embed = Callable[[list[str]], np.ndarray]
+Values: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def encode(
-    table: Table, fields: Sequence[Field], embed: Callable[[list[str]], np.ndarray] | None = None
+    table: Table, fields: Sequence[Field], embed: Embed | None = None, problems: Problems | None = None
 ) -> tuple[np.ndarray, list[Field]]:
     """The float32 inputs: numbers, dates as days since 1970, positions of categories, and embedded text.
 
-    Missing values are NaN. The fields come back with their categories, gaps and widths.
+    Missing values are NaN. The fields come back with their categories, gaps and widths. One error reports all columns
+    that cannot be read, together with any earlier `problems`.
     """
-    columns: list[pa.Array | pa.ChunkedArray] = []
+    problems = problems or Problems()
+    columns: list[Values] = []
     found = []
     for field in fields:
-        field = replace(field, has_missing=False) if field.has_missing else field
-        cells = table[table.find(field.name) or field.name]
-        if field.kind == "text":
-            if embed is None:
-                raise DatastackError(f"{cells.where} is text, and needs an `embedding`.")
-            vectors = np.asarray(embed(cells.texts()))
-            columns.extend(map(_column, vectors.T))
-            field = replace(field, width=vectors.shape[1])
-        elif field.kind == "category":
-            codes, categories = cells.categories(exact=field.exact)
-            columns.append(_column(np.append(np.arange(len(categories)), np.nan).astype(np.float32).take(codes)))
-            field = replace(field, categories=categories)
-        elif field.kind == "date":
-            values, spelling = days(cells, field.date_format or table.format.date_format)
-            columns.append(_column(values))
-            field = replace(field, date_format=spelling)
-        else:
-            is_ready = cells.values.type == pa.float32() and not cells.missing
-            columns.append(cells.values if is_ready else _column(cells.numbers()))
-        found.append(field)
+        with problems.noted():
+            values, field = _encode_column(table, field, embed)
+            columns += values
+            found.append(field)
+    if not columns:
+        problems.raise_any()
 
-    owners = np.repeat(np.arange(len(found)), [field.width for field in found])
+    field_of_column = np.repeat(np.arange(len(found)), [field.width for field in found])
     matrix = np.empty((len(table), len(columns)), dtype=np.float32)
-    gaps = np.zeros(len(columns), dtype=bool)
+    has_gaps, has_infinity = np.zeros((2, len(columns)), dtype=bool)
     top = 0
     # A few thousand rows at a time, which are transposed and checked within the cache.
     for batch in pa.Table.from_arrays(columns, [""] * len(columns)).to_batches(4000):
         block = np.asarray(batch.to_tensor(null_to_nan=True, row_major=False))
         if not np.isfinite(block).all():
-            if np.isinf(block).any():
-                row, column = np.argwhere(np.isinf(block))[0]
-                cells = table[table.find(found[owners[column]].name) or ""]
-                raise cells.error(top + row, "is infinite or too large. Correct it, or leave it empty.")
-            gaps |= np.isnan(block).any(0)
+            has_infinity |= np.isinf(block).any(0)
+            has_gaps |= np.isnan(block).any(0)
         matrix[top : top + len(block)] = block
         top += len(block)
-    for index in np.unique(owners[gaps]):
-        found[index] = replace(found[index], has_missing=True)
+    for column in np.flatnonzero(has_infinity):
+        cells = table[table.find(found[field_of_column[column]].name) or ""]
+        row = int(np.isinf(matrix[:, column]).argmax())
+        problems.errors.append(cells.error(row, "is infinite or too large. Correct it, or leave it empty."))
+    problems.raise_any()
+    with_gaps = set(field_of_column[has_gaps].tolist())
+    for index, field in enumerate(found):
+        if field.has_missing != (index in with_gaps):
+            found[index] = replace(field, has_missing=index in with_gaps)
     return matrix, found
+
+
+def _encode_column(table: Table, field: Field, embed: Embed | None) -> tuple[list[Values], Field]:
+    cells = table[table.find(field.name) or field.name]
+    if field.kind == "text":
+        if embed is None:
+            raise DatastackError(f"{cells.where} is text, and needs an `embedding`.")
+        vectors = np.asarray(embed(cells.texts()))
+        return [_column(values) for values in vectors.T], replace(field, width=vectors.shape[1])
+    if field.kind == "category":
+        codes, categories = cells.categories(exact=field.exact)
+        positions = np.append(np.arange(len(categories)), np.nan).astype(np.float32)
+        return [_column(positions.take(codes))], replace(field, categories=categories)
+    if field.kind == "date":
+        values, spelling = days(cells, field.date_format or table.format.date_format)
+        return [_column(values)], replace(field, date_format=spelling)
+    is_ready = cells.values.type == pa.float32() and not cells.missing
+    return [cells.values if is_ready else _column(cells.numbers())], field
 
 
 def _column(values: np.ndarray) -> pa.Array:

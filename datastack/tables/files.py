@@ -9,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from datastack.errors import DatastackError, TableError
-from datastack.tables.delimited import read_delimited
+from datastack.tables.delimited import COMPRESSED, Hints, read_delimited
+from datastack.tables.records import read_arff, read_json
 from datastack.tables.table import UNNAMED, Format, Table, column_names, find_header, loose
 
 EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
+RECORDS = {".jsonl": read_json, ".ndjson": read_json, ".json": read_json, ".arff": read_arff}
 PANDAS_INDEX = "__index_level_"
 
 
@@ -23,18 +25,21 @@ def read_table(
     *,
     expected: Sequence[str] = (),
     as_text: Sequence[str] = (),
+    labels: Sequence[str] = (),
     precise: Sequence[str] | None = None,
     keep_blank: bool = False,
 ) -> Table:
-    """The table in a Parquet, Excel or delimited text file, without its blank rows.
+    """The table in a delimited text, Parquet, Excel, JSON Lines or ARFF file, without its blank rows.
 
     `expected` names columns that help to find the header and the sheet. Those in `as_text` keep their spelling even
-    where they look like numbers. Where `precise` is given, the numbers of all other columns may be read as float32.
+    where they look like numbers, and so do those in `labels` if they have few values. Where `precise` is given, the
+    numbers of all other columns may be read as float32.
     With `keep_blank`, rows of empty cells stay, so that all keep their positions, except at the end of text or a sheet.
     """
     path, written = Path(path), written or Format()
     if written.decimal and written.decimal == written.thousands:
         raise DatastackError("`decimal` and `thousands` must differ.")
+    suffix = (path.with_suffix("") if path.suffix in COMPRESSED else path).suffix.lower()
     try:
         if path.suffix.lower() in PARQUET:
             import pyarrow.parquet
@@ -43,13 +48,15 @@ def read_table(
             table = _named(arrow, path.name, written)
         elif path.suffix.lower() in EXCEL:
             table = _read_excel(path, written, expected)
+        elif suffix in RECORDS:
+            table = _named(RECORDS[suffix](path, written.encoding), path.name, written)
         else:
-            table = read_delimited(path, written, expected, as_text, precise)
+            table = read_delimited(path, written, Hints(expected, as_text, labels, precise))
     except (OSError, pa.ArrowException) as error:
         raise DatastackError(f"{path.name} cannot be read as a table: {error}") from None
     blank = _blank_rows(table := _without_empty_unnamed(table))
     if keep_blank:
-        blank = np.logical_and.accumulate(blank[::-1])[::-1] & (path.suffix.lower() not in PARQUET)
+        blank = np.logical_and.accumulate(blank[::-1])[::-1] & (suffix not in (*PARQUET, *RECORDS))
     if blank.all():
         raise DatastackError(f"{table.source} has no rows.")
     return table.rows(~blank) if blank.any() else table

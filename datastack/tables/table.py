@@ -11,9 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from datastack.errors import DatastackError, TableError
+from datastack.tables.numerals import OTHER_MARK
 from datastack.tables.values import Cells, trimmed
 
 UNNAMED = re.compile(r"Unnamed: [\d.]+")  # as pandas calls them, so a file that it read and saved again is alike
+NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Table:
 
     @cached_property
     def _cells(self) -> dict[str, Cells]:
-        marks = self.format.decimal_mark, self.format.thousands
+        marks = self.format.decimal or OTHER_MARK.get(self.format.thousands or ""), self.format.thousands
         return {
             name: Cells(name, values, f"{self.source}, column '{name}'", *marks, self.format.missing_in(name))
             for name, values in zip(self.names, self.arrow.columns, strict=True)
@@ -90,16 +92,33 @@ def loose(name: str) -> str:
 
 
 def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> int:
-    """Which of a file's first rows starts the table. Rows above it, a title or notes, have fewer cells filled."""
+    """Which of a file's first rows is the header: the one that names an `expected` column, or else the first full one.
+
+    Rows above it, a title or notes, have fewer cells filled.
+    """
     filled = [sum(1 for cell in row if cell.strip()) for row in rows]
-    wide = [index for index, count in enumerate(filled) if 2 * count > max(filled)]
+    full = [index for index, count in enumerate(filled) if 2 * count > max(filled)]
     wanted = {loose(name) for name in expected}
+
+    def is_naming(index: int) -> bool:
+        return any(loose(trimmed(cell)) in wanted for cell in rows[index])
+
+    def has_numbers(index: int) -> bool:
+        return any(NUMBER.fullmatch(cell.strip()) for cell in rows[index])
+
+    if not full:
+        return 0
+    # A header may leave most columns unnamed. It is then followed by data, and not by another row of names.
+    sparse = next(filter(is_naming, range(full[0])), None)
     most_above = 0
-    for index in wide:
-        if filled[index] > most_above and any(loose(cell) in wanted for cell in rows[index]):
-            return index
+    for index in full:
+        if filled[index] > most_above and is_naming(index):
+            follows_data = sparse is not None and has_numbers(index) and len(rows[sparse]) == len(rows[index])
+            if sparse is None or not (follows_data and filled[sparse] > 1):
+                return index
+            break
         most_above = max(most_above, filled[index] + (not rows[index][0].strip()))  # a saved index has no name
-    return wide[0] if wide else 0
+    return full[0] if sparse is None else sparse
 
 
 def column_names(header: Sequence[str] | None, width: int, source: str) -> list[str]:

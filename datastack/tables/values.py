@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from datastack.errors import TableError
+from datastack.tables import numerals
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "?")
 MISSING_NUMBERS = (*MISSING, "None", "none", "na", "-", "--", "–", "—", ".")  # these may well be categories
@@ -20,7 +21,7 @@ class Cells:
     name: str
     values: pa.ChunkedArray
     where: str
-    decimal: str = "."
+    decimal: str | None = None  # None where nothing else in the file shows it
     thousands: str | None = None
     missing: tuple[str, ...] = ()
 
@@ -40,15 +41,18 @@ class Cells:
         return to_numpy(pc.cast(self.values.is_null(nan_is_null=True), pa.uint8())).view(bool)
 
     @cached_property
-    def distinct(self) -> tuple[np.ndarray, list[str]]:
-        """Each row's position in a list of trimmed texts, which may repeat."""
+    def _encoded(self) -> pa.DictionaryArray:
         try:
             text = self.values if self.values.type == pa.string() else self.values.cast(pa.large_string())
-            encoded = text.dictionary_encode(null_encoding="encode").combine_chunks()
+            return text.dictionary_encode(null_encoding="encode").combine_chunks()
         except pa.ArrowException:
             raise TableError(f"{self.where} holds {self.values.type}, not single values.", "`drop` it.") from None
-        values = [trimmed(value or "") for value in encoded.dictionary.to_pylist()]
-        return to_numpy(encoded.indices), values
+
+    @cached_property
+    def distinct(self) -> tuple[np.ndarray, list[str]]:
+        """Each row's position in a list of trimmed texts, which may repeat."""
+        values = [trimmed(value or "") for value in self._encoded.dictionary.to_pylist()]
+        return to_numpy(self._encoded.indices), values
 
     def categories(self, *, exact: bool = False) -> tuple[np.ndarray, tuple[str, ...]]:
         """Each row's position among the sorted categories, or -1. With `exact`, NA and the like are categories."""
@@ -56,10 +60,6 @@ class Cells:
         absent = {*(("",) if exact and self.is_text else MISSING), *self.missing}
         names = sorted(set(values) - absent)
         position = {name: index for index, name in enumerate(names)}
-        for index, value in enumerate(values):
-            if "\n" in value:
-                row, settings = int(np.argmax(codes == index)), "Or list the column under `text` or `drop`."
-                raise self.error(row, "runs over several lines. Put it on one.", settings)
         return np.array([position.get(value, -1) for value in values], dtype=np.int32).take(codes), tuple(names)
 
     def texts(self) -> list[str]:
@@ -68,7 +68,7 @@ class Cells:
 
     def numbers(self) -> np.ndarray:
         """As float64, with NaN where one is missing."""
-        values = self._parsed() if self.is_text else self.values
+        values = self._parsed if self.is_text else self.values
         if pa.types.is_time(values.type):
             values = pc.divide(values.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.float64(), safe=False), 1e9)
         elif pa.types.is_duration(values.type):
@@ -83,26 +83,31 @@ class Cells:
                 numbers = np.where(numbers == stored(marker), np.nan, numbers)
         return numbers
 
-    def _parsed(self) -> pa.ChunkedArray:
-        text = pc.utf8_lower(pc.utf8_trim(pc.utf8_trim_whitespace(self.values.cast(pa.large_string())), '"'))
-        markers = pa.array([marker.lower() for marker in (*MISSING_NUMBERS, *self.missing)], text.type)
-        text = pc.replace_substring(pc.if_else(pc.is_in(text, markers), None, text), "−", "-")
-        text = pc.replace_substring_regex(pc.replace_substring_regex(text, "^true$", "1"), "^false$", "0")
-        point, whole = re.escape(self.decimal), r"\d+"
-        if self.thousands:
-            group = "[ \u00a0\u202f]" if self.thousands == " " else f"[{self.thousands}]"
-            whole = rf"(\d+|\d{{1,3}}({group}\d{{3}})+)"
-        valid = pc.match_substring_regex(text, rf"^[-+]?({whole}({point}\d*)?|{point}\d+)(e[-+]?\d+)?$")
-        if (row := pc.index(valid, False).as_py()) >= 0:
+    @cached_property
+    def _parsed(self) -> pa.Array:
+        texts = numerals.normalized(self._encoded.dictionary, (*MISSING_NUMBERS, *self.missing))
+        return numerals.parsed(texts, self._decimal_mark(texts), self.thousands).take(self._encoded.indices)
+
+    def _decimal_mark(self, texts: pa.Array) -> str:
+        """The mark with which all of the distinct `texts` are numbers. Where both fit, commas leave doubt."""
+
+        def first_row(chosen: pa.Array) -> int:
+            return pc.index(chosen.take(self._encoded.indices), True).as_py()
+
+        marks = [self.decimal] if self.decimal else [".", ","]
+        invalid = {mark: numerals.invalid(texts, mark, self.thousands) for mark in marks}
+        best = min(marks, key=lambda mark: invalid[mark].true_count)
+        if invalid[best].true_count:
             raise self.error(
-                row,
-                f"is not a plain number such as 1234{self.decimal}5. Correct it.",
+                first_row(invalid[best]),
+                f"is not a plain number such as 1234{best}5. Correct it.",
                 "Or set what applies: `missing` (values that stand for none), `decimal`, `thousands`, or list the "
                 "column under `categorical` or `drop`.",
             )
-        if self.thousands:
-            text = pc.replace_substring_regex(text, group, "")
-        return pc.replace_substring(text, self.decimal, ".")
+        both_fit = len(marks) == 2 and not any(mask.true_count for mask in invalid.values())
+        if both_fit and (row := first_row(pc.match_substring(texts, ","))) >= 0:
+            raise self.error(row, *numerals.doubt(self.texts()[row]))
+        return best
 
 
 def trimmed(cell: str) -> str:

@@ -29,6 +29,17 @@ class Reader(TypedDict, total=False):
     target: list[str]
     format: dict[str, Any]
     fields: list[FieldRecord]
+    left_out: dict[str, str]  # the reason, by column
+    dates: list[str]  # the columns that hold them, inputs or not
+    spellings: dict[str, str]  # how the file writes the classes that were read as numbers or booleans
+    background: int | None  # the grey level behind transparent pixels
+
+
+class Guess(TypedDict):
+    """How guessing the mean or the commonest class scores on a metric, and by how much chance may beat that."""
+
+    score: float
+    margin: float
 
 
 class DataRecord(TypedDict, total=False):
@@ -51,3 +62,6 @@ class DataRecord(TypedDict, total=False):
     reader: Reader
     folds_fingerprint: str
     default_rule: str | None
+    giveaways: list[str]  # columns that predict the target almost without error
+    unordered_dates: list[str]  # columns of dates, where the folds train on rows later than those that they score
+    guesses: dict[str, Guess]  # by metric, such as test/accuracy

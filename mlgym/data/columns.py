@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mlgym.core.data_record import FieldRecord, Reader
 from mlgym.core.data_spec import Column
 from mlgym.core.errors import InputError
 
@@ -23,6 +24,14 @@ def columns_of(fields: Iterable["Field"]) -> Columns:
         else:
             columns.append(Column(field.name, field.categories, field.has_missing))
     return tuple(columns)
+
+
+def table_reader(fields: Iterable["Field"], left_out: dict[str, str]) -> Reader:
+    stored: list[FieldRecord] = [
+        {"name": field.name, "kind": field.kind, "exact": field.exact, "date_format": field.date_format}
+        for field in fields
+    ]
+    return {"kind": "table", "fields": stored, "left_out": left_out}
 
 
 def merge_columns(tables: Sequence[Columns]) -> Columns:
@@ -45,7 +54,7 @@ def _merge(alike: list[Column]) -> Column:
         if (categories is None) != (column.categories is None):
             raise InputError(f"The column '{name}' holds numbers in one table and categories in another.")
         if categories is not None and column.categories is not None:
-            new = np.isnan(_positions(column.categories, categories))
+            new = np.isnan(positions_among(column.categories, categories))
             categories = tuple(sorted([*categories, *np.array(column.categories, dtype=object)[new]]))
     return Column(name, categories, any(column.has_missing for column in alike))
 
@@ -57,12 +66,13 @@ def align(x: np.ndarray, columns: Columns, onto: Columns) -> np.ndarray:
     for index, column in enumerate(onto):
         present = columns[position[column.name]].categories
         if present is not None and column.categories is not None and present != column.categories:
-            codes = np.append(_positions(present, column.categories), np.nan)
+            codes = np.append(positions_among(present, column.categories), np.nan)
             aligned[:, index] = codes[np.nan_to_num(aligned[:, index], nan=-1).astype(np.intp)]
     return aligned
 
 
-def _positions(categories: Sequence[str], among: Sequence[str]) -> np.ndarray:
+def positions_among(categories: Sequence[str], among: Sequence[str]) -> np.ndarray:
+    """Where each category is, as spelled or nearly so. NaN for one that is not there."""
     exact = {name: index for index, name in enumerate(among)}
     loose: dict[str | float, float] = {}
     for name, index in exact.items():
@@ -74,4 +84,4 @@ def loose_category(name: str) -> str | float:
     """Equal for spellings that another program may give one category: Red and red, 7 and 007 and 7.0."""
     if len(name) < 16 and name.removeprefix("-").replace(".", "", 1).isdecimal():
         return float(name)
-    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+    return unicodedata.normalize("NFKC", name).replace("\r\n", "\n").casefold().removesuffix(".")

@@ -22,6 +22,8 @@ def checked_labels(labels: np.ndarray, task: TaskName | None, what: str, advice:
         absent = [value is None or value != value for value in labels.ravel().tolist()]
         _refuse_missing(np.reshape(absent, labels.shape), what)
         labels = np.array(labels.tolist())
+    if labels.dtype == np.longdouble:
+        labels = labels.astype(np.float64)
     if labels.dtype.kind == "S":
         labels = np.char.decode(labels)
     if labels.dtype.kind not in "biufU":

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from datastack import ArrayDataset, Dataset
 from mlgym.core.data_record import Label, TaskName
 from mlgym.core.data_spec import Column
 from mlgym.core.errors import InputError
+from mlgym.data.columns import columns_of, table_reader
 from mlgym.data.combine import from_splits
 from mlgym.data.labels import checked_labels, find_class
 from mlgym.data.source import Data
@@ -50,18 +52,48 @@ def fingerprint(data: Data) -> str:
 def as_inputs(x: Any) -> np.ndarray:
     """Bytes and booleans are measurements. Other integers stay as they are, since they may be token ids."""
     array = np.asarray(x)
-    return array.astype(
-        np.float32 if array.dtype in (np.uint8, np.bool_) else array.dtype.newbyteorder("="), copy=False
-    )
+    if array.dtype in (np.uint8, np.bool_):
+        return array.astype(np.float32)
+    if array.dtype == np.longdouble:  # which torch does not have
+        return array.astype(np.float64)
+    if array.dtype.kind == "O" and array.ndim > 1 and all(isinstance(cell, Real | np.bool_) for cell in array.flat):
+        return array.astype(np.float64)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+class _FrameRows(ArrayDataset):
+    """A data frame of mixed types, read as `table` reads a file."""
+
+    def __init__(self, frame: Any, y: Any) -> None:
+        from datastack.tables import Problems, encode, from_frame
+        from mlgym.data.roles import Roles
+
+        table, problems = from_frame(frame), Problems()
+        fields, left_out = Roles(table, {}).inputs(table, True, problems)
+        x, fields = encode(table, fields, problems=problems)
+        super().__init__(x, y)
+        self.columns, self.reader = columns_of(fields), table_reader(fields, left_out)
+
+
+def _is_mixed_frame(x: Any) -> bool:
+    """One that holds nothing but plain text is left for a collator."""
+    if not hasattr(x, "columns") or np.asarray(x[:1]).dtype.kind != "O":
+        return False
+    return any(str(dtype) not in ("object", "str", "string") for dtype in x.dtypes)
 
 
 def _as_rows(built: Any) -> Dataset:
     if isinstance(built, tuple) and len(built) == 2:
         x, y = built
+        if _is_mixed_frame(x):
+            return _FrameRows(x, y)
         if isinstance(x, list) and not isinstance(x := datastack.dataset.stack(x), np.ndarray):
             return ArrayDataset(np.fromiter(x, dtype=object, count=len(x)), y)  # for a collator to put together
         return ArrayDataset(as_inputs(x), y)
-    if isinstance(built, str | np.ndarray) or not (hasattr(built, "__len__") and hasattr(built, "__getitem__")):
+    if type(built) is ArrayDataset and (built.x.dtype == np.longdouble or built.x.dtype.kind == "O"):
+        return ArrayDataset(as_inputs(built.x), built.labels)
+    is_map_style = hasattr(built, "__len__") and hasattr(built, "__getitem__")
+    if isinstance(built, str | np.ndarray) or hasattr(built, "iloc") or not is_map_style:
         raise InputError(
             "A data component must return mlgym.Data, a dataset with `len` and `[i]`, an (x, y) pair, or a dict of "
             f"those by split, not {type(built).__name__}."
@@ -78,7 +110,7 @@ def _task_of(parts: list[Data | Dataset]) -> TaskName:
     labels = np.concatenate(filled)
     if labels.dtype.kind in "iu" and labels.ndim == 1 and labels.min() == 0 and labels.max() < len(labels) // 2:
         counts = np.bincount(labels.astype(np.intp))
-        if 10 * counts.min() >= counts.max():  # many classes, numbered as torch expects: counts tail off instead
+        if 10 * counts.min() >= counts.max():  # evenly filled classes; a count would have a thin tail
             return "classification"
     return checked_labels(labels, None, "The target", _ADVICE)[1]
 
@@ -88,6 +120,9 @@ def _checked(source: Data | Dataset, task: TaskName) -> Data:
     rows = _as_rows(data.rows)
     if not len(rows):
         raise InputError("The data has no rows.")
+    if isinstance(rows, _FrameRows):
+        data = replace(data, columns=rows.columns, reader=rows.reader)
+        rows = ArrayDataset(rows.x, rows.labels)
     labels, _ = checked_labels(rows.labels, data.task, "The target", _ADVICE)
     if labels is not rows.labels:
         rows = datastack.with_labels(rows, labels)

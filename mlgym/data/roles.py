@@ -1,21 +1,23 @@
 """What each column of a table is for, and the checks that keep a stray column out of the inputs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from datastack.tables import Cells, Field, Table, infer_field
+from datastack.errors import TableError
+from datastack.tables import Cells, Field, Problems, Table, infer_field
 from datastack.tables.dates import days
 from datastack.tables.table import UNNAMED
 from mlgym.core.errors import InputError, suggest
 from mlgym.data.columns import loose_category
+from mlgym.data.identifiers import is_saved_index, why_useless
 
 INFERRED_CATEGORIES = 200
 MOST_CATEGORIES = 10_000
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index|idx|row|key|no|nr|number)\.?)|.*[a-z]I[Dd]|#")
 _MAY_OVERLAP = ({"target", "categorical"}, {"target", "numeric"}, {"time", "numeric"}, {"group", "categorical"})
 
 
@@ -24,7 +26,10 @@ class Roles:
 
     def __init__(self, source: Table, names: dict[str, list[str]]):
         self.source = source
-        self.named = {key: [self.find(key, name) for name in listed] for key, listed in names.items()}
+        self.named: dict[str, list[str]] = {"target": [], "group": [], "time": []} | {
+            key: [self.find(key, name) for name in listed if not self._is_gone(key, name)]
+            for key, listed in names.items()
+        }
         self.keys: dict[str, set[str]] = {}
         for key, listed in self.named.items():
             for name in listed:
@@ -32,6 +37,10 @@ class Roles:
                 keys.add(key)
                 if len(keys) > 1 and keys not in _MAY_OVERLAP:
                     raise InputError(f"The column '{name}' is listed under both {' and '.join(sorted(keys))}.")
+
+    def _is_gone(self, key: str, name: str) -> bool:
+        """An unnamed column without values is never read, and so needs no dropping."""
+        return key == "drop" and bool(UNNAMED.fullmatch(name)) and not self.source.find(name)
 
     def find(self, key: str, name: str) -> str:
         if found := self.source.find(name):
@@ -58,6 +67,8 @@ class Roles:
             if field.kind == "category" and not field.exact:
                 _check_categories(source[field.name], len(source), "list it under `categorical`")
                 _check_no_stray_class(source[field.name])
+            if field.kind == "category":
+                _check_no_swallowed_rows(source[field.name], source)
         return fields
 
     def unlabelled(self) -> np.ndarray:
@@ -93,29 +104,41 @@ class Roles:
             _refuse_gaps(cells, ~np.isfinite(found["times"]), "Every row needs a time.")
         return found
 
-    def inputs(self, source: Table) -> list[Field]:
-        if fields := list(self._inputs(source)):
-            return fields
-        raise InputError(f"{source.source} has no column left to learn from.")
-
-    def _inputs(self, source: Table) -> Iterator[Field]:
+    def inputs(self, source: Table, auto_drop: bool, problems: Problems) -> tuple[list[Field], dict[str, str]]:
+        """The fields to learn from, and why each other column but the target is left out."""
+        fields, left_out = [], {}
         for name in source.names:
-            keys, cells = self.keys.get(name, set()), source[name]
-            if keys and (keys & {"target", "drop"} or not keys & {"numeric", "categorical", "text"}):
-                continue
-            if not keys and UNNAMED.fullmatch(name):
-                if name.startswith("Unnamed: 0") and _may_be_index(cells):
-                    continue  # the index that pandas or R saved with the table
-                raise InputError(f"{cells.where} has values but no name. Give it one, or list it under `drop`.")
-            field = self._field(cells)
-            if field.kind == "category":
-                if not keys:
-                    _check_categories(cells, len(source), "list it under `drop`, `text`, `group` or `categorical`")
-                if len(cells.distinct[1]) > MOST_CATEGORIES:
-                    raise InputError(f"{cells.where} has over {MOST_CATEGORIES:,} categories. List it under `drop`.")
-            elif not keys and field.kind == "number" and _IDENTIFIER.fullmatch(name):
-                _check_not_identifier(cells)
-            yield field
+            with problems.noted():
+                found = self.input(source, name, auto_drop)
+                if isinstance(found, Field):
+                    fields.append(found)
+                elif name not in self.named["target"]:
+                    left_out[name] = found
+        if not fields and not problems.errors:
+            reasons = "".join(f" '{name}' {why}." for name, why in list(left_out.items())[:10])
+            advice = " To use a column, list it under `numeric` or `categorical`." if left_out else ""
+            raise InputError(f"{source.source} has no column left to learn from.{reasons}{advice}")
+        return fields, left_out
+
+    def input(self, source: Table, name: str, auto_drop: bool) -> Field | str:
+        """How to read this column, or else why it is left out."""
+        keys, cells = self.keys.get(name, set()), source[name]
+        if keys & {"target", "drop"} or (keys and not keys & {"numeric", "categorical", "text"}):
+            return f"is listed under `{min(keys)}`"
+        if not keys and is_saved_index(cells):
+            return "is a saved row index"
+        field = self._field(cells)
+        if auto_drop and not keys and (why := why_useless(cells, field)):
+            return why
+        if not keys and UNNAMED.fullmatch(name):
+            raise TableError(f"{cells.where} has values but no name. Give it one, or list it under `drop`.")
+        if field.kind == "category":
+            _check_no_swallowed_rows(cells, source)
+            if not keys:
+                _check_categories(cells, len(source), "list it under `drop`, `text`, `group` or `categorical`")
+            if len(cells.distinct[1]) > MOST_CATEGORIES:
+                raise TableError(f"{cells.where} has over {MOST_CATEGORIES:,} categories. List it under `drop`.")
+        return field
 
 
 def _values(cells: Cells, field: Field) -> tuple[np.ndarray, np.ndarray]:
@@ -128,10 +151,6 @@ def _values(cells: Cells, field: Field) -> tuple[np.ndarray, np.ndarray]:
     return numbers == 1 if spelled and numbers.max() <= 1 else numbers, np.isnan(numbers)
 
 
-def _may_be_index(cells: Cells) -> bool:
-    return not pa.types.is_floating(cells.values.type) or not (cells.numbers() % 1).any()
-
-
 def _refuse_gaps(cells: Cells, absent: np.ndarray, advice: str) -> None:
     if absent.any():
         raise cells.error(int(absent.argmax()), f"counts as missing ({absent.sum():,} such rows). {advice}")
@@ -140,14 +159,14 @@ def _refuse_gaps(cells: Cells, absent: np.ndarray, advice: str) -> None:
 def _check_categories(cells: Cells, rows: int, advice: str) -> None:
     names = set(cells.distinct[1])
     if len(names) > max(20, min(INFERRED_CATEGORIES, rows // 2)):
-        raise InputError(
+        raise TableError(
             f"{cells.where} has {len(names):,} different values in {rows:,} rows, as names or free text do. "
             f"Say what it is: {advice}."
         )
     spelling: dict[str | float, str] = {}
     for name in cells.categories()[1]:
         if (other := spelling.setdefault(loose_category(name), name)) != name:
-            raise InputError(
+            raise TableError(
                 f"{cells.where} holds both '{other}' and '{name}'. Spell them alike or, if they do differ, list the "
                 "column under `categorical`."
             )
@@ -165,10 +184,32 @@ def _check_no_stray_class(cells: Cells) -> None:
         )
 
 
-def _check_not_identifier(cells: Cells) -> None:
-    numbers = cells.numbers()
-    if len(numbers) >= 20 and not (numbers % 1).any() and len(np.unique(numbers)) > 0.9 * len(numbers):
-        raise InputError(
-            f"{cells.where} looks like an identifier, from which a model could learn the order of the file. "
-            "List it under `drop`, `group` or `time`, or under `numeric` to use it."
-        )
+def _check_no_swallowed_rows(cells: Cells, source: Table) -> None:
+    """Two stray quotes make one valid cell of all that lies between them."""
+    codes, values = cells.distinct
+    delimiter = source.format.delimiter
+    for index, value in enumerate(values):
+        if delimiter and "\n" in value and value.count(delimiter) >= max(1, len(source.names) - 1):
+            raise cells.error(
+                int(np.argmax(codes == index)),
+                "runs over several lines that look like rows. Look for a stray quote.",
+                "Or list the column under `text` or `drop`.",
+            )
+
+
+def date_columns(source: Table, fields: list[Field], left_out: Iterable[str]) -> list[str]:
+    first_rows = replace(source, arrow=source.arrow.slice(0, 200))
+    others = [infer_field(first_rows[name]) for name in left_out]
+    return [field.name for field in (*fields, *others) if field.kind == "date"]
+
+
+def spellings(cells: Cells, labels: np.ndarray) -> dict[str, str]:
+    """How the file mostly writes each class that was read as a number or a boolean, if not all as Python does."""
+    if not cells.is_text or labels.dtype.kind == "U":
+        return {}
+    codes, texts = cells.distinct
+    label_of_text = np.empty(len(texts), labels.dtype)
+    label_of_text[codes] = labels
+    rarest_first = np.bincount(codes, minlength=len(texts)).argsort(kind="stable")
+    found = {str(label_of_text[code].item()): texts[code] for code in rarest_first}
+    return found if any(label != text for label, text in found.items()) else {}

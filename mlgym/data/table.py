@@ -4,14 +4,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+import numpy as np
 from annotated_types import Ge, Len
 
 from datastack import ArrayDataset
-from mlgym.core.data_record import Reader, TaskName
+from mlgym.core.data_record import TaskName
 from mlgym.core.errors import InputError, suggest
 from mlgym.core.registry import register
 from mlgym.data.arrays import TASK_ADVICE
-from mlgym.data.columns import columns_of
+from mlgym.data.columns import columns_of, positions_among, table_reader
 from mlgym.data.combine import from_splits
 from mlgym.data.labels import checked_labels
 from mlgym.data.source import Data
@@ -24,7 +25,7 @@ Names = list[Name] | Name | None
 Marks = str | int | float | list[str | int | float]
 
 
-@register("data", "table")
+@register("data", "table", earlier_defaults={"auto_drop": False})
 def table(
     path: Path,
     target: Name | list[Name],
@@ -47,16 +48,18 @@ def table(
     header: bool = True,
     skip_rows: Annotated[int, Ge(0)] | None = None,
     sheet: Name | None = None,
+    auto_drop: bool = True,
 ) -> Data:
-    """A CSV, TSV, Parquet or Excel file. Every column is an input, except `target`, `group`, `time` and `drop`.
+    """A CSV, TSV, Parquet, Excel, JSON Lines or ARFF file. Its columns are inputs, unless they have another role.
 
     Columns hold numbers, dates or categories, as their values show; `numeric` and `categorical` overrule that, and
-    `text` columns go through the `embedding`. `test` is a second file with the same columns. `missing` lists further
-    values that stand for none, in all columns or by column. The settings from `delimiter` on are needed only where a
-    message asks for one. `target: []` is for a model that learns from its inputs alone.
+    `text` columns go through the `embedding`. `auto_drop` leaves out unlisted columns that are empty, or only count or
+    name the rows. `test` is a second file with the same columns. `missing` lists further values that stand for none, in
+    all columns or by column. The settings from `delimiter` to `sheet` are needed only where a message asks for one.
+    `target: []` is for a model that learns from its inputs alone.
     """
-    from datastack.tables import Format, encode, read_table
-    from mlgym.data.roles import Roles
+    from datastack.tables import Format, Problems, encode, read_table
+    from mlgym.data.roles import Roles, date_columns, spellings
 
     given = {"target": target, "group": group, "time": time, "drop": drop}
     given |= {"numeric": numeric, "categorical": categorical, "text": text}
@@ -74,44 +77,55 @@ def table(
     as_text = names["categorical"] + names["text"] + names["group"]
 
     def read(file: Path, names: dict[str, list[str]], as_text: list[str]) -> tuple["Table", Roles]:
-        source = read_table(
-            file, written, expected=names["target"], as_text=as_text, precise=names["target"] + names["time"]
-        )
+        target, precise = names["target"], names["target"] + names["time"]
+        labels = [] if task == "regression" else target
+        source = read_table(file, written, expected=target, as_text=as_text, labels=labels, precise=precise)
         roles = Roles(source, names)
         return (source.rows(~roles.unlabelled()) if unlabelled == "drop" else source), roles
 
     source, roles = read(path, names, as_text)
     for name in by_column:
         roles.find("missing", name)
-    targets = roles.target_fields(source)
     what = f"The target '{', '.join(names['target'])}'"
-    labels, task = checked_labels(roles.labels(source, targets), task, what, TASK_ADVICE)
-    x, fields = encode(source, roles.inputs(source), embedding)
-    data = Data(ArrayDataset(x, labels), task, columns=columns_of(fields), **roles.groups_and_times(source))
+    problems = Problems()
+    with problems.noted():
+        targets = roles.target_fields(source)
+        labels = roles.labels(source, targets)
+    with problems.noted():
+        relations = roles.groups_and_times(source)
+    fields, left_out = roles.inputs(source, auto_drop, problems)
+    x, fields = encode(source, fields, embedding, problems)
+    labels, task = checked_labels(labels, task, what, TASK_ADVICE)
+    data = Data(ArrayDataset(x, labels), task, columns=columns_of(fields), **relations)
+    reader = table_reader(fields, left_out)
+    reader["target"] = [field.name for field in targets]
+    reader["dates"] = date_columns(source, fields, left_out)
+    reader["format"] = asdict(replace(written, skip_rows=None))
+    reader["embedding"] = getattr(embedding, "node", None)
+    if data.task_type.has_classes and len(targets) == 1:
+        reader["spellings"] = spellings(source[targets[0].name], labels)
     if test is not None:
         as_text += [field.name for field in (*fields, *targets) if field.kind == "category"]
         needed = {key: names[key] for key in ("target", "group", "time")}
         source, roles = read(test, needed | {"categorical": [field.name for field in targets if field.exact]}, as_text)
         require_columns(source, [field.name for field in fields])
         labels, _ = checked_labels(roles.labels(source, targets), task, what, TASK_ADVICE)
-        if data.classes and (new := sorted(set(labels.tolist()) - set(data.classes))):
-            raise InputError(
-                f"{test.name} has the class '{new[0]}', unlike {path.name}. {suggest(new[0], data.classes)}"
-            )
+        if data.task_type.has_classes:
+            labels = _as_training_classes(labels, data, test.name, path.name)
         x, found = encode(source, fields, embedding)
         held_out = Data(ArrayDataset(x, labels), task, columns=columns_of(found), **roles.groups_and_times(source))
         data = from_splits({"train": data, "test": held_out})
-    reader: Reader = {
-        "kind": "table",
-        "target": [field.name for field in targets],
-        "format": asdict(replace(written, skip_rows=None)),
-        "fields": [
-            {"name": field.name, "kind": field.kind, "exact": field.exact, "date_format": field.date_format}
-            for field in fields
-        ],
-        "embedding": getattr(embedding, "node", None),
-    }
     return replace(data, reader=reader)
+
+
+def _as_training_classes(labels: np.ndarray, train: Data, name: str, train_name: str) -> np.ndarray:
+    """A test file may spell a class a little differently, as `adult.test` does with a final full stop."""
+    present, inverse = np.unique(labels, return_inverse=True)
+    positions = positions_among([str(label) for label in present.tolist()], [str(label) for label in train.classes])
+    if np.isnan(positions).any():
+        new = present[np.isnan(positions)][0]
+        raise InputError(f"{name} has the class '{new}', unlike {train_name}. {suggest(new, train.classes)}")
+    return np.array(train.classes)[positions.astype(np.intp)][inverse]
 
 
 def require_columns(source: "Table", names: list[str]) -> None:

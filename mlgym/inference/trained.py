@@ -22,9 +22,10 @@ from mlgym.backends.torch.tensor_files import load_members
 from mlgym.config.user_code.failures import describe_failure
 from mlgym.core.batch import Batch, Predictions
 from mlgym.core.builder import Builder, BuildError
-from mlgym.core.data_spec import DataSpec
+from mlgym.core.data_spec import Column, DataSpec
 from mlgym.core.errors import InputError, MLgymError, suggest
-from mlgym.data.new_rows import read_inputs
+from mlgym.core.job_config import dereferenced
+from mlgym.data.new_rows import read_inputs, read_kept
 from mlgym.data.prepare import fingerprint
 from mlgym.inference.code import import_components, unchanged_code
 from mlgym.runs.code_copy import find_base
@@ -35,6 +36,7 @@ from mlgym.scoring.evaluation import SHOWN, joined
 from mlgym.scoring.outputs import complete
 
 _NEEDED = ("model", "loss", "preprocess", "post_processors", "collator")
+_NO_CATEGORY = "is empty or new, and counts as no category"
 
 
 class Trained:
@@ -48,6 +50,7 @@ class Trained:
         self._unchanged_code = partial(unchanged_code, folder, state, entries)
         saved = load_members(storage, job.result.weights, {job.id})[job.id]
         fitted = Fitted(saved["steps"], saved["shapes"])
+        self.fills_gaps = any(dereferenced(step)["use"] == "preprocess/impute" for step in saved["steps"])
         if epoch is not None:
             if epoch not in job.kept:
                 raise InputError(f"The weights of epoch {epoch} were not kept. {suggest(epoch, job.kept)}")
@@ -79,17 +82,14 @@ class Trained:
 
     @torch.no_grad()
     def predict(self, inputs: Any, keep: Sequence[str] = ()) -> pd.DataFrame:
+        keep = [keep] if isinstance(keep, str) else keep
         try:
-            samples = read_inputs(inputs, self.data, self.builder.build)
+            samples = read_inputs(inputs, self.data, self.builder.build, self.fills_gaps)
             collator = self.builder.root(self.job_config, "collator")
         except BuildError as error:
             raise InputError(str(error.__cause__)) from None
-        for index, column in enumerate(self.data["columns"]):
-            if column["categories"] is not None and (unknown := int(np.isnan(samples[:, index]).sum())):
-                share = f"{unknown:,} of {len(samples):,} rows"
-                warnings.warn(
-                    f"In {share}, '{column['name']}' is empty or new, and counts as no category.", stacklevel=3
-                )
+        kept = read_kept(inputs, self.data, keep) if keep else {}
+        self._count_gaps(samples)
         with self._unchanged_code():
             shown = joined(self._shown(samples, collator), len(samples))
         frame = prediction_frame({name: value[0].numpy() for name, value in shown.items()}, self.data)
@@ -97,7 +97,19 @@ class Trained:
             from datastack.images import image_files
 
             frame.insert(0, "file", [str(file.relative_to(inputs)) for file in image_files(Path(inputs))])
+        for position, (name, values) in enumerate(kept.items()):
+            frame.insert(position, f"input.{name}" if name in frame else name, values)
         return frame.set_axis(inputs.index) if isinstance(inputs, pd.DataFrame | pd.Series) else frame
+
+    def _count_gaps(self, samples: np.ndarray) -> None:
+        if samples.dtype.kind != "f":
+            return
+        counts = np.isnan(samples).sum(0).ravel()
+        for index in np.flatnonzero(counts):
+            column = self.spec.columns[index] if self.spec.columns else Column(f"x{index}")
+            is_number = column.categories is None
+            what = "is missing, and is filled from the training rows" if is_number else _NO_CATEGORY
+            warnings.warn(f"In {counts[index]:,} of {len(samples):,} rows, '{column.name}' {what}.", stacklevel=4)
 
     def _shown(self, samples: Any, collator: Collator | None) -> Iterator[Predictions]:
         """For each batch, with a leading axis for the one member."""

@@ -12,6 +12,7 @@ from mlgym.core.errors import InputError
 from mlgym.core.fold import Fold
 from mlgym.core.job_config import Builder, BuildError, JobConfig, dereferenced
 from mlgym.data.description import base_rate, describe
+from mlgym.data.findings import findings
 from mlgym.data.positive import rarer_in_training
 from mlgym.data.source import Data
 from mlgym.data.splitting import default_rule
@@ -31,9 +32,9 @@ class Source:
         spec = self.spec
         if self.data.needs_positive:
             spec = replace(spec, positive=rarer_in_training(self.data.targets, folds))
-        return self._with(
-            spec, {"folds_fingerprint": folds_fingerprint(folds), "default_rule": default_rule(self.data)}
-        )
+        facts = findings(self.data, folds)
+        facts["folds_fingerprint"], facts["default_rule"] = folds_fingerprint(folds), default_rule(self.data)
+        return self._with(spec, facts)
 
     def as_stored(self, stored: DataRecord) -> "Source":
         """For a warm start: what the run decided about its data stands, whatever the rules now are."""

@@ -5,22 +5,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlgym.core.data_record import DataRecord
+from mlgym.core.data_record import DataRecord, Label
 from mlgym.core.task import TASKS
 
 
 def prediction_frame(rows: dict[str, np.ndarray], data: DataRecord) -> pd.DataFrame:
     columns: dict[str, Any] = {}
+    classes = _as_spelled(data)
     for name in ("row", "target", "label", "value", "score", "reject", "probabilities"):
         if name not in rows:
             continue
         values, title = rows[name], "prediction" if name in ("label", "value") else name
         if name in ("target", "label"):
-            values = TASKS[data["task"]].decode(values, data["classes"])
+            values = TASKS[data["task"]].decode(values, classes)
         if name == "probabilities":
-            columns |= {f"p({label})": column for label, column in zip(data["classes"], values.T, strict=True)}
+            columns |= {f"p({label})": column for label, column in zip(classes, values.T, strict=True)}
         elif values.size != len(values):
             columns |= {f"{title}_{index}": column for index, column in enumerate(values.reshape(len(values), -1).T)}
         else:
             columns[title] = values.ravel()
     return pd.DataFrame(columns).infer_objects()
+
+
+def _as_spelled(data: DataRecord) -> list[Label]:
+    """The classes as the user's file writes them: `01` and `TRUE` were read as 1 and True."""
+    spellings = data.get("reader", {}).get("spellings", {})
+    classes = data["classes"]
+    if classes and all(spellings.get(str(label)) == f"{label}.0" for label in classes):
+        return [float(label) for label in classes]
+    return [spellings.get(str(label), label) for label in classes]

@@ -110,7 +110,7 @@ REFUSALS = {
     "'2024-02-30' cannot be read as a date": CLEAN.replace("02-01", "02-30"),
     "data row 4: 'inf' is infinite": CLEAN.replace("-0.5", "inf"),
     "has 6 cells, not 5": CLEAN.replace("70.5", "70,5"),
-    "runs over several lines": CLEAN.replace("blue", '"dark\nblue"'),
+    "runs over several lines": CLEAN.replace("blue", '"blue').replace("52,red", '52,red"'),
     "line 3: a stray quote joins the lines up to 5": CLEAN.replace("02-01,well", '02-01,"well'),
     "data row 31: 'c1x' is the only row of its class": numbered("a,label", "{i},c{y}") + "\n1,c1x",
     "not utf-8 text.*`encoding`": CLEAN.replace("red", "grün").encode("cp1252"),
@@ -118,14 +118,15 @@ REFUSALS = {
     "several columns named 'age'": CLEAN.replace("colour", "age"),
     "no column 'label'. Did you mean 'labels'": CLEAN.replace("label", "labels"),
     "set `header: false`": "1,2,3\n4,5,6\n",
-    "set `delimiter`": "a label\n1 2\n",
+    "set `delimiter`": "a:label\n1:2\n",
     "is empty": "\n",
     "no rows": HEAD,
     "no column left": "label\nx\ny\n",
     "data row 5.*`unlabelled: drop`": CLEAN + "156,,,,\n",
     "both 'Ill' and 'ill'": CLEAN.replace("ill", "Ill", 1),
-    "30 different values in 30 rows": numbered("name,label", "person {i},{y}"),
-    "looks like an identifier": numbered("patient_id,label", "{i},{y}"),
+    "300 different values in 900 rows": numbered("city,label", "town {i},{y}", 300)
+    + 2 * numbered("", "town {i},{y}", 300),
+    "no column left.*'patient_id' counts the rows": numbered("patient_id,label", "{i},{y}"),
     "30 different whole numbers.*`task: regression`": numbered("a,label", "{y},{i}"),
     "'Unnamed: 0' has values but no name": ",a,label\n0.5,2,x\n3,4,y\n",
     "no column 'label'. Choose from": ",a,b\n0,2,label\n1,4,other\n",
@@ -183,7 +184,7 @@ def test_a_test_file_is_matched_by_name(read, tmp_path):
     np.testing.assert_array_equal(data.rows.x[4], [np.nan, 1, 1.5, 1])
     for content, message in {
         CLEAN: "4 rows are in both 'train' and 'test'",
-        CLEAN.replace("ill", "ill."): "class 'ill.'",
+        CLEAN.replace("ill", "illish"): "class 'illish'",
         CLEAN.replace("age", "years"): "lacks the column 'age'",
     }.items():
         test.write_text(content)
