@@ -43,7 +43,7 @@ def load_plugins(base: Path, names: Iterable[str | Path], at: Location) -> None:
         loaded.update(files)
         for file in files:
             remove_bytecode(file)
-    all_new = bool(files) and files.keys().isdisjoint(users_modules().values())
+    present = set(users_modules().values())
     with observing() as observer:
         observer.on_exit.callback(_keep_reads, observer)
         for path in paths:
@@ -53,8 +53,12 @@ def load_plugins(base: Path, names: Iterable[str | Path], at: Location) -> None:
                 raise refuse(at, str(error)) from None
             except (Exception, SystemExit) as error:
                 raise refuse(at, f"The plugin {path.name} does not load.\n{describe_failure(error)}") from None
-    if all_new and not any(_READS_THE_SCRIPT.search(file.read_bytes()) for file in files):
-        note_imported(registered_by(_modules_of(files)), files)
+    if present.issuperset(paths):
+        return
+    sources = source_files(paths)  # there may be more now, if a plugin has added to `sys.path`
+    loaded.update({file: file_hash(file) for file in sources if file not in loaded})
+    if present.isdisjoint(sources) and not any(_READS_THE_SCRIPT.search(file.read_bytes()) for file in sources):
+        note_imported(registered_by(_modules_of(sources)), sources)
 
 
 def unload_plugins() -> None:

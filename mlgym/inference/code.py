@@ -11,7 +11,7 @@ from typing import Any
 from mlgym.config.plugins import load_plugins, loaded, module_reads
 from mlgym.config.user_code.named_files import named_files, texts_in
 from mlgym.config.user_code.observer import Observer, observing
-from mlgym.config.user_code.reads import BASE, DIGITS, Reads, contradicted, describe_change, outdated, portable
+from mlgym.config.user_code.reads import BASE, DIGITS, Reads, contradicted, describe_change, outdated
 from mlgym.config.user_code.sources import file_hash, source_files
 from mlgym.config.user_code.values import Values
 from mlgym.core.errors import InputError
@@ -42,7 +42,7 @@ def unchanged_code(folder: Path, state: RunState, entries: list[Any]) -> Iterato
             try:
                 yield
             finally:  # also when the block fails, since the change is the likely cause
-                _refuse([describe_change(name) for name in contradicted(recorded, portable(observer.reads, base))])
+                _refuse([describe_change(name) for name in contradicted(recorded, observer.reads, base)])
         _refuse(changes)
 
 
@@ -76,7 +76,7 @@ def _recorded_reads(state: RunState) -> list[Reads]:
 def _imports_differ(recorded: list[Reads], base: Path) -> bool:
     """Whether the plugins may have found something else as they were imported."""
     named = [{name: found for name, found in reads.items() if name.startswith("named:")} for reads in recorded]
-    differing = (contradicted(recorded, portable(reads, base)) for reads in module_reads.values())
+    differing = (contradicted(recorded, reads, base) for reads in module_reads.values())
     return any(differing) or bool(outdated(named, base))
 
 

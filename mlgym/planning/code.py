@@ -88,7 +88,8 @@ def _note_earlier_reads(observer: Observer, values: Mapping[str, Values], source
             cache.cache_clear()
         imported = _existing(found.walk.imported)
         if found.walk.imports_by_name:
-            imported += _existing(str(file) for name, file in users_modules().items() if name != "__main__")
+            modules = users_modules()
+            imported += _existing(str(file) for file in modules.values() if file != modules.get("__main__"))
         observer.add_files(source_files(imported))
         for name in found.digests:
             if found.digests[name] == UNKNOWN:

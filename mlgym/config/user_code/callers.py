@@ -10,6 +10,7 @@ from mlgym.config.user_code.sources import is_users, is_users_module
 _SOURCE_READERS = ("importlib._bootstrap", "_frozen_importlib", "zipimport", "linecache", "importlib.metadata")
 # These ask the environment or the file system only what their caller wants to know.
 _MESSENGERS = frozenset({"os", "posixpath", "genericpath", "pathlib", "collections", "_collections_abc", "string"})
+_FILE_READERS = {"numpy", "pandas", "torch", "PIL", "yaml", *sys.stdlib_module_names}
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ def find_caller(innermost: FrameType) -> Caller | None:
                 return None
             between.append((package, code.co_name))
         frame = frame.f_back
-    if not files:
-        return None
     packages = {package for package, _ in between}
+    # A pool's thread has no frame of whoever gave it the work, as in `pool.map(np.load, paths)`.
+    in_users_pool = frame is None and "concurrent" in packages and packages <= _FILE_READERS
+    if not files and not in_users_pool:
+        return None
     functions = {function for _, function in between}
     return Caller(
         files,

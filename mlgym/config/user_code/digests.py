@@ -100,9 +100,8 @@ class Digester:
             yield str(value.__module__ if isinstance(value, type) else value.__globals__.get("__name__"))
             # A library's wrapper, such as that of `torch.no_grad()`, holds the user's function.
             if isinstance(value, FunctionType) and value.__closure__ and _is_made_for_user(value):
-                yield self._digest([cell.cell_contents for cell in value.__closure__])
-            if isinstance(value, FunctionType) and hasattr(value, "registry"):  # of `functools.singledispatch`
-                yield self._digest(value.registry)
+                registry = getattr(value, "registry", None)  # of `functools.singledispatch`, whose closure is a cache
+                yield self._digest(registry or [cell.cell_contents for cell in value.__closure__])
 
     def _content(self, value: Any) -> Any:
         """What pickle would store of an object, and the like for those that it refuses."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from mlgym.config.user_code import reads
 from mlgym.config.user_code.callers import Caller, find_caller
-from mlgym.config.user_code.reads import MODIFIED, PROCESS_VARIABLES, Reads
+from mlgym.config.user_code.reads import MISSING, MODIFIED, PROCESS_VARIABLES, Reads
 from mlgym.config.user_code.sources import is_users, remove_bytecode
 
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/lib/")
@@ -33,6 +33,8 @@ class Observer:
         self.loading_data = False
         self._news: Reads = {}
         self._guessed: dict[str, tuple[int, int] | None] = {}
+        self._read: set[Path] = set()
+        self._written: set[Path] = set()
         self._other_threads = set(threading.enumerate()) - {threading.current_thread()}
         self._busy = threading.local()
 
@@ -64,8 +66,10 @@ class Observer:
         for path, stamp in list(self._guessed.items()):
             if _stamp(path) != stamp:
                 del self._guessed[path]
-                name = f"named:{path}" if stamp else f"written:{path}"
-                self.reads[name] = self._news[name] = MODIFIED
+                if stamp:
+                    self.reads[f"named:{path}"] = self._news[f"named:{path}"] = MODIFIED
+                elif Path(path) not in self._written:  # native code made it, and may do so again
+                    self.add({f"rewritten:{path}": MODIFIED})
         news, self._news = self._news, {}
         sources = {f"file:{file}" for file in self.sources}
         return {name: found for name, found in news.items() if name not in sources}
@@ -116,7 +120,17 @@ class Observer:
         kind = _kind(event, arguments, caller)
         if kind == "named":
             return list(self.guess(paths))
+        if kind == "written":
+            return [self._note_write(path) for path in paths]
+        if kind == "file":
+            self._read.update(Path(path).absolute() for path in paths if Path(path).is_file())
         return [f"{kind}:{path}" for path in paths] if kind else []
+
+    def _note_write(self, path: str) -> str:
+        self._written.add(Path(path).absolute())
+        if self.reads.get(f"file:{path}") == MISSING:  # so that a later read is noted
+            del self.reads[f"file:{path}"]
+        return f"rewritten:{path}" if Path(path).absolute() in self._read else f"written:{path}"
 
 
 def _kind(event: str, arguments: tuple[Any, ...], caller: Caller) -> str | None:
@@ -125,6 +139,10 @@ def _kind(event: str, arguments: tuple[Any, ...], caller: Caller) -> str | None:
         if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
             return "written"
         return "named" if flags & os.O_RDWR else "file"
+    if event == "getsize":
+        return "file"
+    if event in _WRITES and arguments[-1] not in (None, -1):  # the path starts from a descriptor of a folder
+        return None
     if event == "os.mkdir":
         return None if os.path.isdir(arguments[0]) else "written"  # noqa: PTH112
     if event in _WRITES:
@@ -202,6 +220,7 @@ def _install_hooks() -> None:
     sys.addaudithook(audit)
     wrap(type(os.environ), "__getitem__", "variable", lambda arguments: os.fsdecode(arguments[-1]))
     wrap(type(os.environ), "__iter__", "variable", lambda _: "*")
+    wrap(os.path, "getsize", "getsize", lambda arguments: arguments[0])
     for owner, names in ((os.path, ("exists", "isfile", "isdir")), (Path, ("exists", "is_file", "is_dir"))):
         for name in names:
             wrap(owner, name, "exists", lambda arguments: arguments[0])

@@ -7,7 +7,8 @@ A read is named `kind:what`, and has a digest of what was found. The kinds are:
 - `exists`, `listing`, `glob`: whether a path is there, a folder's entries, and a pattern's matches.
 - `variable`: an environment variable. `variable:*` stands for the names of all of them.
 - `untraceable`: something that cannot be checked later, such as a subprocess.
-- `written`: a path that the code wrote. It is an output, so reading it does not count.
+- `written`: a path that the code wrote.
+- `rewritten`: one that it wrote after reading it, such as a log. Reading that does not count.
 
 A path is relative to the working folder if it was opened so, and starts with `<base>` within the config's folder.
 """
@@ -15,6 +16,7 @@ A path is relative to the working folder if it was opened so, and starts with `<
 import glob
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -93,43 +95,52 @@ def portable(reads: Mapping[str, str], base: Path) -> Reads:
 
 def outdated(records: Iterable[Mapping[str, str]], base: Path = Path()) -> Reads:
     """The reads that would find something else now, or cannot be checked, with their present digests."""
-    reads = {pair for record in records for pair in record.items()}
-
-    def path_of(name: str) -> str:
-        return os.path.abspath(name.partition(":")[2].replace(BASE, str(base), 1))  # noqa: PTH100
-
-    outputs = {path_of(name) for name, _ in reads if name.startswith("written:")}
-    output_folders = {os.path.dirname(path) for path in outputs}  # noqa: PTH120
-    modified = {name for name, found in reads if found == MODIFIED}
     changed = {}
-    for name, found in sorted(reads):
-        kind = name.partition(":")[0]
-        if kind == "written" or name in modified:
-            continue
-        if kind not in ("variable", "untraceable") and path_of(name) in outputs:
-            continue
-        if kind == "listing" and path_of(name) in output_folders:
-            continue
-        if kind == "glob" and any(Path(path).match(path_of(name)) for path in outputs):
-            continue
+    for name, digests in _inputs(records, base).items():
         now = current(name.replace(BASE, str(base), 1))
-        if now != found or now == UNKNOWN:
+        if digests != {now} or now == UNKNOWN:
             changed[name] = now
     return changed
 
 
-def contradicted(records: Iterable[Mapping[str, str]], reads: Mapping[str, str]) -> list[str]:
+def contradicted(records: Iterable[Mapping[str, str]], reads: Mapping[str, str], base: Path) -> list[str]:
     """Those of the reads that found something else than when they were recorded."""
-    recorded = {pair for record in records for pair in record.items()}
-    names = {name for name, _ in recorded}
-    return [
-        name
-        for name, found in reads.items()
-        if name in names
-        and not name.startswith("written:")
-        and f"written:{name.partition(':')[2]}" not in names
-        and not {(name, found), (name, MODIFIED)} & recorded
-    ]
+    inputs = _inputs(records, base)
+    return [name for name, found in portable(reads, base).items() if name in inputs and found not in inputs[name]]
+
+
+def _inputs(records: Iterable[Mapping[str, str]], base: Path) -> dict[str, set[str]]:
+    """The digests that each read has had, without the reads of what the code put there itself."""
+    reads = sorted({pair for record in records for pair in record.items()})
+
+    def path_of(name: str) -> Path:
+        return Path(os.path.abspath(name.partition(":")[2].replace(BASE, str(base), 1)))  # noqa: PTH100
+
+    rewritten = {path_of(name) for name, _ in reads if name.startswith("rewritten:")}
+    written = rewritten | {path_of(name) for name, _ in reads if name.startswith("written:")}
+    folders_written_to = {path.parent for path in written}
+    modified = {name for name, found in reads if found == MODIFIED}
+
+    def is_input(name: str, found: str) -> bool:
+        kind, path = name.partition(":")[0], path_of(name)
+        if kind in ("variable", "untraceable"):
+            return True
+        if name in modified or path in rewritten:
+            return False
+        if path in written:  # a file that is written once and then read, such as default settings, may be edited
+            return kind == "file" and found != MISSING
+        if kind == "listing":
+            return path not in folders_written_to
+        if kind == "glob":
+            return not any(output.match(str(path)) for output in written)
+        in_temporary_folder = any(folder in written and not folder.exists() for folder in path.parents)
+        return not in_temporary_folder
+
+    inputs = defaultdict(set)
+    for name, found in reads:
+        if is_input(name, found):
+            inputs[name].add(found)
+    return dict(inputs)
 
 
 def describe_change(name: str) -> str:

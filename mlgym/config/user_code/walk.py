@@ -19,7 +19,6 @@ from mlgym.core.registry import Component, file_of
 _LOOKUPS = {"globals", "eval", "exec", "__main__"}  # with these, code can reach a global that it does not name
 _IMPORTERS = {"import_module", "__import__", "locate"}
 _PLAIN = (type(None), bool, int, float, str, tuple, list, dict)
-_CLASS_SETTINGS = ("__pydantic_fields__",)  # of all the entries that Python and libraries add to a class
 _MOST_ENTRIES = 100  # of a dict or an object whose entries are variables of their own
 
 Place = tuple[str, int]
@@ -120,8 +119,7 @@ class Walk:
         bases = self._digester.digest((type(cls), cls.__bases__))
         self.variables[name] = Variable("class", cls, bases, namespace.get("__file__"))
         for attribute, value in list(vars(cls).items()):
-            is_method = isinstance(value, FunctionType | classmethod | staticmethod | property)
-            if is_method or attribute in _CLASS_SETTINGS or not attribute.startswith(("__", "_abc_")):
+            if _is_written_by_user(attribute, value):
                 path = f"{cls.__qualname__}.{attribute}"
                 self._add(path, cls, value, namespace, None if attribute.startswith("_") else (path, value))
 
@@ -182,6 +180,15 @@ class Walk:
             is_history = is_notebook and (name in ("In", "Out") or name.startswith("_"))
             if not is_history and not name.startswith("__") and counts(value):
                 self._add(name, namespace, value, namespace, (name, value))
+
+
+def _is_written_by_user(attribute: str, value: Any) -> bool:
+    """Python and libraries add entries to a class, some with addresses in them, and some only when they are needed."""
+    if attribute in ("__module__", "__doc__", "__firstlineno__", "_abc_impl"):
+        return False
+    if attribute == "__pydantic_fields__" or not (attribute.startswith("__") and attribute.endswith("__")):
+        return True
+    return isinstance(value, FunctionType | classmethod | staticmethod | property | int | float | str)
 
 
 def _is_definition_or_plain(value: Any) -> bool:
