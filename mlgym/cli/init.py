@@ -37,7 +37,9 @@ def config_for(path: Path, target: str, folder: Path) -> str:
     record |= findings(data, (nested_cv if validation["use"] == "nested_cv" else holdout)(data, **settings))
 
     lines = ["# Run with: mlgym run --config config.yaml", "data:", "  use: table"]
-    lines.append(f"  path: {_yaml(os.path.relpath(path.resolve(), folder.resolve()))}")
+    is_near = path.resolve().is_relative_to(folder.resolve().parent)  # so that the two can move together
+    written = os.path.relpath(path.resolve(), folder.resolve()) if is_near else str(path.resolve())
+    lines.append(f"  path: {_yaml(written)}")
     for name, value in advice.settings.items():
         lines += [*_comment(advice.reasons[name], "  "), f"  {name}: {_yaml(value)}"]
     lines += _comment(list(data_notes(record)), "  ")
@@ -66,7 +68,7 @@ def _training(data: Data) -> Iterator[tuple[str, Any, str]]:
     yield "model", {"use": "mlp", "hidden": {"sweep": [[], [64]]}}, "A linear model, and one with a hidden layer."
     optimizer = {"use": "adam", "lr": 0.01, "weight_decay": {"sweep": [0.0001, 0.003, 0.03]}}
     yield "optimizer", optimizer, "Validation rows choose how strongly the weights are held back."
-    yield "scheduler", {"use": "cosine"}, "The rate falls to zero, so that the last epochs settle."
+    yield "scheduler", {"use": "cosine_annealing_lr"}, "The rate falls to zero, so that the last epochs settle."
     yield "epochs", 60 if rows < 1000 else 30 if rows < 100_000 else 10, "Each job keeps its best epoch by val/loss."
     yield "batch_size", batch_size, f"It suits {rows:,} rows."
     yield "metrics", list(data.task_type.usual_metrics), f"The usual ones for {data.task}."
