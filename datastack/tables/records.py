@@ -1,24 +1,22 @@
 """Files that name or type their own columns: JSON Lines, a JSON list of objects, and ARFF."""
 
-import io
+import csv
 import json
+import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from datastack.errors import DatastackError
 from datastack.tables.layout import WrongEncoding, open_text
 
+_ATTRIBUTE = re.compile(r"""@attribute\s+(?P<name>'[^']*'|"[^"]*"|[^\s{]+)\s*(?P<type>.*)""", re.IGNORECASE)
+
 
 def read_json(path: Path, encoding: str) -> pa.Table:
     """A key that an object lacks is a missing value."""
-    try:
-        with open_text(path, encoding) as file:
-            text = file.read().removeprefix("\ufeff")
-    except (UnicodeError, LookupError):
-        raise WrongEncoding(path, encoding) from None
+    text = _read_text(path, encoding)
     if text.lstrip().startswith("["):
         rows = _loads(text, path.name)
     else:
@@ -45,25 +43,34 @@ def _json_column(values: list[Any]) -> pa.Array:
 
 
 def read_arff(path: Path, encoding: str) -> pa.Table:
-    from scipy.io import arff
+    """Its rows are CSV. SciPy's reader refuses string attributes, accents and uneven spaces, which are all common."""
+    lines = [line.strip() for line in _read_text(path, encoding).split("\n")]
+    start = next((number for number, line in enumerate(lines, 1) if line.lower().startswith("@data")), 0)
+    attributes = [match for line in lines[:start] if (match := _ATTRIBUTE.match(line))]
+    if not attributes:
+        raise DatastackError(f"{path.name} cannot be read as ARFF: it has no @attribute lines above a @data line.")
+    rows = []
+    for number, line in enumerate(lines[start:], start + 1):
+        if not line or line.startswith("%"):
+            continue
+        if line.startswith("{"):
+            raise DatastackError(f"{path.name}, line {number}: sparse ARFF is not read. Save it as dense ARFF or CSV.")
+        quote = '"' if re.search(r'(^|,)\s*"', line) else "'"
+        row = next(csv.reader([line], quotechar=quote, escapechar="\\", skipinitialspace=True))
+        if len(row) != len(attributes):
+            raise DatastackError(f"{path.name}, line {number}: it has {len(row)} values, not {len(attributes)}.")
+        rows.append(row)
+    columns = []
+    for index, attribute in enumerate(attributes):
+        values = pa.array([None if row[index].strip() == "?" else row[index] for row in rows], pa.string())
+        is_nominal = attribute["type"].startswith("{")  # and so categories, even where they are numbers
+        columns.append(values.dictionary_encode() if is_nominal else values)
+    return pa.table(columns, names=[attribute["name"].strip("'\"") for attribute in attributes])
 
+
+def _read_text(path: Path, encoding: str) -> str:
     try:
         with open_text(path, encoding) as file:
-            lines = [line.strip().lstrip("\ufeff") for line in file]
-        rows, attributes = arff.loadarff(io.StringIO("\n".join(lines)))
-    except IndexError:
-        raise DatastackError(f"{path.name} has a row with fewer values than it has attributes.") from None
-    except (UnicodeDecodeError, LookupError):
+            return file.read().removeprefix("\ufeff")
+    except (UnicodeError, LookupError):
         raise WrongEncoding(path, encoding) from None
-    except (arff.ArffError, ValueError, NotImplementedError, StopIteration) as error:
-        raise DatastackError(
-            f"{path.name} cannot be read as ARFF: {error}. Dense rows of numbers, dates and nominal values in ASCII "
-            "can. Save any other file as CSV."
-        ) from None
-    return pa.table({name.strip("'\""): _arff_column(rows[name]) for name in attributes.names()})
-
-
-def _arff_column(values: np.ndarray) -> pa.Array:
-    if values.dtype.kind == "S":  # nominal, even where its values are numbers
-        return pa.array(values.astype(str), mask=values == b"?").dictionary_encode()
-    return pa.array(values.astype("datetime64[s]") if values.dtype.kind == "M" else values.copy(), from_pandas=True)
