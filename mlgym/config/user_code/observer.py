@@ -33,7 +33,8 @@ class Observer:
         self.loading_data = False
         self._news: Reads = {}
         self._guessed: dict[str, tuple[int, int] | None] = {}
-        self._read: set[Path] = set()
+        self._read: dict[Path, str] = {}  # the files that were read, with the name of that read
+        self._written_after_reading: set[Path] = set()
         self._written: set[Path] = set()
         self._other_threads = set(threading.enumerate()) - {threading.current_thread()}
         self._busy = threading.local()
@@ -70,6 +71,10 @@ class Observer:
                     self.reads[f"named:{path}"] = self._news[f"named:{path}"] = MODIFIED
                 elif Path(path) not in self._written:  # native code made it, and may do so again
                     self.add({f"rewritten:{path}": MODIFIED})
+        while self._written_after_reading:  # settings that are saved as they were read are still an input
+            file = self._written_after_reading.pop()
+            if reads.current(f"file:{file}") != self.reads.get(self._read[file]):
+                self.add({f"rewritten:{file}": MODIFIED})
         news, self._news = self._news, {}
         sources = {f"file:{file}" for file in self.sources}
         return {name: found for name, found in news.items() if name not in sources}
@@ -123,14 +128,16 @@ class Observer:
         if kind == "written":
             return [self._note_write(path) for path in paths]
         if kind == "file":
-            self._read.update(Path(path).absolute() for path in paths if Path(path).is_file())
+            self._read |= {Path(path).absolute(): f"file:{path}" for path in paths if Path(path).is_file()}
         return [f"{kind}:{path}" for path in paths] if kind else []
 
     def _note_write(self, path: str) -> str:
         self._written.add(Path(path).absolute())
         if self.reads.get(f"file:{path}") == MISSING:  # so that a later read is noted
             del self.reads[f"file:{path}"]
-        return f"rewritten:{path}" if Path(path).absolute() in self._read else f"written:{path}"
+        if Path(path).absolute() in self._read:
+            self._written_after_reading.add(Path(path).absolute())
+        return f"written:{path}"
 
 
 def _kind(event: str, arguments: tuple[Any, ...], caller: Caller) -> str | None:

@@ -8,7 +8,7 @@ A read is named `kind:what`, and has a digest of what was found. The kinds are:
 - `variable`: an environment variable. `variable:*` stands for the names of all of them.
 - `untraceable`: something that cannot be checked later, such as a subprocess.
 - `written`: a path that the code wrote.
-- `rewritten`: one that it wrote after reading it, such as a log. Reading that does not count.
+- `rewritten`: one that it changed after reading it, such as a log. Reading that does not count.
 
 A path is relative to the working folder if it was opened so, and starts with `<base>` within the config's folder.
 """
@@ -125,7 +125,8 @@ def _inputs(records: Iterable[Mapping[str, str]], base: Path) -> dict[str, set[s
         kind, path = name.partition(":")[0], path_of(name)
         if kind in ("variable", "untraceable"):
             return True
-        if name in modified or path in rewritten:
+        in_temporary_folder = any(folder in written and not folder.exists() for folder in path.parents)
+        if name in modified or path in rewritten or in_temporary_folder:
             return False
         if path in written:  # a file that is written once and then read, such as default settings, may be edited
             return kind == "file" and found != MISSING
@@ -133,8 +134,7 @@ def _inputs(records: Iterable[Mapping[str, str]], base: Path) -> dict[str, set[s
             return path not in folders_written_to
         if kind == "glob":
             return not any(output.match(str(path)) for output in written)
-        in_temporary_folder = any(folder in written and not folder.exists() for folder in path.parents)
-        return not in_temporary_folder
+        return True
 
     inputs = defaultdict(set)
     for name, found in reads:
