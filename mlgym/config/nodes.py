@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from mlgym.config.graph import BROKEN, Ref, children
+from mlgym.config.keys import NODE_LISTS, NODES
 from mlgym.config.tree import Map, Seq, as_json
 from mlgym.core.errors import suggest
 from mlgym.core.job_config import LocatedNode, encode
@@ -21,6 +22,8 @@ from mlgym.core.signatures import CALLED_WITH, Setting
 _NEEDS_NODE = ("value_error", "needs_python_object", "is_instance_of", "dataclass_type")
 _NO_INPUTS = ("", "data", "embedding")  # the data has its own fingerprint
 _WEIGHT_FILES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".npy", ".npz", ".pkl")
+# The kind of each top-level node. A reference to it means that node, although other kinds have the same variant.
+_REFERRED_KINDS = {key: kind for key, (kind, _) in (NODES | NODE_LISTS).items()}
 _KEYWORD = Setting("**kwargs", Any)
 
 
@@ -38,7 +41,10 @@ class Checker:
         if value is BROKEN:
             return None
         if isinstance(value, Ref):
-            target = self.node(value.target, value.at, kind, nested or bool(value.part))
+            nested = nested or bool(value.part)
+            if nested and value.name in _REFERRED_KINDS:
+                kind = _REFERRED_KINDS[value.name]
+            target = self.node(value.target, value.at, kind, nested)
             return target and {"ref": value.name, "node": target, "part": list(value.part)}
         if isinstance(value, str):
             value = Map(at, [("use", value, at)])

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mlgym.config.user_code.failures import describe_failure
-from mlgym.config.user_code.observer import Observer, observing
+from mlgym.config.user_code.observer import Observer, install_hooks, observing
 from mlgym.config.user_code.reads import Reads, outdated
 from mlgym.config.user_code.sources import (
     file_hash,
@@ -33,7 +33,9 @@ def load_plugins(base: Path, names: Iterable[str | Path], at: Location) -> None:
     paths = [(base / name).resolve() for name in names]
     if other := next((path for path in paths if path.suffix != ".py" or not path.is_file()), None):
         raise refuse(at, f"The plugin {other} is not a Python file. Name the file that registers the components.")
-    if paths:  # a plugin may import what is beside it, beside its package, or beside the config
+    if paths:
+        install_hooks()
+        # A plugin may import what is beside it, beside its package, or beside the config.
         for folder in [base.resolve(), *map(import_root, paths)]:
             sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
     files = {file: file_hash(file) for file in source_files(paths)}

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from mlgym.config.keys import NODE_LISTS, NODES
 from mlgym.config.nodes import Checker
 from mlgym.config.tree import Map, Seq
 from mlgym.core.errors import suggest
@@ -29,26 +30,6 @@ VALUES = {
     ]
 }
 
-# The kind of each node, and the variant to use when none is written.
-NODES = {
-    "data": ("data", None),
-    "model": ("model", None),
-    "loss": ("loss", None),
-    "validation": ("validator", "holdout"),
-    "sampler": ("sampler", "shuffled"),
-    "scheduler": ("scheduler", None),
-    "early_stopping": ("early_stopping", None),
-    "checkpointing": ("checkpointing", "last"),
-    "collator": ("collator", None),
-    "trainer": ("trainer", None),
-    "evaluator": ("evaluator", None),
-}
-NODE_LISTS = {
-    "preprocess": ("preprocess", "default"),
-    "optimizer": ("optimizer", "adam"),
-    "metrics": ("metric", None),
-    "post_processors": ("post_processor", None),
-}
 JOB_KEYS = [*VALUES, *NODES, *NODE_LISTS]
 REQUIRED = ("data", "model", "epochs")
 

@@ -14,7 +14,7 @@ import cloudpickle
 
 from datastack import StorageConnector
 from mlgym.config.plugins import load_plugins
-from mlgym.config.user_code.observer import loading_data, observing
+from mlgym.config.user_code.observer import install_hooks, loading_data, observing
 from mlgym.config.user_code.reads import portable
 from mlgym.config.user_code.sources import file_hash
 from mlgym.config.user_code.walk import Assignment
@@ -53,6 +53,8 @@ class Environment:
         sys.path[:] = dict.fromkeys([*self.search_path, *sys.path])
         load_plugins(self.base, self.plugins, NOWHERE)
         shipped, assignments = cloudpickle.loads(self.components)
+        if shipped:
+            install_hooks()
         components().update({component.key: component for component in shipped})
         for assignment in assignments:
             *owners, name = assignment.path.split(".")

@@ -152,3 +152,11 @@ def test_an_annotation_that_cannot_be_evaluated_is_no_mistake():
         return width
 
     assert built({"use": "described", "width": 2})[0] == 2
+
+
+def test_a_reference_to_a_top_level_node_keeps_its_kind():
+    mlgym.register("model", "twin")(lambda width=1: None)
+    mlgym.register("sampler", "twin")(lambda model: None)
+    config = {"epochs": 1, "data": "digits", "model": {"use": "twin", "width": 2}}
+    (swept,) = read_study(config | {"sampler": {"use": "twin", "model": {"ref": "model"}}}).configs
+    assert swept.job_config["sampler"]["model"]["node"] == {"use": "model/twin", "width": 2}

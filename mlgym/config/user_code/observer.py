@@ -186,7 +186,6 @@ def observing() -> Iterator[Observer]:
     if _active:
         yield _active
         return
-    _install_hooks()
     observer = _active = Observer()
     try:
         with observer.on_exit:
@@ -206,8 +205,8 @@ def loading_data() -> Iterator[None]:
 
 
 @cache
-def _install_hooks() -> None:
-    """For good, since an audit hook cannot be removed. They do nothing while there is no observer."""
+def install_hooks() -> None:
+    """Call it before user code runs. An audit hook cannot be removed, so a run without such code has none."""
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event in _EVENTS and _active and (frame := sys._getframe().f_back):

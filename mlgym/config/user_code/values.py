@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from mlgym.config.user_code.observer import Observer
+from mlgym.config.user_code.observer import Observer, install_hooks
 from mlgym.config.user_code.reads import Reads, outdated
 from mlgym.config.user_code.walk import Assignment, Place, Variable, Walk
 from mlgym.core.registry import Component
@@ -49,6 +49,7 @@ def forget_imported() -> None:
 class Values:
     def __init__(self, component: Component, observer: Observer, not_walked: Collection[Path]) -> None:
         """What changes from now until the observer ends is taken for the doing of the component."""
+        install_hooks()
         self._component, self._not_walked = component, not_walked
         self.walk = Walk(self._component, not_walked)
         self._original = _original_digests(self.walk, observer)
