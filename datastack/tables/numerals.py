@@ -9,14 +9,21 @@ import pyarrow.compute as pc
 OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " \u00a0\u202f"
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # such as 1,200
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋", "0123456789.,-+")
+# Booleans, and the negative numbers of accountants: (5) and 5-.
+_REWRITTEN = {"^true$": "1", "^false$": "0", r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$": r"-\1\2"}
 
 
 def normalized(texts: pa.Array, missing: Sequence[str]) -> pa.Array:
-    """In lower case and without padding, with null for a missing value and digits for true and false."""
+    """In lower case and without padding, with null for a missing value, and with ordinary digits and signs."""
     texts = pc.utf8_lower(pc.utf8_trim(pc.utf8_trim_whitespace(texts.cast(pa.large_string())), '"'))
     is_missing = pc.is_in(texts, pa.array([marker.lower() for marker in missing], texts.type))
     texts = pc.replace_substring(pc.if_else(is_missing, None, texts), "−", "-")
-    return pc.replace_substring_regex(pc.replace_substring_regex(texts, "^true$", "1"), "^false$", "0")
+    if not pc.all(pc.string_is_ascii(texts)).as_py():
+        texts = pa.array([text and text.translate(_FULL_WIDTH) for text in texts.to_pylist()], texts.type)
+    for pattern, replacement in _REWRITTEN.items():
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    return texts
 
 
 def invalid(texts: pa.Array, decimal: str, thousands: str | None) -> pa.Array:

@@ -13,7 +13,9 @@ from datastack.errors import TableError
 from datastack.tables import numerals
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "?")
-MISSING_NUMBERS = (*MISSING, "None", "none", "na", "-", "--", "–", "—", ".")  # these may well be categories
+# Among text, these may well be categories.
+MISSING_NUMBERS: tuple[str, ...] = (*MISSING, "None", "none", "na", "-", "--", "–", "—", ".")
+MISSING_NUMBERS += ("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!")  # a spreadsheet's formulas that gave no value
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,11 @@ def test_separators_of_thousands_that_leave_no_doubt(read, delimiter, cells, abo
     assert read("\n".join([f"x{delimiter}y", *rows])).rows.x[-2:, 0].tolist() == pytest.approx([37987.55, 1200])
 
 
+def test_numbers_as_spreadsheets_and_accountants_write_them(read):
+    data = read('x,y\n(1.5),u\n"2,000.5-",v\n#DIV/0!,u\n１２．５,v\n4,u\n')
+    np.testing.assert_array_equal(data.rows.x.ravel(), [-1.5, -2000.5, np.nan, 12.5, 4])
+
+
 def test_a_comma_before_three_digits_is_settled_by_other_numbers_or_refused(read):
     assert read('x,z,y\n"1,200",0.5,u\n3,1,v\n').rows.x[0, 0] == 1200
     assert read('x,y\n"1,200",u\n"1,234,567",v\n').rows.x[0, 0] == 1200
