@@ -1,5 +1,6 @@
 """A run's results in Python: frames, trained models, predictions and plots."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -97,9 +98,12 @@ class Results:
         """
         return self._trained(job, epoch).module()
 
-    def predict(self, inputs: Any, job: str | None = None) -> "DataFrame":
-        """Predictions for a file, a data frame or an array, with columns matched by name and classes by label."""
-        return self._trained(job, None).predict(inputs)
+    def predict(self, inputs: Any, job: str | None = None, keep: Sequence[str] = ()) -> "DataFrame":
+        """Predictions for a file, a data frame or an array, with columns matched by name and classes by label.
+
+        `keep` names columns of the input, such as an id, to copy to the output.
+        """
+        return self._trained(job, None).predict(inputs, keep)
 
     def predictions(self, job: str | None = None, split: str | None = None) -> "DataFrame":
         """What was predicted for each row of a split: by default `test`, or `val` where the job has none."""

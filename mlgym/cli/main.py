@@ -180,6 +180,9 @@ def predict(
     input: Annotated[Path, Option(metavar="FILE", help="New rows, in the form of the training data.")],
     output: Annotated[Path | None, Option(metavar="FILE", help="A .csv, .json or .parquet file; else stdout.")] = None,
     job: Annotated[str | None, Option(help="Use this job's model, in place of the selected one.")] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Copy this input column to the output. May be repeated.")
+    ] = None,
     trust_code: TrustCode = False,
 ) -> None:
     """Apply the selected model, with its fitted preprocessing, to new rows."""
@@ -190,7 +193,7 @@ def predict(
         raise InputError("--output would overwrite the input. Choose another file.")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
-        write_predictions(load(folder, trust_code=trust_code).predict(input, job), output)
+        write_predictions(load(folder, trust_code=trust_code).predict(input, job, keep or ()), output)
 
 
 @app.command()
@@ -269,11 +272,15 @@ def schema(
 
 
 @app.command()
-def init(folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to write it.")] = Path()) -> None:
-    """Write a small project with a config and a model of its own."""
+def init(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to write it.")] = Path(),
+    data: Annotated[Path | None, Option(metavar="FILE", help="Write a config for this table.")] = None,
+    target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
+) -> None:
+    """Write a small project with a config and a model of its own, or a config for your table."""
     from mlgym.cli.scaffold import scaffold
 
-    print(scaffold(folder))
+    print(scaffold(folder, data, target))
 
 
 def main() -> None:

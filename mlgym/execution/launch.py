@@ -29,7 +29,6 @@ from mlgym.planning import overview
 from mlgym.planning.packing import Packer, PlannedStack
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import first_stage
-from mlgym.remote.push import to_boards
 from mlgym.runs.folder import refuse_url
 from mlgym.runs.log import LOG_NAME, EventLog
 from mlgym.runs.state import Job, RunState
@@ -52,7 +51,7 @@ class Launch:
         publish: Publisher | None = None,
         reuses: bool = True,
     ) -> None:
-        self.publish = publish or (to_boards(options.log_to) if options.log_to else None)
+        self.publish = publish
         self.folder, self.gym, self.options, self.past = folder, gym, options, past
         self.notes: list[str] = []
         refuse_url(folder)

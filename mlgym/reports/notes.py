@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from mlgym.reports.cells import counted, duration, settings
 from mlgym.reports.scores import Row
+from mlgym.runs.data_notes import data_notes, guess_notes
 from mlgym.runs.state import RunState
 
 ROLES = {"trial": "a trial", "outer": "an outer job", "refit": "the refit"}
@@ -21,7 +22,7 @@ def summary_notes(state: RunState, rows: list[Row]) -> list[str]:
     """Each note once. One that holds for only some rows names them."""
     about: dict[str, list[Row]] = {}
     for row in rows:
-        described = (*_method(state, row), *_data(state, row)) if row["sizes"] else ()  # none if the data failed
+        described = (*guess_notes(state, row), *_method(state, row), *_data(state, row)) if row["sizes"] else ()
         for note in (*_warnings(row), *described):
             about.setdefault(note, []).append(row)
     notes = [note if len(some) == len(rows) else f"{_names(some, rows)}: {note}" for note, some in about.items()]
@@ -105,3 +106,4 @@ def _data(state: RunState, row: Row) -> Iterator[str]:
     for role, sizes in row["sizes"].items():
         parts = (f"{split} {low:,}{'' if low == high else f'–{high:,}'}" for split, (low, high) in sizes.items())
         yield f"Rows{f' of {ROLES[role]}' if len(row['sizes']) > 1 else ''}: {', '.join(parts)}."
+    yield from data_notes(data)

@@ -22,9 +22,6 @@ def jobs_by_algorithm(state: RunState) -> dict[tuple[str, str | None], list[Job]
     return dict(found)
 
 
-contests = jobs_by_algorithm  # until planning uses the new name
-
-
 def rank(state: RunState, trials: Iterable[Job], score: Callable[[Job], float]) -> list[tuple[str, float]]:
     """Configs with their mean scores, best first. Tied ones are in the sweep's order, and share the first one's mean.
 

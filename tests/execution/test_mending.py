@@ -11,7 +11,7 @@ import mlgym
 from mlgym.runs.failures import headline
 from mlgym.runs.repair import repair
 from support.outside import ROOT
-from support.runs import assert_same_run, events, invoke, small, sweep, train
+from support.runs import assert_same_run, events, invoke, small, sweep, train, write_config
 
 
 def follow_advice(message):
@@ -100,6 +100,35 @@ def test_repair_leaves_a_whole_log_alone_and_keeps_all_else_of_format_1(tmp_path
         repair(folder)
         assert (folder / log.name).read_bytes().splitlines(keepends=True)[:-1] == lines
     assert list(tmp_path.iterdir())
+
+
+EXITS = """
+import sys, torch, mlgym
+
+@mlgym.register("model", "exits")
+class Exits(torch.nn.Linear):
+    def __init__(self, after: int):
+        super().__init__(6, 2)
+        self.after, self.calls = after, 0
+
+    def forward(self, x):
+        self.calls += 1
+        if self.calls > self.after >= 0:
+            sys.exit(3)
+        return super().forward(x)
+"""
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_sys_exit_in_a_forward_fails_that_job_only(tmp_path, workers):
+    (tmp_path / "exits.py").write_text(EXITS)
+    config = small(
+        tmp_path, plugins=["exits.py"], seed=sweep(0, 1), model={"use": "exits", "after": sweep(0, 1, 12, -1)}
+    )
+    outcome = invoke("run", "-c", write_config(tmp_path, config), "--out", tmp_path / "run", "--workers", workers)
+    assert outcome.exit_code == 1
+    assert "SystemExit: 3" in outcome.stdout
+    assert mlgym.load(tmp_path / "run").jobs()["status"].tolist() == ["failed"] * 6 + ["done"] * 2
 
 
 def test_the_summary_shows_a_long_messages_first_line(tmp_path):

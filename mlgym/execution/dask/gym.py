@@ -47,6 +47,7 @@ class ClusterGym:
     def __init__(self, cluster: Any, device: str | None, workers: int | None, quiet: bool) -> None:
         self.pool, self.limit = WorkerPool(cluster, device, quiet), workers
         self.relays: dict[str, _Relay] = {}
+        self.broke_off = False  # whether `train` was left by an exception
         self.transfer: Transfer | None = None
         self.outbox: distributed.Queue | None = None
 
@@ -64,7 +65,7 @@ class ClusterGym:
         stop_asked: Callable[[], bool],
     ) -> None:
         self.transfer = transfer = self.transfer or Transfer(environment, assignments)
-        deadline = None
+        deadline, self.broke_off = None, True
         with reaching(self.pool.address):
             self.outbox = outbox = self.outbox or distributed.Queue(client=self.pool.client)
             while True:
@@ -83,6 +84,7 @@ class ClusterGym:
                     self._open_relays(transfer, outbox)
                     self._hand_out(transfer, assignments)
                 elif not self._busy() or (deadline and time.monotonic() > deadline):
+                    self.broke_off = False
                     return
                 time.sleep(POLL_SECONDS)
 
@@ -134,8 +136,9 @@ class ClusterGym:
                 self.relays.popitem()[1].close()
             if self.outbox:
                 self.outbox.close()
-        with suppress(StorageError):  # the next launch clears what is left
-            if self.transfer:
+        # With the network gone, clearing would wait for minutes. The next launch clears what is left.
+        if self.transfer and not self.broke_off:
+            with suppress(StorageError):
                 self.transfer.clear()
         self.transfer = self.outbox = None
         self.pool.close()
