@@ -15,8 +15,9 @@ def is_component(value: Any) -> bool:
 
 
 def has_components(value: Any) -> bool:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return is_component(value) or any(has_components(item) for item in inner if isinstance(item, dict | list))
+    if isinstance(value, dict):
+        return is_component(value) or any(map(has_components, value.values()))
+    return isinstance(value, list) and any(map(has_components, value))
 
 
 def may_be_run_config(config: str | Path | Mapping[str, Any]) -> bool:

@@ -19,7 +19,10 @@ from mlgym.core.errors import suggest
 from mlgym.core.problems import ConfigError, refuse
 
 VALIDATION_FILE = "validation_config_path"
-_RENAMED = {"custom_trainer": "trainer", "custom_evaluator": "evaluator"}  # their short keys are roots here
+_RENAMED = {
+    "custom_trainer": "trainer",
+    "custom_evaluator": "evaluator",
+}  # a classic file has components with the short names
 _EVALUATION = ("metrics_config", "loss_funs_config", "metrics_computation_config", "loss_computation_config")
 _CPU_KEYS = ("cpu_target_subscription_keys", "cpu_prediction_subscription_keys")
 
@@ -41,7 +44,7 @@ def translate_experiment(root: Map, notes: dict[str, None]) -> Map:
         raise ConfigError(graph.problems)
     if unused := [name for name in graph.written if name not in {*graph.used, *DESCRIPTIVE}]:
         graph.note(root.where[unused[0]], f"Nothing requires {', '.join(unused)}, so it is not built.")
-    for key, value, at in root.entries():  # keys of the short spelling have the last word
+    for key, value, at in root.entries():  # keys of the short spelling override the translation
         if key not in {*graph.written, *DESCRIPTIVE, VALIDATION_FILE, "components"}:
             entries[_RENAMED.get(key, key)] = Placed(value, at)
     placed = {key: value if isinstance(value, Placed) else _placed(value, root) for key, value in entries.items()}
@@ -92,7 +95,7 @@ def _root(graph: Graph, name: str) -> Part:
 
 
 def _pipeline(graph: Graph, root: Map) -> dict[str, Any]:
-    """All that hangs together: data, model, loss, metrics and stopping."""
+    """Data, model, loss, metrics and stopping, which depend on each other."""
     model, stopping = None, None
     with graph.collecting():
         model = read_model(graph, _root(graph, "model"))

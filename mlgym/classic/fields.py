@@ -42,7 +42,7 @@ def with_entries(built: Map, entries: Iterable[tuple[Any, Any, Location]]) -> Ma
 
 
 class Fields:
-    """A mapping of a classic file. A value is either read, which settles its sweeps, or passed on as written."""
+    """A mapping of a classic file. A value is read for one choice of its sweeps, or passed on as written."""
 
     def __init__(self, value: Any, at: Location, owner: str) -> None:
         value = Map(at) if value is None else decided(value)

@@ -109,7 +109,7 @@ class Graph:
             )
             if requirement.component not in self.written:
                 if self.needs_registries or slot not in REGISTRIES:
-                    self.named(requirement.component, requirement.at)  # which refuses it
+                    self.named(requirement.component, requirement.at)  # raises, with a suggestion
             elif slot in REGISTRIES and not custom:
                 self._check_registry(requirement, REGISTRIES[slot])
         config = Fields(fields.placed("config", None).value, fields.where("config"), f"The config of {type_key}")

@@ -28,7 +28,7 @@ RESERVED = ("logits", "probabilities", "label", "score", "value", "reject")
 class Predictions:
     names: dict[str, str]  # from the file's keys to the names in the run
     complete: bool  # whether the model is known to give no others
-    chain: list[Map] = field(default_factory=list)  # shared by training and evaluation
+    chain: list[Map] = field(default_factory=list)  # the same for training and evaluation
     taken: set[str] = field(default_factory=set)
     reserved: dict[str, str] = field(default_factory=dict)  # which prediction goes by each reserved name
     offers: list[tuple[str, str, Location]] = field(default_factory=list)  # for `expose`, from the training loss
@@ -66,7 +66,7 @@ class Predictions:
             if reserved != "value" or "label" not in self.reserved:
                 self.expose(source, reserved, at)
         for step in [] if self.offers else [step for step in self.chain if step["use"] == "argmax"][:1]:
-            self.expose(step["output"], "label", step.at)  # of a user's loss, nothing else is known
+            self.expose(step["output"], "label", step.at)  # for a user's loss, this is the best guess
 
     def holds_scores(self, name: str) -> bool:
         """Whether a prediction is known to be something other than a class."""

@@ -71,7 +71,7 @@ class RunConfig:
         return override(root, self.overrides), path.stem, path.parent.resolve()
 
     def options(self, given: Options) -> Options:
-        """Those that are given outright come first."""
+        """The file's options, unless the command gives its own."""
         workers, gpus = self._environment()
         if given.cluster is not None:  # the environment describes this machine
             workers = gpus = None

@@ -92,7 +92,7 @@ def over_sweeps(root: Map, translate: Callable[[Map], Map]) -> Map:
             raise ConfigError(problems)
         return _merged_roots(results, axis)
 
-    names: dict[int, tuple[Map, str]] = {}  # a sweep is one axis, under whichever others it is met
+    names: dict[int, tuple[Map, str]] = {}  # a sweep stays one axis, however often it is reached
     return attempt(root)
 
 
@@ -113,7 +113,7 @@ def _with_value(tree: Map, sweep: Map, value: Any) -> Map:
 def _merged_roots(roots: list[Map], axis: Axis) -> Map:
     merged, declared = Map(roots[0].at), Map(roots[0].at)
     for key, at in {key: at for root in roots for key, at in root.where.items()}.items():
-        # One score has to compare all configs, so the first variant's stands.
+        # One score has to compare all configs, so the first variant's is used.
         merged.put(key, roots[0].get(key) if key == "select" else _merged([root.get(key) for root in roots], axis), at)
     pools = [root.get("components") or Map() for root in roots]
     for name, at in {name: at for pool in pools for name, at in pool.where.items()}.items():

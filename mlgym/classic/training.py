@@ -50,7 +50,7 @@ def read_model(graph: Graph, part: Part) -> Model:
     definition, keys = config.section("model_definition"), config.section("prediction_publication_keys")
     built = with_entries(node(model.variant, registry.subscription_at), definition.rest())
     published = [keys.get(key, str) for key in keys]
-    # A model may know nothing of a single key, which then stands for its bare output.
+    # If the model has no parameter for its one key, that key names its only output.
     single = len(published) == 1
     if not single or signature.keywords.open or set(signature.names) & set(keys):
         built = with_entries(built, keys.rest())

@@ -83,7 +83,7 @@ def _check_injected(short: Map) -> None:
 
 
 def _agree_on_classes(short: Map) -> None:
-    """Swept models that state their width, or do not, still share one experiment."""
+    """Gives all swept models the same number of classes, so that they stay in one experiment."""
     for data in walk(short.get("data")):
         if data.get("use") == "classic_splits" and is_sweep(data.get("classes")):
             widths = {width for part in walk(data["classes"]) for width in part["sweep"] if isinstance(width, int)}

@@ -39,7 +39,9 @@ def children(value: Any) -> list[Any]:
         return value.values
     if isinstance(value, Ref):
         return [value.target]
-    return list(value.values()) if isinstance(value, Map) else value if isinstance(value, Seq) else []
+    if isinstance(value, Map):
+        return list(value.values())
+    return value if isinstance(value, Seq) else []
 
 
 class _Linker:

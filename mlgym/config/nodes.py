@@ -123,12 +123,8 @@ class Checker:
             return self.path(checked, at, kind)
         if isinstance(checked, list | tuple) and any(isinstance(item, Path) for item in checked):
             return [self.path(item, at, kind) if isinstance(item, Path) else encode(item) for item in checked]
-        if (
-            isinstance(checked, str)
-            and checked.endswith(_WEIGHT_FILES)
-            and kind not in _NO_INPUTS
-            and Path(checked).is_file()
-        ):
+        names_weights = isinstance(checked, str) and checked.endswith(_WEIGHT_FILES) and Path(checked).is_file()
+        if names_weights and kind not in _NO_INPUTS:
             self.inputs.add(os.path.relpath(checked, self.base))  # the component will open it from the working folder
         return encode(checked if isinstance(checked, float) else value)
 
@@ -156,7 +152,7 @@ class Checker:
 
     def inline(self, value: Any) -> Any:
         """The value with its references to plain data written out. References to nodes stay."""
-        if isinstance(value, Map | Seq) and "use" not in (value if isinstance(value, Map) else ()):
+        if isinstance(value, Seq) or (isinstance(value, Map) and "use" not in value):
             return type(value)(value.at, [(key, self.inline(item), at) for key, item, at in value.entries()])
         if not isinstance(value, Ref):
             return value
@@ -207,7 +203,9 @@ def _spelling(name: Any) -> str:
 def _has_nodes(value: Any) -> bool:
     if isinstance(value, Map):
         return "use" in value or any(map(_has_nodes, value.values()))
-    return any(map(_has_nodes, value)) if isinstance(value, Seq) else isinstance(value, Ref) or value is BROKEN
+    if isinstance(value, Seq):
+        return any(map(_has_nodes, value))
+    return isinstance(value, Ref) or value is BROKEN
 
 
 def _expectation(error: ValidationError) -> str:

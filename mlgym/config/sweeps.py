@@ -57,7 +57,7 @@ def reached(graph: Graph, value: Any, choose: Callable[[Axis], float | None]) ->
 
 def grid(graph: Graph, root: Map, only: set[object] | None = None) -> Iterator[Choices]:
     """Every combination, of all axes or `only` of some, in the order written and with the last axis fastest."""
-    trail: list[list[int]] = []  # an odometer: the position and the size of each axis met
+    trail: list[list[int]] = []  # for each axis met, its position and its size; the last counts fastest
     while True:
         choices: Choices = {}
 
