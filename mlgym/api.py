@@ -154,7 +154,7 @@ def _resuming(
     options = replace(options, workers=workers, device=device, stack=before.get("stack", True), plain=plain)
     with closing(options.open_gym(dry_run)) as gym, observing() as observer:
         with collector_paused():
-            from mlgym.execution.changes import changes, package_changes
+            from mlgym.execution.changes import changes, package_changes, signal_changes
             from mlgym.execution.launch import Launch
             from mlgym.execution.resume import extended, stored_study
 
@@ -167,8 +167,9 @@ def _resuming(
                 f"Since this run began, {'; '.join(changed)}. Going on would mix the old with the new. "
                 "`mlgym run` trains the changed jobs afresh, and --force goes on all the same."
             )
+        changed += signal_changes(launch.plan, past)
         if changed:
-            observer.forbid_reuse("the run was forced to go on after a change")
+            observer.forbid_reuse("the run went on after a change")
         launch.notes += [f"Going on, although {change}." for change in changed + package_changes(past)]
         yield launch
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mlgym.config.user_code.reads import describe_change
+from mlgym.config.user_code.reads import describe_change, is_signal
 from mlgym.core.job_config import digest
 from mlgym.planning.code import Code
 from mlgym.planning.plan import Plan
@@ -22,10 +22,19 @@ def changes(plan: Plan, state: RunState) -> list[str]:
     """For a plan that has kept the identities of `state`."""
     recorded = state.launches[-1]["code"]
     found = [*_file_changes(recorded, plan.code), *_value_changes(recorded, plan.code)]
-    for name, now in plan.accepted_reads.items():
-        if not name.startswith("untraceable:") and recorded.get("accepted", {}).get(name) != now:
-            found.append(describe_change(name))
+    found += [describe_change(name) for name in _changed_reads(plan, state) if not is_signal(name, plan.study.base)]
     return list(dict.fromkeys([*found, *_data_changes(plan, state)]))
+
+
+def signal_changes(plan: Plan, state: RunState) -> list[str]:
+    """An empty file is often what stopped the run, so its coming or going is no reason to refuse a resume."""
+    return [describe_change(name) for name in _changed_reads(plan, state) if is_signal(name, plan.study.base)]
+
+
+def _changed_reads(plan: Plan, state: RunState) -> list[str]:
+    accepted = state.launches[-1]["code"].get("accepted", {})
+    checked = {name: now for name, now in plan.accepted_reads.items() if not name.startswith("untraceable:")}
+    return [name for name, now in checked.items() if accepted.get(name) != now]
 
 
 def package_changes(state: RunState) -> list[str]:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, wraps
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from mlgym.config.user_code import reads
 from mlgym.config.user_code.callers import Caller, find_caller
@@ -23,6 +23,11 @@ _UNTRACEABLE = {
 _WRITES = {"os.mkdir": 1, "os.remove": 1, "os.rmdir": 1, "os.rename": 2}  # with their numbers of paths
 
 
+class _Stamp(NamedTuple):
+    modified: int
+    size: int
+
+
 class Observer:
     def __init__(self) -> None:
         self.reads: Reads = {}
@@ -32,7 +37,7 @@ class Observer:
         self.on_exit = ExitStack()
         self.loading_data = False
         self._news: Reads = {}
-        self._guessed: dict[str, tuple[int, int] | None] = {}
+        self._guessed: dict[str, _Stamp | None] = {}
         self._read: dict[Path, str] = {}  # the files that were read, with the name of that read
         self._written_after_reading: set[Path] = set()
         self._written: set[Path] = set()
@@ -57,7 +62,8 @@ class Observer:
         found = {}
         for path in paths:
             name = f"named:{path}"
-            if self._guessed.setdefault(path, _stamp(path)):
+            stamp = self._guessed.setdefault(path, _stamp(path))
+            if stamp and stamp.size:
                 found[name] = self.reads.get(name) or reads.current(name)
         self.add(found)
         return found
@@ -165,10 +171,10 @@ def _is_input(path: str) -> bool:
     return not path.startswith(("<", *_SYSTEM_FOLDERS)) and "\0" not in path and is_users(path)
 
 
-def _stamp(path: str) -> tuple[int, int] | None:
+def _stamp(path: str) -> _Stamp | None:
     with suppress(OSError, ValueError):
         status = Path(path).stat()
-        return status.st_mtime_ns, status.st_size
+        return _Stamp(status.st_mtime_ns, status.st_size)
     return None
 
 

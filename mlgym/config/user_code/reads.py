@@ -143,6 +143,12 @@ def _inputs(records: Iterable[Mapping[str, str]], base: Path) -> dict[str, set[s
     return dict(inputs)
 
 
+def is_signal(name: str, base: Path) -> bool:
+    """Whether it asks after a path that is gone or empty, such as a lock or a file that tells a job to stop."""
+    kind, _, what = name.replace(BASE, str(base), 1).partition(":")
+    return kind == "exists" and (not Path(what).exists() or Path(what).stat().st_size == 0)
+
+
 def describe_change(name: str) -> str:
     kind, _, what = name.partition(":")
     what = what.removeprefix(f"{BASE}/")
@@ -150,4 +156,6 @@ def describe_change(name: str) -> str:
         return f"{what}, and that cannot be checked"
     if kind == "variable":
         return "the environment has changed" if what == "*" else f"the environment variable {what} has changed"
+    if kind == "exists":
+        return f"{what} has come or gone"
     return f"the files in {what} have changed" if kind in ("listing", "glob") else f"{what} has changed or is gone"
