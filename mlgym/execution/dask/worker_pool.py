@@ -83,6 +83,8 @@ class WorkerPool:
         return slots
 
     def slots(self, needed: bool = False) -> list[Slot]:
+        if self.client.status == "closed":  # it gave up while the coordinator was busy, as in waiting for the storage
+            raise ConnectionError
         if time.monotonic() >= self._refresh_at:
             self._refresh()
         for address in [address for address, future in self._asked.items() if future.done()]:

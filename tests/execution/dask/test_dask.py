@@ -14,6 +14,7 @@ from datastack import open_storage
 from mlgym.api import prepare
 from mlgym.execution.dask.relay import WorkerInfo
 from mlgym.execution.dask.worker_pool import WorkerPool
+from mlgym.execution.journal import Journal
 from mlgym.execution.options import Options
 from support.cluster import Cluster
 from support.gated import Project, notes
@@ -228,3 +229,18 @@ def test_a_lost_scheduler_leaves_a_run_that_goes_on_here(servers, project, backg
         doomed.close()
     project.release(3)
     assert_same_run(local, mlgym.resume(project.out, workers=0, quiet=True))
+
+
+def test_a_client_that_closed_while_the_coordinator_was_busy_ends_the_run_clearly(servers, project, monkeypatch):
+    servers.scale(1)
+    client, delete = distributed.Client(servers.address, set_as_default=False), Journal._delete
+
+    def after_an_outage(self, keys):
+        if keys:
+            client.close()
+        delete(self, keys)
+
+    monkeypatch.setattr(Journal, "_delete", after_an_outage)
+    project.hold(3)
+    with pytest.raises(mlgym.MLgymError, match=r"(?s)scheduler at .* is lost.*mlgym resume"):
+        mlgym.run(project.config(), project.out, cluster=client, device="cpu", quiet=True)

@@ -83,6 +83,8 @@ def test_a_laptop_that_loses_its_link_stops_and_resumes(hosts, project):
     project.hold(3)
     run = start(hosts, project)
     trainers = project.held(3, count=2)
+    wait_until(lambda: len(events(project.out, "epoch")) == 6)
+    time.sleep(1)  # for the old checkpoints to be deleted, or else the run would wait for its storage
     hosts.cut("laptop")
     assert run.wait(200) == 1, hosts.log("laptop")
     assert "mlgym resume" in hosts.log("laptop").splitlines()[-1]
