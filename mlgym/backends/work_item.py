@@ -1,16 +1,34 @@
 """What a worker is asked to train."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from datastack import StorageConnector
-from mlgym.backends.torch.network import Fitted
+from mlgym.core.data_spec import DataSpec
+from mlgym.core.events import Metrics
 from mlgym.core.fold import Fold
-from mlgym.core.job_config import JobConfig
-from mlgym.data.source import DataSpec
+from mlgym.core.job_config import JobConfig, Node, dereferenced
+from mlgym.runs.log import number
 
 Position = tuple[int, int]
 """Completed epochs, and completed batches of the next one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """Preprocessing as fitted on one fold's training rows."""
+
+    nodes: list[Node]
+    shapes: list[tuple[int, ...]]  # of one sample, before each step and after the last
+    states: list[dict[str, Any]] = field(default_factory=list)  # of each step
+
+    def spec(self, data: DataSpec, step: int = -1) -> DataSpec:
+        """Of the inputs to a step or, by default, to the model."""
+        shape, earlier = tuple(self.shapes[step]), self.nodes[: step % len(self.shapes)]
+        is_one_hot = any(dereferenced(node)["use"] == "preprocess/one_hot" for node in earlier)
+        keeps_columns = shape == tuple(self.shapes[0]) and not is_one_hot
+        return replace(data, shape=shape, columns=data.columns if keeps_columns else ())
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,3 +53,14 @@ class WorkItem:
     checkpoints: dict[Position, dict[str, str]]  # where all of the jobs can go on from: each one's key
     checkpoint_seconds: float | None
     plain: bool = False  # no stack, replay or replaced kernel
+    why_alone: str | None = None  # if it has one job
+
+
+class Paused(Exception):
+    """Training was asked to stop, and its state is stored."""
+
+
+def metric_columns(metrics: list[dict[str, float]]) -> Metrics:
+    """Each job's metrics as an event holds them. None stands where a job's fold has no such split."""
+    names = dict.fromkeys(name for scores in metrics for name in scores)
+    return {name: [number(scores[name]) if name in scores else None for scores in metrics] for name in names}

@@ -1,9 +1,9 @@
 """Losses made of other losses."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,13 @@ from mlgym.core.errors import InputError
 from mlgym.core.registry import register
 from mlgym.core.signatures import PerMember
 
-if TYPE_CHECKING:
-    from mlgym.backends.torch.member import Batches
+
+class TrainingBatches(Protocol):
+    """What `prepare` is given."""
+
+    def __iter__(self) -> Iterator[Batch]: ...
+
+    def predict(self, x: Any) -> Predictions: ...
 
 
 class FunctionModule(nn.Module):
@@ -22,10 +27,12 @@ class FunctionModule(nn.Module):
 
     def __init__(self, function: Callable[..., Tensor]) -> None:
         super().__init__()
-        self.function, self.settings = function, nn.Module()
-        self.names = tuple(function.keywords if isinstance(function, partial) else ())
-        for name in self.names:
-            setattr(self.settings, name, function.keywords[name])  # type: ignore[attr-defined]
+        self.function, self.settings, keywords = function, nn.Module(), {}
+        if isinstance(function, partial) and not function.args:
+            self.function, keywords = function.func, function.keywords
+        self.names = tuple(keywords)
+        for name, value in keywords.items():
+            setattr(self.settings, name, value)
 
     def forward(self, *arguments: Any) -> Tensor:
         return self.function(*arguments, **{name: getattr(self.settings, name) for name in self.names})
@@ -42,7 +49,7 @@ class Composed(nn.Module):
         super().__init__()
         self.terms = nn.ModuleList(map(as_module, terms))
 
-    def prepare(self, model: nn.Module, train: "Batches") -> None:
+    def prepare(self, model: nn.Module, train: TrainingBatches) -> None:
         for term in self.terms:
             if hasattr(term, "prepare"):
                 term.prepare(model, train)  # type: ignore[operator]
@@ -81,11 +88,10 @@ class Weighted(Composed):
         self.weight, self.scale = weight, scale
         self.register_buffer("divisor", torch.ones(()))
 
-    def prepare(self, model: nn.Module, train: "Batches") -> None:
+    def prepare(self, model: nn.Module, train: TrainingBatches) -> None:
         super().prepare(model, train)
         if self.scale == "mean":
-            predict = train.member.network.predictor.predict  # the model with its post-processors
-            mean = torch.cat([self.total(predict(batch.x), batch) for batch in train]).double().mean().item()
+            mean = torch.cat([self.total(train.predict(batch.x), batch) for batch in train]).double().mean().item()
             self.divisor.fill_(abs(mean) if mean and math.isfinite(mean) else 1.0)
 
     def forward(self, predictions: Predictions, batch: Batch) -> Tensor:

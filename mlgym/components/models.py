@@ -41,6 +41,7 @@ class _InTargetUnits(nn.Module):
 
     mean: Tensor
     deviation: Tensor
+    in_target_units = True
 
     def __init__(self, data: DataSpec) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""torch's optimizers and schedulers under their own names, and the sharing out of parameters among optimizers."""
+"""torch's optimizers and schedulers under torch's names, and the sharing out of parameters among optimizers."""
 
 import inspect
 import math
@@ -34,8 +34,8 @@ def eager(optimizer: type[Optimizer]) -> type[Optimizer]:
 
 def _describe_as(function: Callable[..., Any], original: type, injected: list[str], hidden: set[str]) -> Any:
     """Give a function the settings of a torch class, after those that it declares itself."""
-    own = [p for p in inspect.signature(function).parameters.values() if p.kind is not p.VAR_KEYWORD]
-    taken = _HIDDEN | hidden | {*injected, *(p.name for p in own)}
+    declared = [p for p in inspect.signature(function).parameters.values() if p.kind is not p.VAR_KEYWORD]
+    taken = _HIDDEN | hidden | {*injected, *(p.name for p in declared)}
     theirs = [
         p.replace(annotation=_PLAIN_TYPES.get(p.name, p.annotation))
         for p in inspect.signature(
@@ -43,7 +43,7 @@ def _describe_as(function: Callable[..., Any], original: type, injected: list[st
         ).parameters.values()
         if p.name not in taken
     ]
-    function.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in own + theirs])  # type: ignore[attr-defined]
+    function.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in declared + theirs])  # type: ignore[attr-defined]
     function.__doc__ = function.__doc__ or f"torch's {original.__name__}."
     return function
 
@@ -120,7 +120,7 @@ def share_out(parameters: dict[str, nn.Parameter], patterns: list[list[str] | No
     if patterns.count(None) > 1:
         raise InputError("Only one optimizer may go without `parameters`, and take those that are left.")
     owners: dict[str, int] = {}
-    for index, pattern in [(index, pattern) for index, own in enumerate(patterns) for pattern in own or []]:
+    for index, pattern in [(index, pattern) for index, given in enumerate(patterns) for pattern in given or []]:
         matches = [name for name in parameters if fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")]
         if not matches:
             raise InputError(f"No parameter matches '{pattern}'. {suggest(pattern, parameters)}")
@@ -129,6 +129,10 @@ def share_out(parameters: dict[str, nn.Parameter], patterns: list[list[str] | No
     left = [name for name in parameters if name not in owners]
     if None in patterns:
         owners |= dict.fromkeys(left, patterns.index(None))
-    elif left:
-        raise InputError(f"No optimizer takes {', '.join(left[:5])}. Add one without `parameters` to take the rest.")
-    return [[value for name, value in parameters.items() if owners[name] == index] for index in range(len(patterns))]
+    elif untrained := [name for name in left if parameters[name].requires_grad]:
+        raise InputError(
+            f"No optimizer takes {', '.join(untrained[:5])}. Add one without `parameters` to take the rest."
+        )
+    return [
+        [value for name, value in parameters.items() if owners.get(name) == index] for index in range(len(patterns))
+    ]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from datastack import StorageConnector, default_storage, open_storage
+from mlgym.backends.torch.settings import cpu_settings
 from mlgym.config.study import Study
 from mlgym.core.errors import InputError, MLgymError
 from mlgym.core.events import (
@@ -24,7 +25,6 @@ from mlgym.execution.launch_events import copy_code, launch_event, plan_event
 from mlgym.execution.options import Options
 from mlgym.execution.progress import Display
 from mlgym.execution.resume import stacks_behind
-from mlgym.execution.runner import cpu_settings
 from mlgym.planning import overview
 from mlgym.planning.packing import Packer, PlannedStack
 from mlgym.planning.plan import Plan
@@ -81,9 +81,10 @@ class Launch:
         lines = [overview.headline(self.plan, self.jobs, self.stacks, capacity.device, capacity.slots)]
         lines += [f"{capacity.processes} processes share each batch."] if capacity.processes > 1 else []
         lines += overview.reasons(self.stacks) if detailed or len(self.jobs) > 1 else []
+        lines += self.packer.policy.notes
         if detailed:
             lines += [event["text"] for event in self.discards if event["type"] == "note"]
-        return "\n".join(lines + (overview.details(self.plan, self.stacks, self.failed) if detailed else []))
+        return "\n".join(lines + (overview.details(self.packer, self.stacks, self.failed) if detailed else []))
 
     def run(self, work: Callable[[Coordinator], bool] | None = None) -> None:
         """Train all stages, or do other `work`. When interrupted, it checkpoints and raises KeyboardInterrupt."""

@@ -15,10 +15,10 @@ from torch import nn
 from datastack import default_storage
 from mlgym.backends.torch.batch_source import BatchSource, Collator, float_type, to_device
 from mlgym.backends.torch.member import evaluation_size
-from mlgym.backends.torch.module_state import restore
-from mlgym.backends.torch.network import Fitted, build_network
-from mlgym.backends.torch.randomness import EVALUATION, KeyedDraws, own_random_state, step_keys
+from mlgym.backends.torch.randomness import EVALUATION, KeyedDraws, step_keys
+from mlgym.backends.torch.stored_model import load_network
 from mlgym.backends.torch.tensor_files import load_members
+from mlgym.backends.work_item import Fitted
 from mlgym.config.user_code.failures import describe_failure
 from mlgym.core.batch import Batch, Predictions
 from mlgym.core.builder import Builder, BuildError
@@ -57,12 +57,10 @@ class Trained:
             saved = load_members(storage, job.kept[epoch], {job.id})[job.id]
         self.builder = Builder(find_base(folder, state), storage=default_storage())
         try:
-            with self._unchanged_code(), own_random_state():
-                self.network = build_network(self.job_config, job.seed, self.spec, fitted, self.builder)
-            restore(self.network, saved)
+            with self._unchanged_code():
+                self.network = load_network(self.job_config, job.seed, self.spec, fitted, saved, self.builder)
         except (BuildError, RuntimeError) as error:
             raise MLgymError(f"Cannot build the model again.\n{describe_failure(error.__cause__ or error)}") from None
-        self.network.eval()
 
     def module(self) -> nn.Sequential:
         return nn.Sequential(OrderedDict(preprocess=self.network.predictor.preprocess, model=self.network.model)).eval()

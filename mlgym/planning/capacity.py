@@ -11,6 +11,7 @@ class Capacity:
     devices: list[str]  # one for each stack that can train at the same time
     cores: int
     processes: int = 1  # that train each job together
+    stack_bytes: int = 4 << 30  # of a GPU, that one stack may take
 
     @property
     def slots(self) -> int:

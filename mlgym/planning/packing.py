@@ -4,10 +4,11 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
+from mlgym.backends.work_item import WorkItem
+from mlgym.core.events import StackEvent
 from mlgym.planning.capacity import Capacity
 from mlgym.planning.plan import Plan, UserFailure
 from mlgym.planning.stack_policy import StackDecision, StackPolicy
-from mlgym.runs.log import Event
 from mlgym.runs.state import Job, RunState, position
 
 SECONDS_PER_WORKER = 0.25  # less work than this does not repay starting one
@@ -26,17 +27,16 @@ class PlannedStack:
 class Packer:
     def __init__(self, plan: Plan, capacity: Capacity, stacking: bool, plain: bool = False) -> None:
         self.plan, self.capacity, self.stacking, self.plain = plan, capacity, stacking and not plain, plain
-        self.policy = StackPolicy(plan, capacity.device, self.stacking)
+        why_not = "--plain was given" if plain else None if stacking else "stacking is turned off"
+        self.policy = StackPolicy(plan, capacity, why_not)
+        self.trial_errors: dict[str, list[Job]] = {}
 
     def pack(
         self, jobs: list[Job], state: RunState, keep: bool = True
     ) -> tuple[list[PlannedStack], dict[str, list[Job]]]:
         """The stacks, and the jobs that have failed already, by their error. With `keep`, recorded stacks stay."""
         groups, recorded, failed = defaultdict(list), defaultdict(list), defaultdict(list)
-        keys = {
-            config: self.plan.digests.stack_key(self.plan.configs[config].job_config)
-            for config in {j.config for j in jobs}
-        }
+        keys = {config: self.policy.key(config) for config in {job.config for job in jobs}}
         for job in jobs:
             try:
                 shape = self.plan.spec(job).fitted.shapes[-1]
@@ -44,42 +44,56 @@ class Packer:
                 failed[str(failure)].append(job)
                 continue
             last = None if job.stack is None else state.stacks[job.stack]
-            if keep and last and (last["until"] == job.epochs or not self.plan.search.factor):  # halving repacks
+            # A search that drops trials packs the survivors anew, so that its stacks stay full.
+            if keep and last and (last["until"] == job.epochs or not self.plan.search.drops_trials):
                 recorded[last["stack"], job.epochs].append(job)
             else:
                 start = position(job.checkpoints[-1]) if job.checkpoints else None
                 groups[(keys[job.config], shape), job.epochs, start].append(job)
-        decisions = {group: self.policy.decision(group[0], own) for group, own in groups.items()}
+        decisions = [found for (key, *_), alike in groups.items() for found in self.policy.decisions(key, alike)]
         self.plan.raise_problems()
-        stacks = [self.as_recorded(state.stacks[number], own) for (number, _), own in recorded.items()]
-        return stacks + self._divide([(own, decisions[group]) for group, own in groups.items()]), failed
+        for decision in decisions:
+            if decision.error:
+                self.trial_errors.setdefault(decision.error, []).extend(decision.jobs)
+        stacks = [self.as_recorded(state.stacks[number], members) for (number, _), members in recorded.items()]
+        return stacks + self._divide(decisions), failed
 
-    def as_recorded(self, stack: Event, jobs: list[Job]) -> PlannedStack:
+    def as_recorded(self, stack: StackEvent, jobs: list[Job]) -> PlannedStack:
         order = {job: index for index, job in enumerate(stack["jobs"])}
         threads = min(stack["threads"], self.capacity.cores)
         return PlannedStack(sorted(jobs, key=lambda job: order[job.id]), threads, stack["stackable"], stack["reason"])
 
-    def _divide(self, groups: list[tuple[list[Job], StackDecision]]) -> list[PlannedStack]:
-        def seconds(jobs: list[Job], decision: StackDecision) -> float:
-            steps = sum(job.epochs * self._sizes(job)["train"] for job in jobs) / decision.cost.rows
-            return steps * (decision.cost.seconds + SECONDS_PER_STEP / min(len(jobs), decision.largest))
+    def fast_paths(self, stack: PlannedStack) -> dict[str, str]:
+        """Those that a stack can expect, from a few steps of two of its jobs."""
+        jobs, plan = list(dict.fromkeys([stack.jobs[0], stack.jobs[-1]])), self.plan
+        specs = list(map(plan.spec, jobs))
+        item = WorkItem(0, specs, 0, False, 1, plan.study.base, plan.storage, {}, None, self.plain, stack.reason)
+        return self.policy.backend(jobs[0]).fast_paths(item, plan.source(jobs[0]).data)
 
-        work = [seconds(jobs, decision) for jobs, decision in groups]
+    def _divide(self, decisions: list[StackDecision]) -> list[PlannedStack]:
+        work = list(map(self._seconds, decisions))
         workers = max(1, min(self.capacity.slots, int(sum(work) / SECONDS_PER_WORKER)))
         sized = []
-        for (jobs, decision), own in zip(groups, work, strict=True):
-            # Neighbours with the same rows share their batches, and those with equally many share their steps.
-            jobs = sorted(jobs, key=lambda j: (-self._sizes(j)["train"], self._sizes(j)["val"], j.fold, j.seed))
-            share = max(1, round(workers * own / sum(work)))
-            parts = _cut(jobs, share, decision.largest)
+        for decision, seconds in zip(decisions, work, strict=True):
+            share = max(1, round(workers * seconds / sum(work)))
+            parts = _cut(sorted(decision.jobs, key=self._place), share, decision.largest)
             for part in parts:
                 reason = decision.reason or ("there is a free worker for it" if len(part) == 1 else None)
-                threads = int(len(part) * decision.cost.seconds / SECONDS_PER_THREAD)
-                sized.append((own / len(parts), PlannedStack(part, threads, decision.stackable, reason)))
+                threads = int(len(part) * decision.trial.seconds / SECONDS_PER_THREAD)
+                sized.append((seconds / len(parts), PlannedStack(part, threads, decision.stackable, reason)))
         most = max(1, self.capacity.cores // max(1, min(self.capacity.slots, len(sized))))
         # The longest go first, so that the workers finish together. A worker holds one dataset at a time.
         sized.sort(key=lambda item: (self.plan.configs[item[1].jobs[0].config].experiment, -item[0]))
         return [replace(stack, threads=max(1, min(most, stack.threads))) for _, stack in sized]
+
+    def _seconds(self, decision: StackDecision) -> float:
+        steps = sum(job.epochs * self._sizes(job)["train"] for job in decision.jobs) / decision.trial.rows
+        return steps * (decision.trial.seconds + SECONDS_PER_STEP / min(len(decision.jobs), decision.largest))
+
+    def _place(self, job: Job) -> tuple[float, ...]:
+        """Neighbours with the same rows share their batches, and those with equally many share their steps."""
+        sizes = self._sizes(job)
+        return -sizes["train"], sizes["val"], job.fold, job.seed, *self.policy.numbers(job)
 
     def _sizes(self, job: Job) -> dict[str, int]:
         return self.plan.experiments[self.plan.configs[job.config].experiment].folds[job.fold]["sizes"]

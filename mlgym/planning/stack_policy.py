@@ -1,83 +1,158 @@
-"""Decides for a group of like jobs whether they stack, and how many at a time. Sizes decide, never timings."""
+"""Decides which jobs stack, and how many at a time. Trials and sizes decide, never timings."""
 
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import islice
 
-from mlgym.backends.torch.member import Member
-from mlgym.backends.torch.probe import Cost, small_member, try_alone, why_alone
+from mlgym.backends.backend import Backend, Trial, backend_name, open_backend
+from mlgym.backends.work_item import JobSpec
 from mlgym.config.schema import NODE_LISTS, NODES
+from mlgym.core.job_config import entry
+from mlgym.planning.capacity import Capacity
 from mlgym.planning.plan import Plan, UserFailure
+from mlgym.planning.stack_keys import Numbers, Setting, StackKeys, size_class, with_number
 from mlgym.runs.state import Job
 
-STACK_BYTES = {"cpu": 20 << 20, "cuda": 4 << 30}  # on a CPU, a larger stack falls out of the cache
+CPU_STACK_BYTES = 20 << 20  # a larger stack falls out of the cache
 LARGEST_STACK = {"cpu": 128, "cuda": 1024}
-LONGEST_CPU_STEP = 7e-4  # seconds; stacking saves Python's share of a step, which past this is too little
+SECONDS_PER_KERNEL = 7e-6  # what a lone job pays for each, and a stack shares
+LONGEST_STEP = {"cpu": 7e-4, "cuda": 0.2}  # as a trial's seconds; past this, a stack saves too little
+ENOUGH_TO_STACK = 12  # jobs of one size; more of them would not repay padding others to it
+PROBED_KINDS = 8  # the worker audits all
 
 _IN_A_STEP = ["model", *(key for key in (*NODES, *NODE_LISTS) if key != "validation")]
 
 
 @dataclass(frozen=True)
 class StackDecision:
-    cost: Cost
+    jobs: list[Job]
+    trial: Trial  # of the largest of them
     largest: int = 1
     stackable: bool = False
     reason: str | None = None  # why they train alone
+    error: str | None = None  # of the trial
 
 
 class StackPolicy:
-    def __init__(self, plan: Plan, device: str, stacking: bool) -> None:
-        self.plan, self.device, self.stacking = plan, device, stacking
-        self._costs: dict[Hashable, Cost | None] = {}
+    def __init__(self, plan: Plan, capacity: Capacity, why_not: str | None) -> None:
+        self.plan, self.capacity, self.device, self.why_not = plan, capacity, capacity.device, why_not
+        self.keys = StackKeys(plan.digests)
+        self.notes: dict[str, None] = {}
+        self._numbers: dict[str, Numbers] = {}
+        self._backend: Callable[[str], Backend] = cache(lambda name: open_backend(name, "cpu"))
+        self._trials: dict[Hashable, Trial | str] = {}
         self._reasons: dict[Hashable, str | None] = {}
         self._built: set[tuple[str, ...]] = set()
 
-    def decision(self, key: Hashable, jobs: list[Job]) -> StackDecision:
-        if key not in self._costs:
-            self._costs[key] = self._try(jobs)
-        if (cost := self._costs[key]) is None:  # each of them will fail, or not, on its own
-            return StackDecision(Cost(0, 0, 1, False), reason="a trial step raised an error")
-        if not self.stacking:
-            return StackDecision(cost, reason="stacking is turned off")
-        largest = min(STACK_BYTES[self.device] // max(1, cost.memory), LARGEST_STACK[self.device])
-        reason = None
-        if len(jobs) == 1:
-            reason = "no other job has the same architecture, data and settings"
-        elif largest < 2 or (self.device == "cpu" and cost.seconds > LONGEST_CPU_STEP):
-            reason = "a model of this size is no faster in a stack"
-        if reason and self.device == "cpu":  # on a GPU, a stack of one still has its CUDA graph
-            return StackDecision(cost, reason=reason)
-        fault = self._fault(key, jobs)
-        return StackDecision(cost, 1 if fault or reason else largest, not fault, fault or reason)
+    def key(self, config: str) -> Hashable:
+        """Jobs with different keys never share a stack."""
+        key, self._numbers[config] = self.keys.of(self.plan.configs[config].job_config)
+        return key
 
-    def _fault(self, key: Hashable, jobs: list[Job]) -> str | None:
+    def numbers(self, job: Job) -> tuple[float, ...]:
+        """Whole numbers first, so that sorting by this brings jobs of like sizes together."""
+        values = self._numbers[job.config].values()
+        return *(v for v in values if isinstance(v, int)), *(v for v in values if isinstance(v, float))
+
+    def backend(self, job: Job) -> Backend:
+        return self._backend(backend_name(self.plan.configs[job.config].job_config))
+
+    def decisions(self, key: Hashable, jobs: list[Job]) -> Iterator[StackDecision]:
+        for numbers, alike in self._by_numbers(key, jobs).items():
+            yield self._decision((key, numbers), alike)
+
+    def _by_numbers(self, key: Hashable, jobs: list[Job]) -> dict[Hashable, list[Job]]:
+        """A number may differ within a stack if a trial with its least and its greatest value shows so."""
+        rows = [self._numbers[config] for config in dict.fromkeys(job.config for job in jobs)]
+        values = {path: sorted({row[path] for row in rows if row[path]}) for path in rows[0]}
+        varying = [path for path, found in values.items() if len(found) > 1 and not self.why_not]
+
+        def grouped(free: list[Setting], ratio: int = 2) -> dict[Hashable, list[Job]]:
+            groups: dict[Hashable, list[Job]] = defaultdict(list)
+            for job in jobs:
+                numbers = self._numbers[job.config].items()
+                groups[tuple((path, size_class(v, ratio), "any") if path in free else v for path, v in numbers)].append(
+                    job
+                )
+            return groups
+
+        def are_large(groups: dict[Hashable, list[Job]], size: int) -> bool:
+            return len(jobs) >= size * len(groups)
+
+        if not varying or are_large(groups := grouped([]), self.capacity.slots * ENOUGH_TO_STACK):
+            return grouped([])
+        free = [path for path in varying if self._may_differ(key, jobs[0], path, values[path])]
+        floats = [path for path in free if isinstance(values[path][0], float)]
+        for groups in (grouped(floats), grouped(free)):
+            if are_large(groups, ENOUGH_TO_STACK):
+                return groups
+        return groups if are_large(groups, ENOUGH_TO_STACK // 2) else grouped(free, ratio=4)
+
+    def _may_differ(self, key: Hashable, job: Job, path: Setting, values: list[float]) -> bool:
+        if (key, path) not in self._reasons:
+            spec = self.plan.spec(job)
+            ends = [replace(spec, job_config=with_number(spec.job_config, path, values[end])) for end in (0, -1)]
+            self._reasons[key, path] = self._why_alone(job, ends)
+        return self._reasons[key, path] is None
+
+    def _why_alone(self, job: Job, specs: list[JobSpec]) -> str | None:
+        return self.backend(job).why_alone(specs, self.plan.source(job).data, self.plan.study.base)
+
+    def _decision(self, key: Hashable, jobs: list[Job]) -> StackDecision:
+        if key not in self._trials:
+            self._trials[key] = self._try(jobs)
+        if isinstance(trial := self._trials[key], str):  # each of them will fail, or not, on its own
+            return StackDecision(jobs, Trial(), reason="a trial step raised an error", error=trial)
+        if self.why_not:
+            return StackDecision(jobs, trial, reason=self.why_not)
+        room = CPU_STACK_BYTES if self.device == "cpu" else self.capacity.stack_bytes
+        largest = min(room // max(1, trial.memory), LARGEST_STACK[self.device])
+        if largest < 2 or trial.seconds > max(LONGEST_STEP[self.device], trial.kernels * SECONDS_PER_KERNEL):
+            return StackDecision(jobs, trial, reason="a model of this size is no faster in a stack")
+        only_one = "no other job has the same architecture, data and settings" if len(jobs) == 1 else None
+        if only_one and self.device == "cpu":  # on a GPU, a stack of one has its optimizer in a CUDA graph
+            return StackDecision(jobs, trial, reason=only_one)
         if (key, len(jobs) > 1) not in self._reasons:
-            first = jobs[0]
-            unlike = max(reversed(jobs), key=lambda job: (job.seed != first.seed, job.fold != first.fold))
-            specs = [self.plan.spec(job) for job in [first, unlike][: len(jobs)]]
-            self._reasons[key, len(jobs) > 1] = why_alone(specs, self.plan.batch_source(first), self.plan.study.base)
-        return self._reasons[key, len(jobs) > 1]
+            self._reasons[key, len(jobs) > 1] = self._why_alone(jobs[0], list(map(self.plan.spec, self._kinds(jobs))))
+        fault = self._reasons[key, len(jobs) > 1]
+        return StackDecision(jobs, trial, 1 if fault or only_one else largest, not fault, fault or only_one)
 
-    def _try(self, jobs: list[Job]) -> Cost | None:
-        """One step of one job. None when it fails."""
-        plan, spec, cost = self.plan, self.plan.spec(jobs[0]), None
-        with suppress(UserFailure), plan.blaming(spec.job_config, *_IN_A_STEP):
-            member = small_member(spec, plan.batch_source(jobs[0]), plan.study.base)
-            cost = try_alone(member)
-            for config in dict.fromkeys(job.config for job in jobs):
-                self._build_own_parts(member, config)
-        return cost
+    def _kinds(self, jobs: list[Job]) -> list[Job]:
+        """The first job, the one least like it, and some with other settings of the model and the loss."""
+        first, digests = jobs[0], self.plan.digests
+        unlike = max(reversed(jobs), key=lambda job: (job.seed != first.seed, job.fold != first.fold))
+        configs = {job.config: job for job in jobs}
+        by_kind = {
+            tuple(digests.of(entry(self.plan.configs[config].job_config, key)) for key in ("model", "loss")): job
+            for config, job in configs.items()
+        }
+        others = islice(by_kind.values(), 0, None, max(1, len(by_kind) // PROBED_KINDS + 1)) if len(by_kind) > 1 else ()
+        return list(dict.fromkeys([first, *others, unlike]))
 
-    def _build_own_parts(self, member: Member, config: str) -> None:
+    def _try(self, jobs: list[Job]) -> Trial | str:
+        """One step of the largest job, or its error."""
+        job = max(jobs, key=self.numbers)
+        plan, spec, trial = self.plan, self.plan.spec(job), Trial()
+        arguments = spec, plan.source(job).data, plan.study.base
+        try:
+            with plan.blaming(spec.job_config, *_IN_A_STEP):
+                trial = self.backend(job).try_job(*arguments)
+                self.notes |= dict.fromkeys(trial.notes)
+                if len(configs := list(dict.fromkeys(other.config for other in jobs))) > 1:
+                    self._check_variants(self.backend(job).check_variants(*arguments), configs)
+        except UserFailure as failure:
+            return str(failure)
+        return "" if plan.problems else trial
+
+    def _check_variants(self, build: Callable[..., None], configs: list[str]) -> None:
         """What the members of a stack set differently may be wrong in just one of them."""
-        job_config = self.plan.configs[config].job_config
-        for names in (("optimizer", "scheduler"), ("loss",), ("early_stopping",)):
-            variant = tuple(self.plan.digests.of(job_config[name]) for name in names)
-            if variant in self._built or not job_config[names[0]]:
-                continue
-            self._built.add(variant)
-            with suppress(UserFailure), self.plan.blaming(job_config, *names):
-                if names[0] == "optimizer":
-                    member.build_optimizers(job_config, member.builder)
-                else:
-                    member.builder.build(job_config[names[0]])
+        for job_config in (self.plan.configs[config].job_config for config in configs):
+            for names in (("optimizer", "scheduler"), ("loss",), ("early_stopping",)):
+                variant = tuple(self.plan.digests.of(entry(job_config, name)) for name in names)
+                if variant not in self._built and entry(job_config, names[0]):
+                    self._built.add(variant)
+                    with suppress(UserFailure), self.plan.blaming(job_config, *names):
+                        build(job_config, names)

@@ -105,7 +105,7 @@ def test_regression_where_accumulating_equals_a_larger_batch(tmp_path):
         return nn.Sequential(nn.Linear(6, 8), nn.ReLU(), nn.Linear(8, 1), InTargetUnits())
 
     def optimize(model):
-        return torch.optim.SGD(model.parameters(), 0.05, momentum=0.9), None
+        return torch.optim.SGD(model.parameters(), 0.05 / y[TRAIN].var(), momentum=0.9), None  # as in standard units
 
     losses, model, values = plain_loop(x, torch.from_numpy(y), 0, 4, build, optimize, nn.MSELoss(), batch_size=40)
     metrics = assert_follows(train(config, tmp_path / "run", stack=False), losses, model)

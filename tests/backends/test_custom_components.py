@@ -175,7 +175,7 @@ def test_a_step_whose_fit_cannot_be_stored_is_refused(tmp_path):
             self.learned = object()
 
     results = mlgym.run(small(tmp_path, preprocess="estimator"), tmp_path / "run", workers=0, quiet=True)
-    assert "'learned' is a object" in next(iter(results.failed.values()))
+    assert "`learned` holds an object of type object" in next(iter(results.failed.values()))
 
 
 def test_a_loss_that_averages_is_told_so(tmp_path):

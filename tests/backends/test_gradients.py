@@ -1,13 +1,13 @@
 """The shortcuts in a step give the gradients of the plain formulas."""
 
-import copy
+from contextlib import nullcontext
 
 import pytest
 import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from mlgym.backends.torch.linear import patch_linear
+from mlgym.backends.torch.linear import QuickKernels
 from mlgym.backends.torch.randomness import KeyedDraws
 from mlgym_openset.autoencoder import Autoencoder
 
@@ -22,14 +22,16 @@ def backend(request, monkeypatch):
 def test_a_large_layer_to_the_second_derivative(backend, bias):
     torch.manual_seed(0)
     plain = nn.Sequential(nn.Linear(300, 200, bias), nn.Tanh(), nn.Linear(200, 300, bias), nn.ReLU(inplace=True))
-    quick, x = copy.deepcopy(plain), torch.randn(300, 64).T.requires_grad_()
-    patch_linear(quick)
-    assert type(quick[0]) is nn.Linear
+    x = torch.randn(300, 64).T.requires_grad_()
+
+    def quick(x):
+        with QuickKernels(torch.tensor(0)):
+            return plain(x)
 
     def derivatives(network):
         output = network(x)
         (slope,) = torch.autograd.grad(output.square().sum(), x, create_graph=True)
-        return output, slope, torch.autograd.grad(output.mean() + slope.square().mean(), [x, *network.parameters()])
+        return output, slope, torch.autograd.grad(output.mean() + slope.square().mean(), [x, *plain.parameters()])
 
     torch.testing.assert_close(derivatives(quick), derivatives(plain), rtol=1e-4, atol=1e-5)
 
@@ -40,16 +42,16 @@ def test_a_stacked_layer(backend, shared):
     weights, biases = torch.randn(5, 3, 7, requires_grad=True), torch.randn(5, 3, requires_grad=True)
     x, layer = torch.randn((4, 7) if shared else (4, 5, 7), requires_grad=True), nn.Linear(7, 3)
 
-    def derivatives():
+    def derivatives(kernels):
         def one(weight, bias, x):
-            return torch.func.functional_call(layer, {"weight": weight, "bias": bias}, x)
+            with kernels:
+                return torch.func.functional_call(layer, {"weight": weight, "bias": bias}, x)
 
         output = torch.vmap(one, in_dims=(0, 0, None if shared else 1))(weights, biases, x)
         return output, torch.autograd.grad(output.sin().sum(), [weights, biases, x])
 
-    expected = derivatives()
-    patch_linear(layer)
-    torch.testing.assert_close(derivatives(), expected)
+    expected = derivatives(nullcontext())
+    torch.testing.assert_close(derivatives(QuickKernels(torch.tensor(0))), expected)
 
 
 def test_the_reconstruction_error():

@@ -26,7 +26,7 @@ def both_ways(tmp_path, monkeypatch):
         config = small(tmp_path, **{"epochs": 6} | changes)
         reset()
         replayed = train(config, tmp_path / "replayed")
-        monkeypatch.setattr("mlgym.backends.torch.replay.executor.PLAIN_STEPS", 10**9)
+        monkeypatch.setattr("mlgym.backends.torch.replay.executor.FEWEST_CALLS", 10**9)
         count = len(replays)
         reset()
         assert_same_run(replayed, train(config, tmp_path / "plain"))
@@ -127,7 +127,8 @@ def counts_in_an_iterator(self, logits):
     ids=itertools.count(),
 )
 def test_python_that_does_more_than_compute_always_runs(both_ways, change):
-    made = {"calls": int, "seen": list, "counter": itertools.count, "rng": lambda: np.random.default_rng(0)}
+    made = {"calls": int, "seen": list, "rng": lambda: np.random.default_rng(0)}
+    made |= {"counter": itertools.count} if change is counts_in_an_iterator else {}
     assert both_ways(lambda: CALLS.__setitem__(0, 0), model=model(change, **made)) == 0
 
 
@@ -215,7 +216,7 @@ def test_a_number_that_changes_between_epochs_is_heeded(both_ways, owner):
 
     scaled = model(lambda self, logits: logits * owner.scale)
     replays = both_ways(lambda: setattr(owner, "scale", 1.0), model=scaled, early_stopping="anneals")
-    assert (replays > 10) == (not isinstance(owner, SimpleNamespace))
+    assert replays > 10
 
 
 @pytest.mark.parametrize("seed", [0, sweep(0, 1)], ids=["alone", "stacked"])

@@ -206,14 +206,13 @@ class Skipping(nn.Linear):
         return super().forward(x * (not self.training or random.random() > 0.05))
 
 
-def test_a_tiny_number_that_is_kept_out_of_sight_trains_alone(tmp_path):
+def test_a_tiny_number_that_is_kept_out_of_sight_is_each_members_own(tmp_path):
     @mlgym.register("loss", "hiding")
     def hiding(extra: mlgym.PerMember):
         return lambda predictions, batch: (predictions["logits"][:, 0] - batch.y - 2 * extra).square()
 
-    config = small(tmp_path, loss={"use": "hiding", "extra": sweep(0, 1e-6)}, select="val/auroc")
-    (reason,) = reasons(train(config, tmp_path / "run"))
-    assert "outside its parameters and buffers" in reason
+    results = both_ways(tmp_path, loss={"use": "hiding", "extra": sweep(0, 1e-6)}, select="val/auroc")
+    assert stack_sizes(results) == [16]
 
 
 def test_an_optimizer_that_replaces_the_weights_trains_alone(tmp_path):
@@ -227,34 +226,29 @@ def test_an_optimizer_that_replaces_the_weights_trains_alone(tmp_path):
                 parameter.data = parameter.data - 0.1 * parameter.grad
 
     (reason,) = reasons(both_ways(tmp_path, optimizer="replacing"))
-    assert "replaces the weights" in reason
+    assert "its optimizer changes the model" in reason
 
 
 def test_a_step_with_empty_buffers_stacks(tmp_path):
     assert stack_sizes(both_ways(tmp_path, preprocess=["one_hot"])) == [8]
 
 
-@pytest.mark.parametrize(
-    ("model", "why"),
-    [
-        (Recurrent, "stack"),
-        (PlainTensor, "model.projection differs"),
-        (Closure, "differ from those alone"),
-        (Padded, "padding_idx"),
-        (Counting, "changes plain attributes"),
-        (Rebinding, "assigns model.mean anew"),
-        (Hooked, "hook on its gradient"),
-        (Skipping, "draws random numbers"),
-    ],
-)
-def test_what_vmap_gets_wrong_trains_alone(tmp_path, model, why):
+@pytest.mark.parametrize("model", [PlainTensor, Closure, Padded, Counting, Rebinding, Hooked])
+def test_what_vmap_would_get_wrong_is_followed(tmp_path, model):
+    mlgym.register("model", "trap")(model)
+    results = both_ways(tmp_path, model="trap", optimizer={"use": "adam", "lr": 0.05})
+    assert stack_sizes(results) == [2]
+    assert all(job.result.metrics["val/auroc"] > 0.7 for job in results.state.jobs.values())
+    if model is Padded:
+        assert all(not weights(results, job)["predictor.model.embedding.weight"][0].any() for job in results.state.jobs)
+
+
+@pytest.mark.parametrize(("model", "why"), [(Recurrent, "stack"), (Skipping, "draws random numbers")])
+def test_what_cannot_be_followed_trains_alone(tmp_path, model, why):
     mlgym.register("model", "trap")(model)
     results = both_ways(tmp_path, model="trap", optimizer={"use": "adam", "lr": 0.05})
     assert stack_sizes(results) == [1, 1]
     assert all(why in reason for reason in reasons(results))
-    assert all(job.result.metrics["val/auroc"] > 0.7 for job in results.state.jobs.values())
-    if model is Padded:
-        assert all(not weights(results, job)["predictor.model.embedding.weight"][0].any() for job in results.state.jobs)
 
 
 def test_a_member_that_diverges_harms_no_other(tmp_path):

@@ -8,7 +8,7 @@ import torch
 from sklearn.metrics import f1_score, log_loss, roc_auc_score
 
 import mlgym
-from mlgym.execution.runner import gpu_settings
+from mlgym.backends.torch.settings import gpu_settings
 from support.runs import blobs, small, sweep, train
 
 

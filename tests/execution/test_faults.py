@@ -96,10 +96,10 @@ def test_a_stack_that_runs_out_of_memory_splits(tmp_path, monkeypatch, device):
     config = small(tmp_path, seed=sweep(*range(7)), precision="float64", checkpoint_seconds=0)
     expected, train_epoch = train(config, tmp_path / "roomy"), Loop._train_epoch
 
-    def cramped(self, engine):
-        if len(engine.members) > 2 and self.epoch == 2:
+    def cramped(self, members):
+        if len(members) > 2 and self.epoch == 2:
             torch.empty(2**50, device=device)
-        return train_epoch(self, engine)
+        return train_epoch(self, members)
 
     monkeypatch.setattr(Loop, "_train_epoch", cramped)
     assert_same_run(expected, train(config, tmp_path / "run", device=device), 1e-8)

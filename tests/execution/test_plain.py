@@ -60,17 +60,17 @@ def test_verify_plain_takes_drift_in_float32_for_rounding(tmp_path):
 @pytest.mark.parametrize("still_there", [True, False])
 def test_verify_plain_finds_a_fault_as_small_as_float32s_rounding(tmp_path, monkeypatch, still_there, precision):
     """The planted fault shrinks a stack's weights a little, as a dropped penalty would let them grow."""
-    finish = Loop.run
+    train_epochs = Loop.train
 
-    def faulty(self):
-        if len(self.members) > 1:
-            for member in self.members:
+    def faulty(self, until):
+        if len(self.members.all) > 1:
+            for member in self.members.all:
                 for parameter in member.network.parameters():
                     parameter.data *= 1 - (2e-7 if still_there else 1e-3)
-        finish(self)
+        train_epochs(self, until)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Loop, "run", faulty)
+        patch.setattr(Loop, "train", faulty)
         results = train(small(tmp_path, seed=sweep(0, 1), precision=precision), tmp_path / "run")
         if not still_there:  # as after an upgrade
             patch.undo()

@@ -73,7 +73,7 @@ def test_f1_three_epochs_and_three_more_equal_six(tmp_path, config, stack):
     assert {event["epoch"] for event in events(tmp_path / "run", "start")} == {0, 3}
 
 
-@pytest.mark.parametrize(("epoch", "batch"), [(1, 3), (1, 6), (2, 0)])
+@pytest.mark.parametrize(("epoch", "batch"), [(1, 3), (1, 5), (2, 0)])
 def test_f2_the_rows_go_on_exactly_where_they_stopped(tmp_path, monkeypatch, epoch, batch):
     seen = deque()
 
@@ -173,8 +173,11 @@ def test_f8_a_checkpoint_holds_no_objects_and_the_folder_no_pickle(tmp_path, con
         def state_dict(self):
             return {"helper": shutil}
 
+        def load_state_dict(self, state):
+            pass
+
     failed = mlgym.run(small(tmp_path, early_stopping="with_object"), tmp_path / "other", workers=0, quiet=True).failed
-    assert "module at 'parts/early_stopping/helper'" in next(iter(failed.values()))
+    assert "`early_stopping` holds an object of type module" in next(iter(failed.values()))
 
 
 def test_a_crash_before_any_event_of_nested_cv_with_halving(tmp_path, config, monkeypatch):

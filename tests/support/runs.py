@@ -46,6 +46,26 @@ def train(config, out, **options):
     return results
 
 
+class Crash(BaseException):
+    """Ends a run as a kill would: nothing more is stored."""
+
+
+def crash(config, folder, when, monkeypatch, **options):
+    """Run until just before the first event for which `when` holds."""
+    from mlgym.execution.journal import Journal
+
+    record = Journal.record
+
+    def crashing(self, *new):
+        if any(event["type"] == "end" or when(event) for event in new):
+            raise Crash
+        record(self, *new)
+
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(Journal, "record", crashing)
+        train(config, folder, **options)
+
+
 def events(folder, kind):
     return [event for event in read_events(folder)[0] if event["type"] == kind]
 

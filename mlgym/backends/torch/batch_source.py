@@ -51,8 +51,8 @@ class BatchSource:
             x, y = collator(list(pairs))
             return to_device(x, self.device, self.dtype), to_device(torch.as_tensor(y), self.device, self.dtype)
         if self.x is not None:
-            x = self.x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+            x = self.x.index_select(0, rows.flatten().to(self.device)).unflatten(0, rows.shape)
         else:
             samples = self.data.rows.samples(rows.cpu().numpy())
             x = default_collate(samples) if isinstance(samples, list) else samples
-        return to_device(x, self.device, self.dtype), self.y[rows]
+        return to_device(x, self.device, self.dtype), self.y[rows.to(self.device)]

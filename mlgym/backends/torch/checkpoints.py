@@ -1,22 +1,25 @@
-"""Stores a stack's whole state from time to time, and takes it up again."""
+"""Stores a work item's whole state from time to time, and takes it up again."""
 
 import time
 from collections import defaultdict
 from collections.abc import Callable
 
 from mlgym.backends.torch.member import Member
-from mlgym.backends.torch.module_state import State, snapshot
+from mlgym.backends.torch.member_state import MemberState
+from mlgym.backends.torch.module_state import HOW_TO_STORE, State, require_storable
 from mlgym.backends.torch.tensor_files import DamagedFile, load_members, save_members
 from mlgym.backends.work_item import Position, WorkItem
+from mlgym.core.events import TrainingEvent
 
 SHORTEST_INTERVAL = 15.0  # seconds
 COST_SHARE = 0.04
 
 
 class Checkpoints:
-    def __init__(self, item: WorkItem, members: list[Member], emit: Callable[..., None]) -> None:
-        self.item, self.members, self.emit = item, members, emit
-        self.saved: Position | None = None
+    def __init__(self, item: WorkItem, states: list[MemberState], emit: Callable[[TrainingEvent], None]) -> None:
+        self.item, self.states, self.emit = item, states, emit
+        self.stored = dict(item.checkpoints)
+        self._noted = False
         self._wait(cost=0.0)
 
     def _wait(self, cost: float) -> None:
@@ -26,43 +29,69 @@ class Checkpoints:
     def due(self) -> bool:
         return time.monotonic() >= self.due_at
 
-    def save(self, position: Position) -> None:
-        if position != self.saved:
-            began = time.monotonic()
-            states = {member.job.id: member.state() for member in self.members}
-            key = save_members(self.item.storage, "checkpoints", states)
-            self.emit("checkpoint", jobs=list(states), key=key, epoch=position[0], batch=position[1])
-            self.saved = position
-            self._wait(time.monotonic() - began)
+    def save(self, position: Position, common: State) -> None:
+        """`common` is the state that is not one member's. While it holds an iterator, nothing is written."""
+        if position in self.stored:
+            return
+        began, states = time.monotonic(), {state.member.job.id: state.read() | common for state in self.states}
+        lost = [found for state in self.states for found in state.unstorable(states[state.member.job.id])]
+        require_storable(lost)
+        if not lost:
+            key, jobs, (epoch, batch) = save_members(self.item.storage, "checkpoints", states), list(states), position
+            self.emit(
+                {
+                    "type": "checkpoint",
+                    "stack": self.item.stack,
+                    "jobs": jobs,
+                    "key": key,
+                    "epoch": epoch,
+                    "batch": batch,
+                }
+            )
+            self.stored = dict(sorted(self.stored.items())[-1:]) | {
+                position: dict.fromkeys(jobs, key)
+            }  # as the log keeps
+        elif not self._noted:
+            self._noted = True
+            self._note(f"No checkpoint is written while {lost[0]}, so a warm start begins before that. {HOW_TO_STORE}")
+        self._wait(time.monotonic() - began)
 
-    def restore(self) -> Position:
-        """Load the newest state that is whole."""
-        for position, keys in sorted(self.item.checkpoints.items(), reverse=True):
+    def restore(self) -> tuple[Position, State]:
+        """Load the newest state that is whole. Also gives what was stored as `common`."""
+        for position, keys in sorted(self.stored.items(), reverse=True):
             jobs_by_key = defaultdict(set)
             for job, key in keys.items():
                 jobs_by_key[key].add(job)
-            states: dict[str, State] = {}
+            found: dict[str, State] = {}
             try:
                 for key, jobs in jobs_by_key.items():
-                    states |= load_members(self.item.storage, key, jobs)
+                    found |= load_members(self.item.storage, key, jobs)
             except DamagedFile as error:
-                self.emit("note", text=f"{error} Going back to the checkpoint before it, or else to the start.")
+                self._note(f"{error} Going back to the checkpoint before it, or else to the start.")
+                del self.stored[position]
                 continue
-            for member in self.members:
-                member.load(states.pop(member.job.id))
-            self.saved = position
-            return position
-        return 0, 0
+            for state in self.states:
+                state.load(found[state.member.job.id])
+            return position, next(iter(found.values()))
+        return (0, 0), {}
 
-    def keep_epoch(self, members: list[Member], epoch: int) -> None:
-        """Store this epoch's weights for the members whose strategy wants them, and let go of those it drops."""
-        keeping, released = {}, []
+    def choose_epochs(self, members: list[Member], epoch: int) -> tuple[list[Member], list[tuple[str, int]]]:
+        """The members whose strategy wants this epoch's weights, and the jobs and epochs that it now drops."""
+        released = []
         for member in members:
             wanted = set(member.parts["checkpointing"](member.progress.scores))
-            released += [[member.job.id, old] for old in member.progress.kept if old not in wanted]
+            released += [(member.job.id, old) for old in member.progress.kept if old not in wanted]
             member.progress.kept = [old for old in [*member.progress.kept, epoch] if old in wanted]
-            if epoch in wanted:
-                keeping[member.job.id] = snapshot(member.network) | {"epoch": epoch}  # equal weights, another file
+        return [member for member in members if member.progress.kept[-1:] == [epoch]], released
+
+    def keep_epoch(self, epoch: int, states: dict[Member, State], released: list[tuple[str, int]]) -> None:
+        keeping = {
+            member.job.id: state | {"epoch": epoch} for member, state in states.items()
+        }  # so no two files are equal
         if keeping or released:
             key = save_members(self.item.storage, "checkpoints", keeping) if keeping else None
-            self.emit("keep", jobs=list(keeping), epoch=epoch, key=key, released=released)
+            stack, jobs = self.item.stack, list(keeping)
+            self.emit({"type": "keep", "stack": stack, "jobs": jobs, "epoch": epoch, "key": key, "released": released})
+
+    def _note(self, text: str) -> None:
+        self.emit({"type": "note", "stack": self.item.stack, "text": text})

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,15 +12,19 @@ from torch import distributed as dist
 from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
-from mlgym.backends.torch.engines import Engine, LoneEngine
-from mlgym.backends.torch.evaluation import Evaluator, Predicted
+from mlgym.backends.torch.backend import Backend
+from mlgym.backends.torch.engines import LoneEngine, Setup
+from mlgym.backends.torch.evaluation import Evaluation, Predicted
+from mlgym.backends.torch.internals import is_checkpointing
 from mlgym.backends.torch.loop import Loop
 from mlgym.backends.torch.member import Member
+from mlgym.backends.torch.members import Members
 from mlgym.backends.torch.module_state import copied
 from mlgym.backends.torch.network import Network
 from mlgym.backends.torch.randomness import KeyedDraws, seed_globally
-from mlgym.backends.torch.steps import EpochPlan, Inputs, RowTable, Step
+from mlgym.backends.torch.steps import Inputs, RowTable, Step
 from mlgym.core.batch import Predictions
+from mlgym.scoring.evaluation import Scored
 
 
 @dataclass(frozen=True)
@@ -47,17 +51,28 @@ class Share:
         return 1 / dist.get_world_size() if self.whole else self.rows / self.total
 
 
-@dataclass(frozen=True)
+@dataclass
 class SharedInputs(Inputs):
     share: Share
     fetch_whole: Callable[[], Inputs]
 
 
 class SharedRows(RowTable):
-    def fetch(self, members: slice, start: int, count: int, keys: Tensor) -> SharedInputs:
-        share, fetch = Share.of(count), super().fetch
-        own = fetch(members, start + share.first, share.rows, keys + share.first)  # a dataset's draws differ by share
-        return SharedInputs(own.x, own.y, keys[members], own.shared, share, partial(fetch, members, start, count, keys))
+    offset = 0
+
+    def fetch(self, members: slice, batch: int, start: int, count: int) -> SharedInputs:
+        share = Share.of(count)
+        part = self._fetch_from(share.first, members, batch, start, share.rows)
+        return SharedInputs(
+            **vars(part), share=share, fetch_whole=partial(self._fetch_from, 0, members, batch, start, count)
+        )
+
+    def _fetch_from(self, offset: int, members: slice, batch: int, start: int, count: int) -> Inputs:
+        self.offset = offset
+        return super().fetch(members, batch, start + offset, count)
+
+    def dataset_seed(self, key: int) -> int:
+        return key + self.offset  # a dataset's draws differ by share
 
 
 class SharedDraws(KeyedDraws):
@@ -80,15 +95,15 @@ class SharedDraws(KeyedDraws):
 
 def _is_recomputed() -> bool:
     """Gradient checkpointing, of either kind, runs this part again during the backward pass, with own rows alone."""
-    return bool(torch._C._autograd._top_saved_tensors_default_hooks(True)) or not torch._C._is_fwd_grad_enabled()
+    return is_checkpointing() or not torch._C._is_fwd_grad_enabled()
 
 
 class _Sum(torch.autograd.Function):
     """Over all processes. Every process's loss depends on each term, so the gradients are summed too."""
 
     @staticmethod
-    def forward(_: Any, own: Tensor) -> Tensor:
-        dist.all_reduce(total := own.clone(memory_format=torch.contiguous_format))
+    def forward(_: Any, term: Tensor) -> Tensor:
+        dist.all_reduce(total := term.clone(memory_format=torch.contiguous_format))
         return total
 
     @staticmethod
@@ -124,45 +139,45 @@ class _MeanLoss(nn.Module):
         # A model may leave parameters unused. Where none is, torch warns of looking for them, which no user can mend.
         self.unused = nn.Parameter(next(network.parameters()).new_zeros(1))
 
-    def forward(self, x: Any, y: Tensor, key: Tensor) -> Tensor:
-        return self.network(x, y, key)[1].mean()
+    def forward(self, x: Any, y: Tensor, draws: KeyedDraws) -> Tensor:
+        return self.network(x, y, draws)[1].mean()
 
 
 class SharedEngine(LoneEngine):
-    def __init__(self, member: Member) -> None:
-        super().__init__(member)
-        self.replays.enabled = False  # a tape would leave out the exchanges between processes
+    def __init__(self, member: Member, setup: Setup) -> None:
+        super().__init__(member, replace(setup, why_no_replay="several processes share each batch"))
         self.parallel: DistributedDataParallel | None = None
-
-    def set_training(self, training: bool) -> None:
-        super().set_training(training)
-        if training and self.parallel is None:
-            self.parallel = DistributedDataParallel(_MeanLoss(self.network), find_unused_parameters=True)
-        for buffer in () if training else self.network.buffers():  # score the state that is stored: rank 0's
-            dist.broadcast(buffer, 0)
+        self._trainable: list[int] = []
 
     def _use(self, share: Share) -> None:
-        self.network.draws = KeyedDraws if share.whole else partial(SharedDraws, share)
+        self.draws = KeyedDraws if share.whole else partial(SharedDraws, share)
+
+    def _wrapped(self) -> DistributedDataParallel:
+        """It exchanges the gradients of the parameters that were trainable when it was made."""
+        trainable = [id(parameter) for parameter in self.network.parameters() if parameter.requires_grad]
+        if self.parallel is None or trainable != self._trainable:
+            if self.parallel:
+                self.parallel._remove_autograd_hooks()
+            self._trainable = trainable
+            self.parallel = DistributedDataParallel(_MeanLoss(self.network), find_unused_parameters=True)
+        return self.parallel
 
     def _backward(self, step: Step, inputs: Inputs) -> Tensor:
-        assert isinstance(inputs, SharedInputs) and self.parallel
-        share = inputs.share
+        assert isinstance(inputs, SharedInputs)
+        share, parallel = inputs.share, self._wrapped()
         self._use(share)
-        seed_globally(int(inputs.keys[0]) + share.first)  # for what `KeyedDraws` does not replace
-        for parameter in self.parameters if step.fresh else ():
-            parameter.grad = None
-        with nullcontext() if step.update else self.parallel.no_sync():
-            loss = self.parallel(inputs.x, inputs.y, inputs.keys[0]) * share.weight
+        seed_globally(int(inputs.seeds[0]) + share.first)  # for what `KeyedDraws` does not replace
+        self.clear_gradients(step)
+        with nullcontext() if step.update else parallel.no_sync():
+            loss = parallel(inputs.x, inputs.y, self.draws(inputs.keys[0])) * share.weight
             (loss * (step.share * dist.get_world_size())).backward()  # the gradients are averaged, not summed
         return _Sum.apply(loss.detach())
 
     def after_step(self, inputs: Inputs) -> None:
         """The hook may change weights, so it must do the same in every process."""
         assert isinstance(inputs, SharedInputs)
-        if self.network.after_step_arguments is not None:
-            self.network.draws = KeyedDraws
-            seed_globally(int(inputs.keys[0]))
-            super().after_step(inputs.fetch_whole() if self.network.after_step_arguments else inputs)
+        self.draws = KeyedDraws
+        super().after_step(inputs.fetch_whole() if any(self.network.step_hook_arguments) else inputs)
 
     def predict(self, members: slice, inputs: Inputs) -> tuple[Predictions, Tensor]:
         assert isinstance(inputs, SharedInputs)
@@ -170,35 +185,39 @@ class SharedEngine(LoneEngine):
         return super().predict(members, inputs)
 
 
-class SharedEvaluator(Evaluator):
+class SharedEvaluation(Evaluation):
     """Metrics are computed once from the predictions of all rows, in their order."""
 
     table_type = SharedRows
 
-    def _predict(self, table: RowTable, run: slice, length: int, keys: Tensor) -> Iterator[Predicted]:
-        by_rank: list[Any] = [None] * dist.get_world_size()
-        own = list(super()._predict(table, run, length, keys))
-        dist.all_gather_object(by_rank, copied(own, torch.device("cpu")))
-        for start, batch in zip(range(0, length, self.size), zip(*by_rank, strict=True), strict=True):
-            yield from copied(
-                batch[:1] if Share.of(min(self.size, length - start)).whole else batch, table.batch_source.device
-            )
+    def score(self, split: str) -> dict[Member, Scored]:
+        for buffer in self.engine.members[0].network.buffers():  # score the state that is stored: rank 0's
+            dist.broadcast(buffer, 0)
+        return super().score(split)
 
-    def _named(self, member: Member, split: str, values: dict[str, float]) -> dict[str, float]:
-        # Stopping and schedules follow these, so no process may have other digits.
-        return from_first(super()._named(member, split, values))
+    def _predict(self, table: RowTable, run: slice, length: int) -> Iterator[Predicted]:
+        by_rank: list[Any] = [None] * dist.get_world_size()
+        dist.all_gather_object(by_rank, copied(list(super()._predict(table, run, length)), torch.device("cpu")))
+        for start, batch in zip(range(0, length, self.size), zip(*by_rank, strict=True), strict=True):
+            is_whole = Share.of(min(self.size, length - start)).whole
+            yield from copied(batch[:1] if is_whole else batch, table.source.device)
+
+
+class SharedMembers(Members):
+    lone_engine, evaluation_type = SharedEngine, SharedEvaluation
+
+    def add_evaluators_scores(self, split: str, scored: dict[Member, Scored]) -> None:
+        super().add_evaluators_scores(split, scored)
+        for found in scored.values():  # stopping and schedules follow these, so no process may have other digits
+            found.metrics.update(from_first(found.metrics))
 
 
 class SharedLoop(Loop):
-    def engine(self, members: list[Member]) -> Engine:
-        (member,) = members
-        return SharedEngine(member)
+    members_type, table_type = SharedMembers, SharedRows
 
-    def evaluator(self, engine: Engine, pulse: Callable[[], None]) -> Evaluator:
-        return SharedEvaluator(self.engine(engine.members), pulse)
 
-    def epoch_plan(self, members: list[Member]) -> EpochPlan:
-        return EpochPlan(members, self.epoch + 1, SharedRows)
+class SharedBackend(Backend):
+    loop_type = SharedLoop
 
 
 def from_first(value: Any) -> Any:

@@ -1,21 +1,43 @@
 """The arithmetic of a step. The loop sees only this interface; a lone job is plain PyTorch behind it."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
+from mlgym.backends.torch.linear import QuickKernels, is_quicker_alone
 from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.module_state import copied, snapshot
 from mlgym.backends.torch.randomness import KeyedDraws, seed_globally
-from mlgym.backends.torch.replay.executor import Replays
+from mlgym.backends.torch.replay.executor import StepExecutor
+from mlgym.backends.torch.state.shared import SharedState
 from mlgym.backends.torch.steps import Inputs, Step
 from mlgym.core.batch import Predictions
+
+OPTIMIZER_SEED, SCHEDULER_SEED = 1, 2  # added to a step's key
+
+
+@dataclass
+class Setup:
+    """What all engines of a work item go by."""
+
+    shared: SharedState
+    has_users_parts: bool  # code of the user's runs outside the network, and may do anything to a member
+    users_code_in_step: bool  # some of it runs at each step
+    overrides_train: bool  # a module does more in `train` than set its mode
+    why_no_replay: str | None
+    why_no_kernels: str | None  # why torch's own kernels are used throughout
+    audit_is_due: bool = False  # at the end of this epoch
 
 
 class Engine(Protocol):
     members: list[Member]
+    training: StepExecutor
+    scoring: StepExecutor
+    stale: bool  # whether it has to be derived from its members again
 
     def set_training(self, training: bool) -> None: ...
 
@@ -25,75 +47,161 @@ class Engine(Protocol):
     def predict(self, members: slice, inputs: Inputs) -> tuple[Predictions, Tensor]:
         """Predictions and losses, as members by rows."""
 
+    def audit(self, turn: int) -> None:
+        """Compare the fast paths of a training step with plain PyTorch. `turn` chooses the member."""
+
     def keep_best(self, improved: list[bool]) -> None: ...
+
+    def write_back(self) -> None:
+        """Bring the members' Python objects up to date."""
+
+    def write_back_modes(self) -> None:
+        """And which of their modules are in training mode."""
+
+    def before_users_code(self) -> None: ...
+
+    def after_users_code(self) -> None: ...
 
     def refresh(self) -> None:
         """Schedulers have changed the optimizers' numbers."""
 
+    def release(self, leaving: set[Member]) -> None:
+        """It is no longer needed. The members that are `leaving` go into no other stack."""
+
+
+def executors(members: list[Member], setup: Setup, seeds: bool) -> tuple[StepExecutor, StepExecutor]:
+    """For training and for scoring."""
+    first = members[0]
+    weights = len(members) * sum(tensor.nbytes for tensor in first.network.parameters())
+    roots = {"network": first.network, "parameters": [g["params"] for o in first.optimizers for g in o.param_groups]}
+    make = partial(StepExecutor, roots, first.source.device.type, weights, setup.why_no_replay, seeds)
+    return make(), make()
+
+
+def leave_stack(member: Member, tensors: list[Tensor]) -> None:
+    """Let a member own its tensors again, so that its optimizers can step on them and the stack's buffers be freed."""
+    for tensor in tensors:
+        tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
+        if tensor.is_leaf:
+            tensor.grad = None
+    for optimizer in member.optimizers:
+        for moments in optimizer.state.values():
+            moments.update(copied(moments))
+            if "step" in moments and not optimizer.defaults.get("fused"):  # torch counts those on the host
+                moments["step"] = torch.as_tensor(moments["step"]).cpu()
+
 
 class LoneEngine:
-    def __init__(self, member: Member) -> None:
-        self.members, self.member, self.network = [member], member, member.network
-        self.parameters = list(self.network.parameters())
-        self.replays = Replays([member])
+    stale = False
+
+    def __init__(self, member: Member, setup: Setup) -> None:
+        self.members, self.member, self.network, self.setup = [member], member, member.network, setup
+        self.training, self.scoring = executors([member], setup, seeds=True)
+        gains = not setup.why_no_kernels and is_quicker_alone(self.network, member.config["batch_size"])
+        self.draws: Any = QuickKernels if gains else KeyedDraws
+        self.parameters: list[Tensor] = []
+        if member.parts["trainer"] or member.config["accumulate"] > 1:
+            self.training.obstacle = "it has its own trainer" if member.parts["trainer"] else "it accumulates gradients"
 
     def set_training(self, training: bool) -> None:
         self.network.train(training)
-        if training:
-            self.replays.begin_epoch()
 
     def step(self, step: Step, inputs: Inputs) -> Tensor:
-        return self.replays.step(self._step, step, inputs)
-
-    def _step(self, step: Step, inputs: Inputs) -> Tensor:
-        member, network, key = self.member, self.network, inputs.keys[0]
-        seed_globally(int(key))
+        member, network = self.member, self.network
+        if self.setup.users_code_in_step:
+            self.training.disturb()
         if trainer := member.parts["trainer"]:
-            with KeyedDraws(key):
+            seed_globally(int(inputs.seeds[0]))
+            self._keep_fused_kernels_safe()
+            with self.draws(inputs.keys[0]):
                 loss = trainer(network.model, network.row_losses, network.batch(inputs.x, inputs.y), member.optimizers)
-            loss = torch.as_tensor(loss, device=key.device).detach().mean()
+            loss = torch.as_tensor(loss, device=inputs.keys.device).detach().mean()
+            self.training.disturb()
         else:
             loss = self._backward(step, inputs)
             if step.update:
-                self._update()
+                self._update(inputs)
         if step.update:
             self.after_step(inputs)
         return loss
 
     def after_step(self, inputs: Inputs) -> None:
-        if self.network.after_step_arguments is not None:
-            self.replays.part("after_step", lambda own: self.network.after_step(own.x, own.y, own.keys[0]), inputs)
+        def part(batch: Inputs) -> tuple[()]:
+            return self.network.after_step(batch.x, batch.y, self.draws(batch.keys[0]))
+
+        if self.network.step_hook_arguments:
+            self.training.run("after_step", part, inputs)
 
     def _backward(self, step: Step, inputs: Inputs) -> Tensor:
-        if not (step.fresh and step.update):  # the sum of several gradients is in no place that a tape could know
+        if not (step.fresh and step.update):  # the sum of several gradients is in no place that a recording could know
+            seed_globally(int(inputs.seeds[0]))
+            self.training.disturb()
             return self._gradients(step, inputs)[0]
-        loss, *grads = self.replays.part("backward", partial(self._gradients, step), inputs)
-        for parameter, grad in zip(self.parameters, grads, strict=True):
-            parameter.grad = grad
+        loss, *grads = self.training.run("backward", partial(self._gradients, step), inputs)
+        if not self.training.ran_python:
+            for parameter, grad in zip(self.parameters, grads, strict=True):
+                parameter.grad = grad
         return loss
 
-    def _gradients(self, step: Step, inputs: Inputs) -> list[Any]:
+    def _gradients(self, step: Step, inputs: Inputs) -> Sequence[Any]:
         """The mean loss, and then each parameter's gradient."""
+        self.clear_gradients(step)
+        loss = self.network(inputs.x, inputs.y, self.draws(inputs.keys[0]))[1].mean()
+        (loss if step.share == 1 else loss * step.share).backward()
+        return loss.detach(), *(parameter.grad for parameter in self.parameters)
+
+    def clear_gradients(self, step: Step) -> None:
+        """The user's code may have added parameters. Those of no optimizer count only when gradients are clipped."""
+        self.parameters = self.member.optimized()
+        if self.member.config["clip_norm"]:
+            self.parameters = list(dict.fromkeys([*self.network.parameters(), *self.parameters]))
         for parameter in self.parameters if step.fresh else ():
             parameter.grad = None
-        loss = self.network(inputs.x, inputs.y, inputs.keys[0])[1].mean()
-        (loss if step.share == 1 else loss * step.share).backward()
-        return [loss.detach(), *(parameter.grad for parameter in self.parameters)]
 
-    def _update(self) -> None:
-        if limit := self.member.job_config["clip_norm"]:
+    def _update(self, inputs: Inputs) -> None:
+        if limit := self.member.config["clip_norm"]:
             torch.nn.utils.clip_grad_norm_(self.parameters, limit)
+        if self.setup.users_code_in_step:
+            seed_globally(int(inputs.seeds[0]) + OPTIMIZER_SEED)
+            self.training.disturb()
+        self._keep_fused_kernels_safe()
         for optimizer in self.member.optimizers:
             optimizer.step()
 
+    def _keep_fused_kernels_safe(self) -> None:
+        """They silently misread a weight that is not contiguous, as one may be after `.data` was assigned."""
+        for optimizer in self.member.optimizers:
+            for group in optimizer.param_groups:
+                if group.get("fused") and (
+                    self.setup.why_no_kernels or not all(map(Tensor.is_contiguous, group["params"]))
+                ):
+                    group["fused"] = None
+
     def predict(self, members: slice, inputs: Inputs) -> tuple[Predictions, Tensor]:
-        seed_globally(int(inputs.keys[0]))
-        predictions, losses = self.network(inputs.x, inputs.y, inputs.keys[0])
-        return {name: value[None] for name, value in predictions.items()}, losses[None]
+        def part(batch: Inputs) -> Sequence[Any]:
+            predictions, losses = self.network(batch.x, batch.y, self.draws(batch.keys[0]))
+            return tuple(predictions), losses[None], *(value[None] for value in predictions.values())
+
+        if self.setup.users_code_in_step:
+            self.scoring.disturb()
+        names, losses, *values = self.scoring.run("predict", part, inputs)
+        return dict(zip(names, values, strict=True)), losses
+
+    def audit(self, turn: int) -> None:
+        if self.training.replays:
+            grads = [(parameter, copied(parameter.grad)) for parameter in self.parameters]
+            self.training.audit()
+            for parameter, grad in grads:
+                parameter.grad = grad
 
     def keep_best(self, improved: list[bool]) -> None:
         if improved[0]:
             self.member.best = copied(snapshot(self.network))
 
-    def refresh(self) -> None:
-        """The optimizers are the member's own."""
+    def after_users_code(self) -> None:
+        self.training.disturb()
+
+    def _nothing_to_do(self, *_: Any) -> None:
+        """It works on the member's own objects."""
+
+    write_back = write_back_modes = before_users_code = refresh = release = _nothing_to_do

@@ -1,12 +1,12 @@
-"""A quicker `nn.Linear` for training on a CPU. It is the same arithmetic, apart from rounding.
+"""A quicker linear layer for training on a CPU. It is the same arithmetic, apart from rounding.
 
 torch multiplies with MKL, which on AMD processors reaches half the speed of oneDNN for one large product, and falls
 short of numpy's OpenBLAS for a stack of small ones. And under `vmap`, torch's own layer gives each weight's gradient
 transposed, which is slow to copy.
 """
 
+from collections.abc import Callable
 from functools import cache
-from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mlgym.backends.torch.internals import (
+    all_members,
+    is_batched,
+    is_checkpointing,
+    one_member,
+    outside_vmap,
+    vmap_level,
+)
+from mlgym.backends.torch.randomness import KeyedDraws
 from mlgym.backends.torch.replay.recording import with_numpy
 from mlgym.runs.provenance import processor
 
@@ -54,37 +63,47 @@ class _Affine(torch.autograd.Function):
         )
 
 
-def _is_plain(x: Tensor, weight: Tensor) -> bool:
-    return x.dtype == weight.dtype == torch.float32 and x.layout == torch.strided and x.ndim == 2 and x.numel() > 0
+def is_quicker_alone(network: nn.Module, rows: int) -> bool:
+    """Whether a lone job has a layer that is large enough to gain."""
+    sizes = [p.numel() for p in network.parameters() if p.ndim == 2 and p.is_cpu and p.dtype == torch.float32]
+    return _mkl_is_slow() and rows * max(sizes, default=0) >= LARGE_PRODUCT
 
 
-def _forward(layer: nn.Linear, input: Tensor) -> Tensor:
-    weight, bias, transforms = layer.weight, layer.bias, torch._C._functorch
-    if _is_plain(input, weight) and not torch.is_autocast_enabled("cpu"):
-        level = transforms.maybe_current_level()
-        if level is None and len(input) * weight.numel() >= LARGE_PRODUCT and _mkl_is_slow():
+def _is_ordinary(input: Tensor, weight: Tensor) -> bool:
+    is_dense = input.layout == weight.layout == torch.strided and input.ndim >= 2 and weight.ndim == 2
+    return (
+        is_dense
+        and input.is_cpu
+        and input.dtype == weight.dtype
+        and input.numel() > 0
+        and not torch.is_autocast_enabled("cpu")
+    )
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """In place of `functional.linear`."""
+    if _is_ordinary(input, weight):
+        level = vmap_level()
+        is_large = input.ndim == 2 and len(input) * weight.numel() >= LARGE_PRODUCT
+        if level is None and is_large and input.dtype == torch.float32 and _mkl_is_slow():
             return _Affine.apply(input.contiguous(), weight, bias)
-        if level == 1 and transforms.is_batchedtensor(weight):
+        if level == 1 and is_batched(weight):
             return _stacked(input, weight, bias)
     return functional.linear(input, weight, bias)
 
 
 def _stacked(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Steps out of the stack's `vmap`. A function's own `vmap` rule would too, at five times the cost of each call."""
-    transforms = torch._C._functorch
-
-    def whole(tensor: Tensor) -> Tensor:
-        plain, axis = transforms._unwrap_batched(tensor, 1)
-        return plain[None] if axis is None else plain.movedim(axis, 0) if axis else plain
-
-    with torch._functorch.pyfunctorch.temporarily_pop_interpreter_stack(), torch._C.DisableTorchFunction():
-        weights = whole(weight)
-        x = whole(input).contiguous().expand(len(weights), -1, -1)
-        result = _Affine.apply(x, weights, None if bias is None else whole(bias).expand(len(weights), -1))
-    return transforms._add_batch_dim(result, 0, 1)
+    with outside_vmap():
+        weights, x = all_members(weight), all_members(input).contiguous()
+        rows = x.flatten(1, -2).expand(len(weights), -1, -1)
+        result = _Affine.apply(rows, weights, None if bias is None else all_members(bias).expand(len(weights), -1))
+        result = result if x.ndim == 3 else result.unflatten(1, x.shape[1:-1])
+    return one_member(result)
 
 
-def patch_linear(network: nn.Module) -> None:
-    for module in network.modules():
-        if type(module) is nn.Linear and module.weight.device.type == "cpu" and "forward" not in vars(module):
-            vars(module)["forward"] = MethodType(_forward, module)  # its class stays, since users' code asks for it
+class QuickKernels(KeyedDraws):
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # Gradient checkpointing runs this part again without this mode, and must find the same saved tensors.
+        if func is functional.linear and not is_checkpointing():
+            return linear(*args, **kwargs or {})
+        return super().__torch_function__(func, types, args, kwargs)

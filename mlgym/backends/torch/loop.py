@@ -1,189 +1,263 @@
 """The one training loop. A lone job is a stack of one."""
 
+import math
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
 
-import safetensors.numpy
 import torch
 from torch import Tensor
 
 from mlgym.backends.torch.batch_source import BatchSource
 from mlgym.backends.torch.checkpoints import Checkpoints
-from mlgym.backends.torch.engines import Engine, LoneEngine
-from mlgym.backends.torch.evaluation import Evaluator
-from mlgym.backends.torch.member import Member
-from mlgym.backends.torch.module_state import snapshot
-from mlgym.backends.torch.randomness import TRAINING, step_keys
-from mlgym.backends.torch.stacking.engine import StackEngine
-from mlgym.backends.torch.steps import EpochPlan
-from mlgym.backends.torch.tensor_files import save_members, store
-from mlgym.backends.work_item import WorkItem
-from mlgym.core.garbage import collector_paused
-from mlgym.runs.log import Event, number
+from mlgym.backends.torch.engines import SCHEDULER_SEED, Engine
+from mlgym.backends.torch.member import Member, is_users
+from mlgym.backends.torch.members import Members
+from mlgym.backends.torch.module_state import State, copied, snapshot
+from mlgym.backends.torch.randomness import TRAINING, seed_globally, step_keys
+from mlgym.backends.torch.steps import EpochPlan, RowTable
+from mlgym.backends.torch.stored_model import check_early
+from mlgym.backends.work_item import Paused, WorkItem, metric_columns
+from mlgym.core.errors import Unstackable
+from mlgym.core.events import TrainingEvent
 from mlgym.scoring.evaluation import Scored
 
+STEPS_BETWEEN_AUDITS = 1024
+MOST_REGROUPINGS = 8  # within an epoch; past that, training alone is quicker
 
-class Paused(Exception):
-    """Training was asked to stop, and its state is stored."""
+
+def is_audit_epoch(epoch: int, batches: int) -> bool:
+    """It follows from the epoch alone, so a warm start has the audits of the unbroken run."""
+    is_power_of_four = epoch.bit_count() == 1 and epoch.bit_length() % 2 == 1
+    return is_power_of_four or epoch % math.ceil(STEPS_BETWEEN_AUDITS / batches) == 0
+
+
+@dataclass
+class _Running:
+    """An engine within an epoch."""
+
+    engine: Engine
+    plan: EpochPlan
+    loss_sums: Tensor
 
 
 class Loop:
+    members_type, table_type = Members, RowTable
+
     def __init__(
-        self, item: WorkItem, batch_source: BatchSource, emit: Callable[[Event], None], stop_asked: Callable[[], bool]
+        self,
+        item: WorkItem,
+        source: BatchSource,
+        emit: Callable[[TrainingEvent], None],
+        stop_asked: Callable[[], bool],
+        why_no_replay: str | None = None,
     ) -> None:
-        self.item, self.batch_source, self.stop_asked = item, batch_source, stop_asked
-        self.emit = lambda kind, **fields: emit({"type": kind, "stack": item.stack, **fields})
-        with collector_paused():
-            self.members = [Member(job, batch_source, item.base) for job in item.jobs]
-        for member in self.members:  # also for a warm start, since not all that it sets up can be stored
-            member.prepare()
-        self.checkpoints = Checkpoints(item, self.members, self.emit)
-        self.epoch, self.batch = self.checkpoints.restore()  # how many are complete
-        self.loss_sums = torch.zeros(0)
+        self.item, self.source, self.emit, self.stop_asked = item, source, emit, stop_asked
+        self.members = self.members_type(item, source, why_no_replay)
+        self.members.prepare()
+        self.checkpoints = Checkpoints(item, self.members.states, emit)
+        (self.epoch, self.batch), common = self.checkpoints.restore()  # how many are complete
+        self.audited: int = common.get("audited", self.epoch)  # the last epoch that is known to be right
+        if common.get("shared"):
+            self.members.shared.load(common["shared"])
         self.last_val: dict[Member, Scored] = {}  # of the last epoch, which may well be the best
+        self._running: list[_Running] = []
+        self._checked: set[str] = set()  # what cannot be stored, and has been found not to matter
 
-    def run(self) -> None:
-        trained = [member.progress.trained for member in self.members]
-        jobs = [member.job.id for member in self.members]
+    def announce(self) -> None:
+        """The log forgets whatever came after this position."""
         self.emit(
-            "start", jobs=jobs, device=str(self.batch_source.device), epoch=self.epoch, batch=self.batch, epochs=trained
+            {
+                "type": "start",
+                "stack": self.item.stack,
+                "jobs": [member.job.id for member in self.members.all],
+                "device": str(self.source.device),
+                "epoch": self.epoch,
+                "batch": self.batch,
+                "epochs": [member.progress.trained for member in self.members.all],
+            }
         )
-        while self.epoch < self.item.until and (active := [m for m in self.members if not m.progress.stopped]):
-            self._train(active)
-            going_on = sum(not member.progress.stopped for member in active)
-            for member in active:
-                if member.progress.stopped or going_on == 1:
-                    member.leave_stack()
-        self.checkpoints.save((self.epoch, self.batch))
-        self._finish()
 
-    def engine(self, members: list[Member]) -> Engine:
-        # On a GPU, even one job is quicker as a stack, because a stack's step can be a CUDA graph.
-        if len(members) > 1 or (self.item.stackable and self.batch_source.device.type == "cuda"):
-            return StackEngine(members)
-        return LoneEngine(members[0])
-
-    def evaluator(self, engine: Engine, pulse: Callable[[], None]) -> Evaluator:
-        return Evaluator(engine, pulse)
-
-    def epoch_plan(self, members: list[Member]) -> EpochPlan:
-        return EpochPlan(members, self.epoch + 1)
-
-    def _train(self, members: list[Member]) -> None:
-        """Whole epochs, until the last one or until a member stops."""
-        engine = self.engine(members)
-        evaluator = self.evaluator(engine, lambda: self._pulse(members))
-        while self.epoch < self.item.until and not any(member.progress.stopped for member in members):
+    def train(self, until: int) -> None:
+        """Whole epochs, until each member has stopped or reached its last."""
+        # The user's parts may change a member as they score it, which a warm start from there would do twice.
+        self.members.between_batches = (
+            (lambda: None) if self.members.setup.has_users_parts else self._checkpoint_or_pause
+        )
+        while self.epoch < until and (active := [member for member in self.members.all if self._goes_on(member)]):
             began = time.perf_counter()
-            metrics = self._train_epoch(engine)
-            for split in dict.fromkeys(["val", *members[0].job_config["track"]]):
-                for member, own, scored in zip(members, metrics, evaluator.score(split), strict=True):
-                    own |= scored.metrics if scored else {}
-                    if scored and split == "val" and self.epoch + 1 == self.item.until:
-                        self.last_val[member] = scored
-            engine.keep_best([member.end_epoch(own) for member, own in zip(members, metrics, strict=True)])
-            if members[0].schedulers:
-                engine.refresh()
-            self.epoch, self.batch = self.epoch + 1, 0
-            self.loss_sums.zero_()
-            seconds = round(time.perf_counter() - began, 4)
-            jobs = [member.job.id for member in members]
-            self.emit("epoch", jobs=jobs, epoch=self.epoch, seconds=seconds, metrics=_columns(metrics))
-            self.checkpoints.keep_epoch(members, self.epoch)
-            if self.epoch < self.item.until:
-                self._pulse(members)
+            self.members.train_together(active)
+            metrics = self._train_epoch(active)
+            self._end_epoch(active, metrics)
+            self.emit(
+                {
+                    "type": "epoch",
+                    "stack": self.item.stack,
+                    "jobs": [member.job.id for member in active],
+                    "epoch": self.epoch,
+                    "seconds": round(time.perf_counter() - began, 4),
+                    "metrics": metric_columns([metrics[member] for member in active]),
+                }
+            )
+            self._keep_epoch()
+            if self.epoch < until:
+                self._checkpoint_or_pause()
 
-    def _train_epoch(self, engine: Engine) -> list[dict[str, float]]:
-        members, device = engine.members, self.batch_source.device
-        for member in members:
-            member.begin_epoch()
-        plan = self.epoch_plan(members)
-        keys = step_keys([member.job.seed for member in members], TRAINING, self.epoch + 1, plan.batches).to(device)
-        self.loss_sums = torch.tensor([member.loss_sum for member in members], dtype=torch.float64, device=device)
-        engine.set_training(True)
-        report_at = time.monotonic() + 1
-        while self.batch < plan.batches:
-            for step in plan.steps(self.batch):
-                inputs = plan.rows.fetch(step.members, self.batch * plan.size, step.rows, keys[self.batch])
-                losses: Tensor = engine.step(step, inputs)
-                self.loss_sums[step.members].add_(losses, alpha=step.rows)
-                if step.update and members[0].schedule_every == "step":
-                    for scheduler in (own for member in members[step.members] for own in member.schedulers):
-                        scheduler.step()
-                    engine.refresh()
+    def _goes_on(self, member: Member) -> bool:
+        return not member.progress.stopped
+
+    def _train_epoch(self, active: list[Member]) -> dict[Member, dict[str, float]]:
+        members, setup = self.members, self.members.setup
+        if not self.batch:
+            members.set_training(True)
+        if is_users(active[0].config["sampler"]) and active[0].drawn_order is None:
+            members.for_each(active, self._draw_order)
+        batches = self._plan_epoch(active)
+        self._is_audit_epoch = is_audit_epoch(self.epoch + 1, batches)
+        setup.audit_is_due = self._is_audit_epoch or self.epoch + 1 == self.item.until
+        report_at, regroupings = time.monotonic() + 1, 0
+        while self.batch < batches:
+            self._train_batch()
             self.batch += 1
+            if any(running.engine.stale for running in self._running):
+                if (regroupings := regroupings + 1) > MOST_REGROUPINGS or self.batch % active[0].config["accumulate"]:
+                    raise Unstackable("its members are changed between most steps")
+                self._plan_epoch(active)
             if time.monotonic() > report_at:
-                self.emit("progress", epoch=self.epoch + 1, batch=self.batch, batches=plan.batches)
+                position = {"epoch": self.epoch + 1, "batch": self.batch, "batches": batches}
+                self.emit({"type": "progress", "stack": self.item.stack, **position})  # type: ignore[arg-type]
                 report_at = time.monotonic() + 1
-            if self.batch % plan.accumulate == 0:  # no gradient is waiting
-                self._pulse(members)
-        metrics = [
-            {"train/loss": total / n} for total, n in zip(self.loss_sums.tolist(), plan.rows.lengths, strict=True)
-        ]
-        for own, member in zip(metrics, members, strict=True):
-            if member.schedulers:
-                own["train/lr"] = float(member.optimizers[0].param_groups[0]["lr"])
+            no_gradient_waits = self.batch % active[0].config["accumulate"] == 0
+            if no_gradient_waits and (self.batch < batches or not setup.has_users_parts):
+                self._checkpoint_or_pause()
+        if setup.audit_is_due:
+            self._audit()
+        self._write_loss_sums()
+        lengths = {m: n for r in self._running for m, n in zip(r.engine.members, r.plan.rows.lengths, strict=True)}
+        self._running = []
+        metrics = {member: {"train/loss": member.loss_sum / lengths[member]} for member in active}
+        for member in active if active[0].schedulers else ():
+            metrics[member]["train/lr"] = float(member.optimizers[0].param_groups[0]["lr"])
         return metrics
 
-    def _pulse(self, members: list[Member]) -> None:
-        """Called wherever training could go on from: checkpoints when one is due, and pauses when asked."""
-        pause = self.stop_asked()
-        if pause or self.checkpoints.due():
-            for member, loss_sum in zip(members, self.loss_sums.tolist(), strict=True):
+    def _draw_order(self, member: Member) -> None:
+        seed_globally(int(step_keys([member.job.seed], TRAINING, self.epoch + 1, 1)))
+        member.drawn_order = member.order(self.epoch + 1)
+
+    def _plan_epoch(self, active: list[Member]) -> int:
+        """Gives the number of batches."""
+        self._write_loss_sums()
+        self.members.train_together(active)
+        self._running = []
+        for engine in self.members.groups.engines:
+            plan = EpochPlan(engine.members, self.members.shared, self.epoch + 1, self.table_type)
+            sums = torch.tensor([member.loss_sum for member in engine.members], dtype=torch.float64)
+            self._running.append(_Running(engine, plan, sums.to(self.source.device, non_blocking=True)))
+            for executor in (engine.training, engine.scoring):
+                executor.begin_epoch(self.item.until - self.epoch)
+        return max(running.plan.batches for running in self._running)
+
+    def _train_batch(self) -> None:
+        updated: dict[Member, int] = {}  # with the step's key
+        for running in self._running:
+            for step in running.plan.steps(self.batch):
+                inputs, members = running.plan.fetch(step, self.batch), running.engine.members
+                losses = running.engine.step(step, inputs)
+                is_whole = step.stop - step.first == len(members)
+                (running.loss_sums if is_whole else running.loss_sums[step.members]).add_(losses, alpha=step.rows)
+                if step.update and members[0].schedule_every == "step":
+                    updated |= zip(members[step.members], inputs.seeds, strict=True)
+
+        def step_schedulers(member: Member) -> None:
+            if self.members.setup.has_users_parts:
+                seed_globally(int(updated[member]) + SCHEDULER_SEED)
+            for scheduler in member.schedulers:
+                scheduler.step()
+
+        if updated:
+            if is_users(self.members.all[0].config["scheduler"]):
+                self.members.for_each(list(updated), step_schedulers)
+            else:
+                list(map(step_schedulers, updated))
+            self._refresh()
+
+    def _refresh(self) -> None:
+        for engine in self.members.groups.engines:
+            engine.refresh()
+
+    def _audit(self) -> None:
+        for engine in self.members.groups.engines:
+            if not engine.stale:
+                engine.audit(turn=self.epoch)
+
+    def _end_epoch(self, active: list[Member], metrics: dict[Member, dict[str, float]]) -> None:
+        """Scores the epoch, keeps the best, and lets the user's parts act on it."""
+        members, setup = self.members, self.members.setup
+        scored = members.score("val")
+        # What is kept is the state that was scored, although an evaluator or a scheduler may now change it.
+        shared = members.shared.state()
+        as_scored = {m: copied(snapshot(m.network)) for m in active} if active[0].parts["evaluator"] else None
+        members.add_evaluators_scores("val", scored)
+        for member in active:
+            metrics[member] |= scored[member].metrics
+        improved = {member: member.take_scores(metrics[member]) for member in active}
+        for engine in members.groups.engines if as_scored is None else ():
+            engine.keep_best([improved[member] for member in engine.members])
+        for member in filter(improved.get, active) if as_scored or shared else ():
+            member.best = (as_scored[member] if as_scored else member.best) | {"shared": shared}  # type: ignore[operator]
+        self._keep_epoch = self._keeper(active, as_scored, shared)
+        if setup.audit_is_due:
+            check_early(members.states[members.all.index(active[0])], members.shared, self._checked)
+        for split in [name for name in active[0].config["track"] if name != "val"]:
+            tracked = members.score(split)
+            members.add_evaluators_scores(split, tracked)
+            for member, found in tracked.items():
+                metrics[member] |= found.metrics
+        if self.epoch + 1 == self.item.until:
+            self.last_val = scored
+
+        def end_epoch(member: Member) -> None:
+            if setup.has_users_parts:
+                seed_globally(int(step_keys([member.job.seed], TRAINING, self.epoch + 1, 1)) - 1)
+            member.end_epoch(metrics[member])
+
+        members.for_each(active, end_epoch)
+        if setup.has_users_parts or active[0].schedulers:
+            self._refresh()
+        if not setup.audit_is_due and not setup.overrides_train and all(m.progress.stopped for m in active):
+            for engine in members.groups.engines:
+                engine.set_training(True)
+            self._audit()
+        self.epoch, self.batch = self.epoch + 1, 0
+        self.audited = self.epoch if self._is_audit_epoch else self.audited
+
+    def _keeper(self, active: list[Member], as_scored: dict[Member, State] | None, shared: State) -> Callable[[], None]:
+        """Chooses the epochs to keep now. The files are stored, and logged, once the epoch itself is."""
+        keeping, released = self.checkpoints.choose_epochs(active, self.epoch + 1)
+        states = {m: (as_scored[m] if as_scored else copied(snapshot(m.network))) | {"shared": shared} for m in keeping}
+        return lambda: self.checkpoints.keep_epoch(self.epoch, states, released)
+
+    def _write_loss_sums(self) -> None:
+        for running in self._running:
+            for member, loss_sum in zip(running.engine.members, running.loss_sums.tolist(), strict=True):
                 member.loss_sum = loss_sum
-            self.checkpoints.save((self.epoch, self.batch))
-        if pause:
-            raise Paused
 
-    def _final_scores(self) -> Iterator[tuple[Member, str, Scored]]:
-        """Go back to each member's best epoch. Only now are the scored splits looked at."""
-        members = self.members
-        finalizes = hasattr(members[0].network.model, "finalize")
-        splits = list(dict.fromkeys(name for member in members for name in ("val", *member.job.fold.scored)))
-        if not finalizes and all(m in self.last_val and m.progress.best_epoch == self.epoch for m in members):
-            yield from ((member, "val", self.last_val[member]) for member in members)
-            splits.remove("val")
-        for member in members:
-            member.return_to_best()
-        # `finalize` may leave the members with different attributes, which a stack cannot hold.
-        for engine in map(LoneEngine, members) if finalizes else [self.engine(members)] if splits else []:
-            evaluator = self.evaluator(engine, self._pause_if_asked)
-            for split in splits:
-                pairs = zip(engine.members, evaluator.score(split), strict=True)
-                yield from ((member, split, scored) for member, scored in pairs if scored)
-
-    def _finish(self) -> None:
-        members = self.members
-        metrics = {member: dict(member.progress.best_metrics) for member in members}
-        arrays: dict[str, Any] = {}
-        for member, split, scored in self._final_scores():
-            own = scored.arrays(member.job.fold.splits[split], member.job.data)
-            arrays |= {f"{member.job.id}/{split}/{name}": array for name, array in own.items()}
-            # Unless the model has changed, the scores that chose the epoch stand to the last digit.
-            if split != "val" or hasattr(member.network.model, "finalize"):
-                metrics[member] |= scored.metrics
-        weights = {
-            m.job.id: snapshot(m.network) | {"steps": m.job.fitted.nodes, "shapes": m.job.fitted.shapes}
-            for m in members
-        }
-        self.emit(
-            "done",
-            jobs=list(weights),
-            epoch=[member.progress.best_epoch for member in members],
-            trained=[member.progress.trained for member in members],
-            stopped_early=[member.progress.stopped for member in members],
-            metrics=_columns(list(metrics.values())),
-            weights=save_members(self.item.storage, "weights", weights),
-            predictions=store(self.item.storage, "predictions", safetensors.numpy.save(arrays)),
+    def save(self) -> None:
+        self._write_loss_sums()
+        for engine in self.members.groups.engines:
+            engine.write_back()
+            engine.write_back_modes()
+        self.members.shared.require_unchanged()
+        self.checkpoints.save(
+            (self.epoch, self.batch), {"audited": self.audited, "shared": self.members.shared.state()}
         )
 
-    def _pause_if_asked(self) -> None:
-        if self.stop_asked():
+    def _checkpoint_or_pause(self) -> None:
+        """Called wherever training could go on from."""
+        pause = self.stop_asked()
+        if pause or self.checkpoints.due():
+            self.save()
+            if self._running and any(running.engine.stale for running in self._running):
+                self._plan_epoch(self.members.groups.members)
+        if pause:
             raise Paused
-
-
-def _columns(metrics: list[dict[str, float]]) -> dict[str, list[float | str | None]]:
-    """None stands where a member's fold has no such split."""
-    names = dict.fromkeys(name for own in metrics for name in own)
-    return {name: [number(own[name]) if name in own else None for own in metrics] for name in names}

@@ -1,38 +1,25 @@
 """One job's modules as one: its fitted preprocessing, its model and its loss."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from mlgym.backends.torch.batch_source import float_type
-from mlgym.backends.torch.module_state import State, attributes, locate, mark_as_built, restore
+from mlgym.backends.torch.hooks import hooks_of, takes
+from mlgym.backends.torch.module_state import Baseline, mark_as_built, restore, restore_weights
 from mlgym.backends.torch.randomness import KeyedDraws, seed_globally
+from mlgym.backends.torch.target_units import TargetUnits, has_known_units
+from mlgym.backends.work_item import Fitted
 from mlgym.components.loss_terms import FunctionModule
 from mlgym.core.batch import Batch, Predictions
+from mlgym.core.builder import Builder, PerMemberNumber
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError, MissingPrediction
-from mlgym.core.job_config import Builder, JobConfig, PerMemberNumber, dereferenced
-from mlgym.data.source import DataSpec
+from mlgym.core.job_config import JobConfig
 
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """Preprocessing as fitted on one fold's training rows."""
-
-    nodes: list[dict[str, Any]]
-    shapes: list[tuple[int, ...]]  # of one sample, before each step and after the last
-    state: State | None = None
-
-    def spec(self, data: DataSpec, step: int = -1) -> DataSpec:
-        shape = tuple(self.shapes[step])
-        earlier = self.nodes[: step % len(self.shapes)]
-        recoded = shape != tuple(self.shapes[0]) or any(
-            dereferenced(node)["use"] == "preprocess/one_hot" for node in earlier
-        )
-        return replace(data, shape=shape, columns=() if recoded else data.columns)
+CPU = torch.device("cpu")
 
 
 class Predictor(nn.Module):
@@ -49,6 +36,8 @@ class Predictor(nn.Module):
         super().__init__()
         self.preprocess, self.model = preprocess, model
         self.post_processors, self.data, self.autocasts = tuple(post_processors), data, bfloat16
+        if modules := [step for step in post_processors if isinstance(step, nn.Module)]:
+            self.post_processor_modules = nn.ModuleList(modules)  # so that their tensors are moved and stored
 
     def forward(self, x: Any) -> Predictions:
         return self.predict(self.preprocess(x))
@@ -80,58 +69,56 @@ def named(output: Any) -> Predictions:
 
 
 class Network(nn.Module):
-    draws: Callable[[Tensor], KeyedDraws] = KeyedDraws  # replaced where processes share a batch
-
-    def __init__(self, predictor: Predictor, loss: nn.Module) -> None:
+    def __init__(self, predictor: Predictor, loss: nn.Module, units: TargetUnits | None) -> None:
         super().__init__()
-        self.predictor, self.loss = predictor, loss
-        hook = getattr(predictor.model, "after_step", None)
-        self.after_step_arguments = None if hook is None else len(inspect.signature(hook).parameters)
+        self.predictor, self.loss, self.units = predictor, loss, units
+        self.step_hook_arguments = tuple(map(takes, self.hooks("after_step")))
 
     @property
     def model(self) -> nn.Module:
         return self.predictor.model
 
-    def forward(self, x: Any, y: Tensor, key: Tensor) -> tuple[Predictions, Tensor]:
+    def hooks(self, name: str) -> list[Callable[..., Any]]:
+        return hooks_of(self.model, self.loss, name)
+
+    def forward(self, x: Any, y: Tensor, draws: KeyedDraws) -> tuple[Predictions, Tensor]:
         """The predictions and each row's loss."""
-        with self.draws(key):
+        with draws:
             batch = self.batch(x, y)
             predictions = self.predictor.predict(batch.x)
             return predictions, self.row_losses(predictions, batch)
 
     @torch.no_grad()
-    def after_step(self, x: Any, y: Tensor, key: Tensor) -> tuple[()]:
-        with self.draws(key):
-            self.model.after_step(*[self.batch(x, y)] if self.after_step_arguments else [])  # type: ignore[operator]
+    def after_step(self, x: Any, y: Tensor, draws: KeyedDraws) -> tuple[()]:
+        with draws:
+            for hook, arguments in zip(self.hooks("after_step"), self.step_hook_arguments, strict=True):
+                hook(self.batch(x, y)) if arguments else hook()
         return ()  # `vmap` takes no None
 
     def batch(self, x: Any, y: Tensor) -> Batch:
         return Batch(self.predictor.preprocess(x), y, self.predictor.data)
 
     def row_losses(self, predictions: Predictions | Tensor, batch: Batch) -> Tensor:
-        losses = self.loss(named(predictions), batch)
+        predictions = named(predictions)
+        losses = self.loss(self.units.for_loss(predictions) if self.units else predictions, batch)
         rows = len(batch.y)
         if not isinstance(losses, Tensor) or losses.shape not in ((rows,), (rows, 1)):
             found = f"shape {tuple(losses.shape)}" if isinstance(losses, Tensor) else f"a {type(losses).__name__}"
             raise InputError(f"A loss returns one value for each of the {rows} rows, not {found}. Do not average them.")
         return losses.flatten()
 
-    def trainable(self) -> dict[str, nn.Parameter]:
-        """By the names that an optimizer's `parameters` match: the model's own, and `loss.…`."""
+    def optimizable(self) -> dict[str, nn.Parameter]:
+        """By the names that an optimizer's `parameters` match: the model's own, and `loss.…`. Frozen ones count too."""
         return {
             name.removeprefix("predictor.").removeprefix("model."): parameter
             for name, parameter in self.named_parameters()
-            if parameter.requires_grad
+            if parameter.is_floating_point() or parameter.is_complex()
         }
 
 
-def build_steps(fitted: Fitted, data: DataSpec, builder: Builder, dtype: torch.dtype) -> nn.Sequential:
-    steps = nn.Sequential(*[builder.build(node, data=fitted.spec(data, i)) for i, node in enumerate(fitted.nodes)])
-    mark_as_built(steps.to(dtype))
-    return steps
-
-
-def build_network(job_config: JobConfig, seed: int, data: DataSpec, fitted: Fitted, builder: Builder) -> Network:
+def build_network(
+    job_config: JobConfig, seed: int, data: DataSpec, fitted: Fitted, builder: Builder, device: torch.device = CPU
+) -> Network:
     dtype = float_type(job_config["precision"])
     spec = builder.injected["data"] = fitted.spec(data)
     seed_globally(seed)  # the model comes first, so it starts as it would after `torch.manual_seed(seed)`
@@ -142,15 +129,26 @@ def build_network(job_config: JobConfig, seed: int, data: DataSpec, fitted: Fitt
         raise InputError("A lazy layer has no weights to seed or store yet. Give it its size, from `data.shape`.")
     loss = builder.root(job_config, "loss")
     post_processors = [builder.build(node) for node in job_config["post_processors"]]
-    steps = build_steps(fitted, data, builder, dtype)
+    steps = nn.Sequential(*[builder.build(node, data=fitted.spec(data, i)) for i, node in enumerate(fitted.nodes)])
+    units = (
+        TargetUnits(spec.n_targets) if not spec.task_type.has_classes and has_known_units(job_config["loss"]) else None
+    )
+    if units and not getattr(model, "in_target_units", False):
+        model.register_forward_hook(units.rescale)
     predictor = Predictor(steps, model, post_processors, spec, job_config["precision"] == "bfloat16")
-    network = Network(predictor, loss if isinstance(loss, nn.Module) else FunctionModule(loss)).to(dtype)
-    for name, value in attributes(network).items():
-        if isinstance(value, PerMemberNumber):
-            owner, attribute = locate(network, name)
-            delattr(owner, attribute)
-            owner.register_buffer(attribute, torch.tensor(value, dtype=dtype), persistent=False)
+    network = Network(predictor, loss if isinstance(loss, nn.Module) else FunctionModule(loss), units)
+    _per_member_numbers_to_buffers(network.to(device, dtype), device, dtype)
     mark_as_built(network)
-    if fitted.state:
-        restore(steps, fitted.state)
+    for step, state in zip(steps, fitted.states, strict=False):  # a finished job has them in its own state
+        if state["changes"] or state["tensors"] or state["state_dicts"]:
+            restore(step, state, device, Baseline({"network": step}))
+        else:
+            restore_weights(step, state["weights"], device)
     return network
+
+
+def _per_member_numbers_to_buffers(network: Network, device: torch.device, dtype: torch.dtype) -> None:
+    for module in network.modules():
+        for name in [name for name, value in vars(module).items() if type(value) is PerMemberNumber]:
+            value = torch.tensor(vars(module).pop(name), dtype=dtype, device=device)
+            module.register_buffer(name, value, persistent=False)

@@ -1,9 +1,10 @@
-"""Tries a job for a step before anything trains: does it work, what does it cost, and does it stack?"""
+"""Tries jobs on one batch before anything trains: do they work, what does a step cost, and do they stack?"""
 
+import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,57 +12,93 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from datastack import default_storage
+from mlgym.backends.backend import Trial
 from mlgym.backends.torch.batch_source import BatchSource
-from mlgym.backends.torch.engines import LoneEngine
-from mlgym.backends.torch.evaluation import Evaluator
-from mlgym.backends.torch.member import Member
-from mlgym.backends.torch.module_state import copied, plain_attributes, same, tensors
-from mlgym.backends.torch.network import Network
-from mlgym.backends.torch.randomness import TRAINING, random_state, step_keys
-from mlgym.backends.torch.stacking.engine import StackEngine
-from mlgym.backends.torch.steps import EpochPlan, Inputs, Step
-from mlgym.backends.work_item import JobSpec
+from mlgym.backends.torch.hooks import check_hooks, loss_owners
+from mlgym.backends.torch.loop import Loop
+from mlgym.backends.torch.members import Members
+from mlgym.backends.torch.randomness import KeyedDraws
+from mlgym.backends.torch.replay.executor import FEWEST_CALLS, ReplayMismatch
+from mlgym.backends.torch.steps import EpochPlan
+from mlgym.backends.torch.training import fast_paths
+from mlgym.backends.work_item import JobSpec, WorkItem
 from mlgym.core.errors import Misfit, Unstackable
 from mlgym.core.fold import Fold
-
-TOLERANCES = {"float64": 1e-9, "float32": 1e-3, "bfloat16": 1e-1}  # relative; a fault is far larger than rounding
-
-
-@dataclass(frozen=True)
-class Cost:
-    """Of one member's step."""
-
-    weights: int  # bytes
-    activations: int  # bytes kept for the backward pass
-    rows: int
-    convolves: bool
-
-    @property
-    def memory(self) -> int:
-        """With gradients, two moments and the best weights."""
-        return 5 * self.weights + 2 * self.activations
-
-    @property
-    def seconds(self) -> float:
-        """Roughly, on one core, without Python's share."""
-        return self.weights * (1.5e-10 + self.rows * 2e-11) + self.activations * (3e-9 if self.convolves else 3e-10)
+from mlgym.core.job_config import JobConfig, entry
 
 
-def small_member(job: JobSpec, batch_source: BatchSource, base: Path) -> Member:
-    """The job on one batch of rows, spread over its fold so that sorted data shows several classes."""
+def on_one_batch(job: JobSpec) -> JobSpec:
+    """The rows are spread over its fold, so that sorted data shows several classes."""
     size = job.job_config["batch_size"]
     train, val = (rows[:: max(1, len(rows) // size)][:size] for rows in (job.fold.train, job.fold.val))
-    job_config = job.job_config | {"batches_per_epoch": None, "drop_last": False}
-    member = Member(replace(job, job_config=job_config, fold=Fold(train, val)), batch_source, base)
-    member.prepare()
-    return member
+    changes: Any = {"batches_per_epoch": None, "drop_last": False, "track": []}
+    return replace(job, job_config=job.job_config | changes, fold=Fold(train, val))
 
 
-def _first_step(members: list[Member]) -> tuple[Step, Inputs]:
-    plan = EpochPlan(members, 1)
-    step = Step(0, len(members), min(plan.size, *plan.rows.lengths), 1.0, fresh=True, update=True)
-    keys = step_keys([member.job.seed for member in members], TRAINING, 1, 1)[0]
-    return step, plan.rows.fetch(step.members, 0, step.rows, keys)
+def _work_item(jobs: list[JobSpec], base: Path, epochs: int, plain: bool = False) -> WorkItem:
+    small = [on_one_batch(job) for job in jobs]
+    return WorkItem(0, small, epochs, False, 1, base, default_storage(), {}, math.inf, plain)
+
+
+@contextmanager
+def _without_trace(members: Members) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        members.shared.reset()
+
+
+def try_alone(job: JobSpec, source: BatchSource, base: Path) -> Trial:
+    """Raises whatever a step and an evaluation would."""
+    members = Members(_work_item([job], base, 1, plain=True), source)
+    (member,), shared, saved = members.all, members.shared, {}
+    network = member.network
+    weights = {parameter.untyped_storage().data_ptr(): parameter.nbytes for parameter in network.parameters()}
+
+    def note(tensor: Tensor) -> Tensor:
+        if not tensor.is_sparse and tensor.untyped_storage().data_ptr() not in weights:
+            saved[tensor.untyped_storage().data_ptr()] = tensor.nbytes
+        return tensor.detach()
+
+    with _without_trace(members):
+        owners, factories = [network.model, *loss_owners(network.loss)], shared.network_code | shared.other_code
+        notes = check_hooks(network, owners, factories) if shared.network_code else []
+        members.prepare()
+        members.train_together([member])
+        members.set_training(True)
+        plan = EpochPlan([member], shared, 1)
+        step = plan.steps(0)[0]._replace(update=True)
+        inputs = plan.fetch(step, 0)
+        with KeyedDraws(inputs.keys[0]):
+            batch = network.batch(inputs.x, inputs.y)
+            predictions = network.predictor.predict(batch.x)
+            with _NoCrossedRows(step.rows):
+                network.row_losses(predictions, batch)
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            members.groups.engines[0].step(step, inputs)
+        members.add_evaluators_scores("val", members.score("val"))
+    convolves = any(isinstance(module, nn.modules.conv._ConvNd) for module in network.modules())
+    weight_bytes, activation_bytes = sum(weights.values()), sum(saved.values())
+    seconds = weight_bytes * (1.5e-10 + step.rows * 2e-11) + activation_bytes * (3e-9 if convolves else 3e-10)
+    # Besides the weights, a stack holds their gradients, two moments and the best weights.
+    return Trial(seconds, 5 * weight_bytes + 2 * activation_bytes, step.rows, 4 * len(saved), notes)
+
+
+def variant_builder(job: JobSpec, source: BatchSource, base: Path) -> Callable[[JobConfig, Iterable[str]], None]:
+    members = Members(_work_item([job], base, 1, plain=True), source)
+    (member,) = members.all
+
+    def build(config: JobConfig, keys: Iterable[str]) -> None:
+        with _without_trace(members):
+            for key in keys:
+                if key == "optimizer":
+                    member.build_optimizers(config)
+                elif key != "scheduler":
+                    member.builder.build(entry(config, key))
+
+    return build
 
 
 class _NoCrossedRows(TorchFunctionMode):
@@ -81,116 +118,44 @@ class _NoCrossedRows(TorchFunctionMode):
         return result
 
 
-def try_alone(member: Member) -> Cost:
-    """Raises whatever a step and an evaluation would."""
-    engine, (step, inputs) = LoneEngine(member), _first_step([member])
-    own = {parameter.untyped_storage().data_ptr(): parameter.nbytes for parameter in member.network.parameters()}
-    saved = {}
-
-    def note(tensor: Tensor) -> Tensor:
-        if not tensor.is_sparse and tensor.untyped_storage().data_ptr() not in own:
-            saved[tensor.untyped_storage().data_ptr()] = tensor.nbytes
-        return tensor.detach()
-
-    with warnings.catch_warnings(action="ignore"):
-        engine.set_training(True)
-        batch = member.network.batch(inputs.x, inputs.y)
-        predictions = member.network.predictor.predict(batch.x)
-        with _NoCrossedRows(step.rows):
-            member.network.row_losses(predictions, batch)
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            engine.step(step, inputs)
-        Evaluator(engine).score("val")
-    convolves = any(isinstance(module, nn.modules.conv._ConvNd) for module in member.network.modules())
-    return Cost(sum(own.values()), sum(saved.values()), step.rows, convolves)
-
-
-def why_alone(jobs: list[JobSpec], batch_source: BatchSource, base: Path) -> str | None:
-    """Compare the last of some jobs in a stack with itself alone. None when they agree."""
+def why_alone(jobs: list[JobSpec], source: BatchSource, base: Path) -> str | None:
+    """None if the jobs pass an audited step in one stack."""
     if jobs[0].job_config["trainer"]:
         return "it has its own trainer"
     try:
-        with warnings.catch_warnings(action="ignore"):
-            _compare(
-                [small_member(job, batch_source, base) for job in jobs], small_member(jobs[-1], batch_source, base)
-            )
+        members = Members(replace(_work_item(jobs, base, 1), stackable=True), source)
+        members.groups.stack_of_one = True
+        with _without_trace(members):
+            members.prepare()
+            members.train_together(members.all)
+            members.set_training(True)
+            engine, *others = members.groups.engines
+            if others:
+                return f"`{members.groups.difference}` differs between jobs, and cannot be stacked"
+            plan = EpochPlan(engine.members, members.shared, 1)
+            step = plan.steps(0)[0]._replace(update=True)
+            engine.step(step, plan.fetch(step, 0))
+            members.shared.require_unchanged()
     except Unstackable as reason:
         return str(reason)
-    except Exception as error:
-        if "randomness error mode" in str(error):
-            return "it has random draws that cannot be stacked, such as the dropout in attention or recurrent layers"
-        return f"it fails in a stack ({type(error).__name__}: {str(error).split('. ')[0].splitlines()[0][:150]})"
+    except (Exception, SystemExit) as error:
+        return f"a trial step raised {error!r}"
     return None
 
 
-def _compare(members: list[Member], alone: Member) -> None:
-    # Its gradient is wrong only in a batch that has the padding token, which this one may lack.
-    if any(getattr(module, "padding_idx", None) is not None for module in alone.network.modules()):
-        raise Unstackable("vmap gives wrong gradients for an embedding with padding_idx")
-    step, inputs = _first_step(members)
-    if not isinstance(inputs.x, Tensor):
-        raise Unstackable("its inputs are not one tensor")
-    stack, lone, last = StackEngine(members), LoneEngine(alone), members[-1].network
-    x, y = (inputs.x, inputs.y) if inputs.shared else (inputs.x[-1], inputs.y[-1])
-    own_inputs = Inputs(x.clone(), y, inputs.keys[-1:], shared=True)
-    attributes = copied(plain_attributes(alone.network))
-    tolerance = TOLERANCES[alone.job_config["precision"]]
-
-    def check(what: str, stacked: Iterable[Tensor], expected: Iterable[Tensor]) -> None:
-        found, wanted = (torch.cat([t.detach().double().flatten() for t in side]) for side in (stacked, expected))
-        if wanted.isfinite().all() and not (found - wanted).norm() <= tolerance * wanted.norm():
-            raise Unstackable(f"its {what} in a stack differ from those alone")
-
-    stack.set_training(True)
-    lone.set_training(True)
-    with _no_global_draws():
-        losses, *unused = stack.backward(step, inputs)
-    check("losses", [losses[-1]], [lone.step(replace(step, update=False), own_inputs)])
-    parameters = dict(alone.network.named_parameters())
-    expected = [torch.zeros_like(p) if (p := parameters[name]).grad is None else p.grad for name in stack.trained]
-    check("gradients", [grad[-1] for grad in stack.grads], expected)
-
-    with _no_global_draws(), torch.no_grad():
-        stack.update(step.members, unused)
-        for name, parameter in last.named_parameters():  # an update amplifies rounding, so both go on from one
-            parameters[name].copy_(parameter)
-        stack.after_step(step.members, inputs)
-        stack.set_training(False)
-        outputs, losses = stack.predict(step.members, inputs)
-    with torch.no_grad():
-        lone.after_step(own_inputs)
-        lone.set_training(False)
-        own_outputs, own_losses = lone.predict(step.members, own_inputs)
-    if not same(attributes, plain_attributes(alone.network)):
-        raise Unstackable("it changes plain attributes as it trains")
-    for found, wanted in zip(tensors(last).values(), tensors(alone.network).values(), strict=True):
-        check("buffers or weights", [found], [wanted])
-    check("predictions", [losses[-1], *(value[-1] for value in outputs.values())], [own_losses, *own_outputs.values()])
-    _check_hidden_state(stack, last, own_inputs)
-
-
-def _check_hidden_state(stack: StackEngine, last: Network, inputs: Inputs) -> None:
-    """A stack runs its first member's modules. On another's tensors, they must give just what its own modules do."""
-    held: dict[str, Tensor] = dict(last.named_parameters()) | dict(last.named_buffers())
-    before = copied(dict(last.named_buffers()))
-
-    def outcome(network: Network) -> list[Tensor]:
-        losses = network.train()(inputs.x.clone(), inputs.y, inputs.keys[0])[1]
-        grads = torch.autograd.grad(losses.sum(), list(last.trainable().values()), materialize_grads=True)
-        for name, value in before.items():
-            held[name].copy_(value)
-        return [tensor.detach().nan_to_num() for tensor in (losses, *grads)]
-
-    with stack.holding(held):
-        borrowed = outcome(stack.network)
-    if not same(borrowed, outcome(last)):
-        raise Unstackable("it keeps something that differs between jobs outside its parameters and buffers")
-
-
-@contextmanager
-def _no_global_draws() -> Iterator[None]:
-    """The members of a stack would share them."""
-    before = random_state()
-    yield
-    if not same(before, random_state()):
-        raise Unstackable("it draws random numbers that are not keyed to its seed")
+def expected_fast_paths(item: WorkItem, source: BatchSource) -> dict[str, str]:
+    """Those that the jobs have in a few epochs of one batch."""
+    changes: Any = {"epochs": 10 * FEWEST_CALLS, "early_stopping": None, "checkpointing": {"use": "checkpointing/last"}}
+    jobs = [replace(job, job_config=job.job_config | changes) for job in item.jobs]
+    small = replace(_work_item(jobs, item.base, changes["epochs"], item.plain), why_alone=item.why_alone)
+    loop = Loop(small, source, lambda _: None, lambda: False)
+    with _without_trace(loop.members):
+        try:
+            loop.train(6)
+        except Unstackable as why:
+            return expected_fast_paths(replace(item, jobs=item.jobs[:1]), source) | {"stack": f"in part: {why}"}
+        except ReplayMismatch as why:
+            return fast_paths(loop) | {"replay": f"in part: {why}"}
+        except (Exception, SystemExit) as error:
+            return {"unknown,": f"since a trial of six epochs raised {error!r}"}
+    return fast_paths(loop)

@@ -13,6 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from mlgym.backends.torch.internals import is_checkpointing
+
 TRAINING, EVALUATION, ORDER = range(3)  # separate streams
 
 
@@ -42,14 +44,22 @@ def seed_globally(seed: int) -> None:
         torch.cuda.manual_seed(seed)
 
 
-def random_state() -> tuple[Any, Any, Tensor]:
-    return random.getstate(), np.random.get_state(), torch.get_rng_state()
+def random_state() -> tuple[Any, ...]:
+    """Equal for as long as nothing draws from the global generators."""
+    _, keys, *position = np.random.get_state()
+    with torch._C._DisableTorchDispatch():  # this is no part of a recording
+        return (
+            random.getstate(),
+            np.asarray(keys).tobytes(),
+            position,
+            torch.default_generator.get_state().numpy().tobytes(),
+        )
 
 
 @contextmanager
 def own_random_state() -> Iterator[None]:
     """Leave the caller's random generators as they were."""
-    states = random_state()
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
     try:
         yield
     finally:
@@ -78,7 +88,7 @@ class KeyedDraws(TorchFunctionMode):
         if replacement is None or kwargs.get("generator") is not None or kwargs.get("out") is not None:
             return func(*args, **kwargs)
         # Gradient checkpointing runs this part again during the backward pass, where only torch's draws repeat.
-        if torch._C._autograd._top_saved_tensors_default_hooks(True) or self._learning > torch.is_grad_enabled():
+        if is_checkpointing() or self._learning > torch.is_grad_enabled():
             return func(*args, **kwargs)
         return replacement(self, *args, **kwargs)
 
@@ -117,7 +127,8 @@ def _draw(draws: KeyedDraws, *sizes: Any, normal: bool, size: Any = None, **opti
         size = sizes[0] if len(sizes) == 1 and not isinstance(sizes[0], int) else sizes
     centred = (draws.bits(tuple(size)) >> 8).float() * 2.0**-24  # from -0.5 up to 0.5
     values = torch.erfinv(2 * centred + 2.0**-24) * math.sqrt(2) if normal else centred + 0.5
-    values = values.to(options.get("device") or "cpu", options.get("dtype") or torch.get_default_dtype())
+    device = torch.get_default_device() if options.get("device") is None else options["device"]
+    values = values.to(device, options.get("dtype") or torch.get_default_dtype())
     return values.requires_grad_() if options.get("requires_grad") else values
 
 

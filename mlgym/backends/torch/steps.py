@@ -4,20 +4,22 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_map_only
 
 from mlgym.backends.torch.member import Member
-from mlgym.backends.torch.randomness import seed_globally
+from mlgym.backends.torch.randomness import EVALUATION, TRAINING, seed_globally, step_keys
+from mlgym.backends.torch.state.shared import SharedState
+from mlgym.core.errors import Unstackable
 
 Item = TypeVar("Item")
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     first: int
     stop: int
     rows: int
@@ -30,21 +32,39 @@ class Step:
         return slice(self.first, self.stop)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Inputs:
     x: Any
     y: Tensor
-    keys: Tensor  # one for each member
-    shared: bool  # one batch serves all members, so `x` and `y` have no leading axis of members
+    keys: Tensor  # one for each member, from which its random draws follow
+    seeds: np.ndarray  # the same, on the host
+    one_batch: bool  # it serves all members, so `x` and `y` have no leading axis of members
+
+    def shape(self) -> Hashable:
+        """Equal for inputs that can take each other's place. None if there is more in them than tensors."""
+        if isinstance(self.x, Tensor):
+            return self.x.shape, self.x.stride(), self.x.dtype, self.y.shape, self.y.dtype, self.one_batch
+        leaves, structure = tree_flatten([self.x, self.y])
+        if not all(isinstance(leaf, Tensor) for leaf in leaves):
+            return None
+        return str(structure), *((leaf.shape, leaf.stride(), leaf.dtype) for leaf in leaves), self.one_batch
 
     def cloned(self) -> "Inputs":
-        return replace(self, x=self.x.clone(), y=self.y.clone(), keys=self.keys.clone())
+        return replace(self, x=tree_map_only(Tensor, Tensor.clone, self.x), y=self.y.clone(), keys=self.keys.clone())
 
     def take(self, other: "Inputs") -> None:
         """In place, where a recorded step will read them."""
-        self.x.copy_(other.x)
+        if isinstance(self.x, Tensor):
+            self.x.copy_(other.x)
+        else:
+            torch._foreach_copy_(tree_leaves(self.x), tree_leaves(other.x))
         self.y.copy_(other.y)
         self.keys.copy_(other.keys)
+        self.seeds = other.seeds
+
+    def of_members(self, rows: list[int]) -> "Inputs":
+        x, y = (self.x, self.y) if self.one_batch else tree_map(lambda batches: batches[rows], (self.x, self.y))
+        return Inputs(x, y, self.keys[rows], self.seeds[rows], self.one_batch).cloned()
 
 
 def neighbours(items: Sequence[Item], key: Callable[[Item], Hashable]) -> Iterator[tuple[slice, Any]]:
@@ -55,13 +75,24 @@ def neighbours(items: Sequence[Item], key: Callable[[Item], Hashable]) -> Iterat
         start = stop
 
 
+def evaluation_keys(members: list[Member], size: int) -> Callable[[int], Tensor]:
+    """They are the same in every epoch."""
+    return lambda rows: step_keys([member.job.seed for member in members], EVALUATION, 0, math.ceil(rows / size))
+
+
 class RowTable:
-    """Each member's rows. Members with the same rows share one line, and then one batch."""
+    """Each member's rows, and its key for each batch. Members with the same rows share one line, and then one batch."""
 
     def __init__(
-        self, members: list[Member], identity: Callable[[Member], Hashable], rows: Callable[[Member], np.ndarray]
+        self,
+        members: list[Member],
+        shared: SharedState,
+        identity: Callable[[Member], Hashable],
+        rows: Callable[[Member], np.ndarray],
+        keys: Callable[[int], Tensor],
     ):
-        self.members, self.batch_source = members, members[0].batch_source
+        """`keys` gives them for a number of rows."""
+        self.members, self.shared, self.source = members, shared, members[0].source
         identities = [identity(member) for member in members]
         owners = dict(zip(identities, members, strict=True))
         lines = [rows(member) for member in owners.values()]
@@ -69,39 +100,65 @@ class RowTable:
         self.lines = [line_of[value] for value in identities]
         self.lengths = [len(lines[line]) for line in self.lines]
         table = np.zeros((len(lines), max(self.lengths)), dtype=np.int64)
-        for line, own in enumerate(lines):
-            table[line, : len(own)] = own
-        self.table = torch.from_numpy(table).to(self.batch_source.device)
-        self.line_index = torch.tensor(self.lines, device=self.batch_source.device)
+        for number, line in enumerate(lines):
+            table[number, : len(line)] = line
+        self.host_table, host_keys = torch.from_numpy(table), keys(max(self.lengths))
+        self.is_resident = self.source.x is not None and not members[0].parts["collator"]
+        device = self.source.device
+        self.table, self.line_index = (
+            t.to(device, non_blocking=True) for t in (self.host_table, torch.tensor(self.lines))
+        )
+        self.keys, self.seeds = host_keys.to(device, non_blocking=True), host_keys.numpy()
 
-    def fetch(self, members: slice, start: int, count: int, keys: Tensor) -> Inputs:
-        columns, own, keys = self.table[:, start : start + count], self.members[members], keys[members]
-        if self.batch_source.x is not None and not own[0].parts["collator"]:
-            shared = len(set(self.lines[members])) == 1
-            rows = columns[self.lines[members.start]] if shared else columns[self.line_index[members]]
-            return Inputs(*self.batch_source.fetch(rows), keys, shared)
+    def fetch(self, members: slice, batch: int, start: int, count: int) -> Inputs:
+        keys, seeds, lines = self.keys[batch, members], self.seeds[batch, members], self.lines[members]
+        if self.is_resident:
+            one_batch = lines.count(lines[0]) == len(lines)
+            rows = self.table[lines[0] if one_batch else self.line_index[members], start : start + count]
+            return Inputs(*self.source.fetch(rows), keys, seeds, one_batch)
         batches = []
-        for member, line, key in zip(own, self.lines[members], keys.tolist(), strict=True):
-            seed_globally(key)  # the user's dataset or collator may draw random numbers
-            batches.append(self.batch_source.fetch(columns[line], member.parts["collator"]))
+
+        def load(row: int) -> None:
+            seed_globally(self.dataset_seed(int(seeds[row])))  # a dataset or a collator may draw random numbers
+            collator = self.members[members.start + row].parts["collator"]
+            batches.append(self.source.fetch(self.host_table[lines[row], start : start + count], collator))
+
+        self.shared.for_each(range(len(lines)), load)
         if len(batches) == 1:
-            return Inputs(*batches[0], keys, shared=True)
-        xs, ys = zip(*batches, strict=True)
-        return Inputs(torch.stack(xs), torch.stack(ys), keys, shared=False)
+            return Inputs(*batches[0], keys, seeds, one_batch=True)
+        try:
+            x, y = tree_map(lambda *tensors: torch.stack(tensors), *batches)
+        except (RuntimeError, TypeError, ValueError):
+            raise Unstackable("its inputs are not tensors of one shape for all jobs") from None
+        return Inputs(x, y, keys, seeds, one_batch=False)
+
+    def dataset_seed(self, key: int) -> int:
+        return key
 
 
 class EpochPlan:
-    def __init__(self, members: list[Member], epoch: int, table_type: type[RowTable] = RowTable) -> None:
+    def __init__(
+        self, members: list[Member], shared: SharedState, epoch: int, table: type[RowTable] = RowTable
+    ) -> None:
         def identity(member: Member) -> Hashable:
-            stateful = hasattr(member.parts["sampler"], "state_dict")
-            return id(member) if stateful else (member.job.seed, id(member.job.fold))
+            return (member.job.seed, id(member.job.fold)) if member.drawn_order is None else id(member)
 
-        self.rows = table_type(members, identity, lambda member: member.order(epoch))
-        self.size, self.accumulate = members[0].job_config["batch_size"], members[0].job_config["accumulate"]
-        self.batches = math.ceil(max(self.rows.lengths) / self.size)
+        def keys(rows: int) -> Tensor:
+            return step_keys([member.job.seed for member in members], TRAINING, epoch, math.ceil(rows / self.size))
+
+        self.size, self.accumulate = members[0].config["batch_size"], members[0].config["accumulate"]
+        self.rows = table(members, shared, identity, lambda member: member.order(epoch), keys)
+        self.batches = len(self.rows.keys)
         self._cohorts = list(neighbours(self.rows.lengths, lambda length: length))
+        self._full_batches = min(self.rows.lengths) // self.size if self.accumulate == 1 else 0
+        self._full_step = [Step(0, len(members), self.size, 1.0, True, True)]
 
-    def steps(self, batch: int) -> Iterator[Step]:
+    def fetch(self, step: Step, batch: int) -> Inputs:
+        return self.rows.fetch(step.members, batch, batch * self.size, step.rows)
+
+    def steps(self, batch: int) -> list[Step]:
+        if batch < self._full_batches:
+            return self._full_step
         start, window_start = batch * self.size, (batch - batch % self.accumulate) * self.size
 
         def shape(cohort: tuple[slice, int]) -> tuple[int, int, bool]:
@@ -110,7 +167,9 @@ class EpochPlan:
             rows = min(self.size, length - start)
             return rows, window, start + rows == window_start + window
 
+        steps = []
         for cohorts, (rows, window, update) in neighbours(self._cohorts, shape):
             if rows > 0:  # a member that is out of batches takes no step: a zero gradient would still move Adam
                 first, stop = self._cohorts[cohorts.start][0].start, self._cohorts[cohorts.stop - 1][0].stop
-                yield Step(first, stop, rows, rows / window, start == window_start, update)
+                steps.append(Step(first, stop, rows, rows / window, start == window_start, update))
+        return steps

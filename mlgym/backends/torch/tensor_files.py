@@ -16,6 +16,7 @@ from torch import Tensor
 
 from datastack import MissingKey, StorageConnector
 from mlgym.backends.torch.module_state import State
+from mlgym.backends.torch.state.changes import LEFT_OUT, Unstorable
 from mlgym.core.errors import InputError
 
 
@@ -31,6 +32,10 @@ def store(storage: StorageConnector, folder: str, content: bytes) -> str:
 
 
 def save_members(storage: StorageConnector, folder: str, states: dict[str, State]) -> str:
+    return store(storage, folder, encode_members(states))
+
+
+def encode_members(states: dict[str, State]) -> bytes:
     found: dict[str, dict[str, Tensor]] = defaultdict(dict)
     outlines = {job: _outline(state, "", job, found) for job, state in states.items()}
     tensors = {}
@@ -39,7 +44,7 @@ def save_members(storage: StorageConnector, folder: str, states: dict[str, State
             tensors[name] = torch.stack(list(by_job.values())).contiguous().cpu()
         else:
             tensors |= {f"{job}:{name}": tensor.contiguous().to("cpu", copy=True) for job, tensor in by_job.items()}
-    return store(storage, folder, safetensors.torch.save(tensors, {"members": json.dumps(outlines)}))
+    return safetensors.torch.save(tensors, {"members": json.dumps(outlines)})
 
 
 def load_members(storage: StorageConnector, key: str, jobs: set[str]) -> dict[str, State]:
@@ -50,6 +55,10 @@ def load_members(storage: StorageConnector, key: str, jobs: set[str]) -> dict[st
         raise DamagedFile(f"{key} is missing from {storage.url}.") from None
     if xxhash.xxh3_64_hexdigest(content) not in key:
         raise DamagedFile(f"{key} in {storage.url} is damaged.")
+    return decode_members(content, jobs)
+
+
+def decode_members(content: bytes, jobs: set[str]) -> dict[str, State]:
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     tensors = safetensors.torch.load(content)
     outlines = json.loads(header["__metadata__"]["members"])
@@ -61,6 +70,8 @@ def load_members(storage: StorageConnector, key: str, jobs: set[str]) -> dict[st
 def _outline(value: Any, name: str, job: str, found: dict[str, dict[str, Tensor]]) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, Unstorable):
+        value = LEFT_OUT
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Tensor | np.ndarray):

@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from mlgym.backends.torch.batch_source import BatchSource, float_type
+from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.module_state import copied, restore, snapshot
 from mlgym.backends.torch.network import Network
-from mlgym.backends.torch.probe import small_member
-from mlgym.backends.torch.randomness import seed_globally
+from mlgym.backends.torch.probe import on_one_batch
+from mlgym.backends.torch.randomness import KeyedDraws, seed_globally
+from mlgym.backends.torch.settings import cpu_settings
 from mlgym.core.job_config import digest
 from mlgym.execution.gym import Assignment
-from mlgym.execution.runner import cpu_settings
 
 ROWS = 8  # few, since a whole batch may not fit into one process
 TOLERANCES = {"float64": 1e-9, "float32": 1e-4}
@@ -48,8 +49,10 @@ def _mixes_rows(assignment: Assignment) -> bool:
     """Whether a row's loss or gradient, or a buffer, depends on the rest of the batch other than by BatchNorm."""
     job, base = assignment.item.jobs[0], assignment.item.base
     precision = "float64" if job.job_config["precision"] == "float64" else "float32"
+    changes: Any = {"precision": precision}
     batch_source = BatchSource(assignment.data.open(base), torch.device("cpu"), float_type(precision))
-    member = small_member(replace(job, job_config=job.job_config | {"precision": precision}), batch_source, base)
+    member = Member(on_one_batch(replace(job, job_config=job.job_config | changes)), batch_source, base)
+    member.prepare()
     train, network = member.job.fold.train, member.network
     rows = torch.from_numpy(train[:: max(1, len(train) // ROWS)][:ROWS].copy())
     batch, start = batch_source.fetch(rows, member.parts["collator"]), copied(snapshot(network))
@@ -75,7 +78,7 @@ def _outcome(network: Network, x: Any, y: Tensor, counted: int, training: bool) 
         if isinstance(module, nn.modules.batchnorm._BatchNorm):  # the processes share its statistics
             module.eval()
     seed_globally(0)
-    losses = network(x, y, torch.zeros((), dtype=torch.int32))[1][:counted]
+    losses = network(x, y, KeyedDraws(torch.zeros((), dtype=torch.int32)))[1][:counted]
     losses.sum().backward()
     gradients = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in network.parameters()]
     buffers = [buffer.double().clone() for buffer in network.buffers()]

@@ -21,7 +21,7 @@ import torch.distributed.nn  # noqa: F401
 from torch import distributed as dist
 
 from datastack import MissingKey, StorageConnector
-from mlgym.backends.torch.distributed import SharedLoop, from_first, in_any
+from mlgym.backends.torch.distributed import SharedBackend, from_first, in_any
 from mlgym.core.errors import InputError, MLgymError
 from mlgym.core.events import (
     Message,
@@ -128,7 +128,7 @@ class Team:
         try:
             local_device = process_capacity(device).devices[0]
             if not self.runner or str(self.runner.device) != local_device:
-                self.runner = Runner(local_device, SharedLoop)
+                self.runner = Runner(local_device, SharedBackend)
             self.runner.run(self._receive(self.runner, environment, assignment), emit, lambda: in_any(stop()))
         except (MLgymError, RuntimeError) as error:
             text = f"Process {self.rank} cannot train: {error}"

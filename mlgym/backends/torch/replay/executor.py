@@ -1,105 +1,187 @@
-"""Decides when a step is replayed without its Python. That changes no bit of any result."""
+"""Runs each part of a step in Python, or replays its kernels: as a tape on a CPU, as a CUDA graph on a GPU.
 
-from collections import Counter
+A replay changes no bit of any result. Code that left its state alone and did nothing but compute will do the same again
+for as long as that state stays. So a part is watched, recorded, tried on another batch and only then replayed. Its
+state is checked whenever other code has run, and audits compare it with Python again.
+"""
+
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
+from torch import nn
 
-from mlgym.backends.torch.member import Member
-from mlgym.backends.torch.randomness import own_random_state
-from mlgym.backends.torch.replay.graphs import Eager, StepGraphs
-from mlgym.backends.torch.replay.recording import MOST_BYTES
-from mlgym.backends.torch.replay.steadiness import Steadiness
-from mlgym.backends.torch.replay.tape import Tape, bits
-from mlgym.backends.torch.steps import Inputs, Step
-from mlgym.core.job_config import component_of
+from mlgym.backends.torch.randomness import own_random_state, seed_globally
+from mlgym.backends.torch.replay.graphs import CudaGraph
+from mlgym.backends.torch.replay.recording import MOST_BYTES, Recording, Unrecordable
+from mlgym.backends.torch.replay.side_effects import observe
+from mlgym.backends.torch.replay.tape import Tape
+from mlgym.backends.torch.state.graph import Graph, readable
+from mlgym.backends.torch.steps import Inputs
 
-PLAIN_STEPS = 5  # so that a very short job pays for neither watching nor recording
-MOST_SHAPES = {"cpu": 16, "cuda": 64}  # a collator may give ever new ones
+RECORDINGS: dict[str, type[Recording]] = {"cpu": Tape, "cuda": CudaGraph}
+FEWEST_CALLS = 12  # that a part can be expected to have; fewer would not repay recording it
+MOST_PARTS = 64  # a collator may give ever new shapes
 
-Part = Callable[[Inputs], Sequence[Any]]  # gives tensors, or None in place of one
+Function = Callable[[Inputs], Sequence[Any]]  # gives tensors, and constants such as None
 
 
-class Replays:
-    """On a GPU, whole steps are CUDA graphs. On a CPU, the parts of a step around its optimizer are tapes.
+class ReplayMismatch(Exception):
+    """A replay has differed from Python, and what was trained since the last audit cannot be trusted."""
 
-    Each shape of step is watched twice first, since another shape may take another way through the user's code.
-    """
 
-    def __init__(self, members: list[Member], graphs: bool = False) -> None:
-        first = members[0]
-        self.network, self.device, self.uses_graphs = first.network, first.batch_source.device.type, graphs
-        weights = len(members) * sum(tensor.nbytes for tensor in self.network.parameters())
-        self.enabled = graphs or (self.device == "cpu" and 4 * weights < MOST_BYTES)
-        self.disturbed = _runs_code_between_steps(first)
-        self._forget()
+@dataclass
+class _Part:
+    function: Function
+    calls: int = 0
+    observed: bool = False
+    recording: Recording | None = None
+    inputs: Inputs | None = None  # where the recording reads them
+    trusted: bool = False
+    refused: bool = False
 
-    def _forget(self) -> None:
-        self.steadiness = Steadiness(self.network)
-        self.graphs = StepGraphs() if self.uses_graphs else None
-        self.updates = 0
-        self.watched: Counter[Hashable] = Counter()
-        self.hook_watched = False  # `after_step` runs only with an update
-        self.taping: Hashable = None  # the shape of the step under way, if tapes may stand in for its parts
-        self.untried: dict[Hashable, tuple[Tape, Inputs]] = {}
-        self.tapes: dict[Hashable, tuple[Tape, Inputs]] = {}
 
-    def begin_epoch(self) -> None:
-        """Between epochs, a metric or a scheduler of the user's may have changed what the model reads."""
-        if self.enabled and self.watched and self.steadiness.changed():
-            self._forget()
+class StepExecutor:
+    def __init__(self, roots: dict[str, Any], device: str, weights: int, why_not: str | None, seeds: bool) -> None:
+        """`roots` reach all that the parts read. With `seeds`, Python's generators are seeded before it runs."""
+        if device not in RECORDINGS or (device == "cpu" and 4 * weights >= MOST_BYTES):
+            why_not = why_not or "a step of this size would gain nothing"
+        self.roots, self.device, self.seeds = roots, device, seeds
+        self.enabled, self.obstacle = why_not is None, why_not
+        self.parts: dict[Hashable, _Part] = {}
+        self.replays = 0
+        self.ran_python = False  # in the last call
+        self._graph: Graph | None = None
+        self._modes: list[tuple[nn.Module, bool]] = []
+        self._unchecked = False
+        self._epochs_seen, self._epochs_left = 0, 1
+        self._patience, self._replays_before = 1, 0
 
-    def step(self, eager: Eager, step: Step, inputs: Inputs) -> Tensor:
-        self.updates, self.taping = self.updates + step.update, None
-        if self.enabled and self.disturbed and self.watched:
-            self.enabled = not self.steadiness.changed()
-        x, y = inputs.x, inputs.y
-        if not self.enabled or self.updates <= PLAIN_STEPS or not isinstance(x, Tensor):
-            return eager(step, inputs)
-        shape = (step, x.shape, x.stride(), x.dtype, y.shape, y.dtype, inputs.shared)
-        if self.watched[shape] < 2 and (shape in self.watched or len(self.watched) < MOST_SHAPES[self.device]):
-            self.watched[shape] += 1
-            self.hook_watched |= step.update and self.watched[shape] == 2
-            losses, self.enabled = self.steadiness.watch(lambda: eager(step, inputs))
-            return losses
-        if shape in self.watched and self.hook_watched:
-            if self.graphs:
-                return self.graphs.run(shape, eager, step, inputs)
-            self.taping = shape
-        return eager(step, inputs)
+    def begin_epoch(self, epochs_left: int) -> None:
+        self._epochs_seen, self._epochs_left = self._epochs_seen + 1, epochs_left
+        self.disturb()
 
-    def part(self, name: Hashable, part: Part, inputs: Inputs) -> Sequence[Any]:
-        """A tape is kept only if, on another batch than its own, it gives just what Python gives."""
-        key = (name, self.taping)
-        if not (self.taping and self.enabled):
-            return part(inputs)
-        if key in self.tapes:
-            tape, fixed = self.tapes[key]
-            fixed.take(inputs)
-            return tape.replay()
-        # Whatever goes wrong in a trial ends all replays: a part that has to run in Python may at any step change
-        # what another does, as by freezing a layer.
-        self.enabled = False
-        if key not in self.untried:
-            fixed = inputs.cloned()
-            with suppress(Exception), own_random_state():
-                self.untried[key] = Tape(lambda: part(fixed)), fixed
-                self.enabled = True
-            return part(inputs)
-        (tape, fixed), replayed = self.untried.pop(key), None
-        fixed.take(inputs)
-        with suppress(Exception):
-            replayed = tape.rehearse()
-        results = part(inputs)
-        if replayed and replayed == bits([*results, *tape.older]):
-            self.tapes[key], self.enabled = (tape, fixed), True
+    def disturb(self) -> None:
+        """Other code has run, and may have changed what the parts read."""
+        self._unchecked = True
+
+    def run(self, name: Hashable, function: Function, inputs: Inputs) -> Sequence[Any]:
+        """The results of a replay hold until the next one."""
+        part = self._part(name, function, inputs) if self.enabled else None
+        if part and not part.refused and self._unchecked:
+            self._check_state()
+        self.ran_python = not (part and part.trusted)
+        if not self.ran_python:
+            part.inputs.take(inputs)  # type: ignore[union-attr]
+            self.replays += 1
+            return part.recording.replay()  # type: ignore[union-attr]
+        self._unchecked = True
+        self._seed(inputs)
+        if part is None or part.refused or not self._is_due(part):
+            return function(inputs)
+        if not part.observed:
+            return self._observe(part, inputs)
+        return self._try(part, inputs) if part.recording else self._record(part, inputs)
+
+    def audit(self) -> None:
+        """Run each replayed part in Python too, on its last batch, and undo both."""
+        if self.enabled and self._graph:
+            self._check_state()
+        for part in self.parts.values():
+            if part.trusted and part.recording and part.inputs:
+                inputs = part.inputs.cloned()
+                replayed = part.recording.rehearse()
+                with part.recording.undone(), own_random_state():
+                    self._seed(inputs)
+                    agrees = part.recording.agrees(replayed, part.function(inputs))
+                if not agrees or self._change():
+                    raise ReplayMismatch("a replayed step differed from the same step in Python")
+
+    def _part(self, name: Hashable, function: Function, inputs: Inputs) -> _Part | None:
+        key = name, inputs.shape()
+        if key not in self.parts:
+            if key[1] is None or len(self.parts) >= MOST_PARTS:
+                self.obstacle = self.obstacle or "its inputs are not tensors of a few shapes"
+                return None
+            self.parts[key] = _Part(function)
+        return self.parts[key]
+
+    def _is_due(self, part: _Part) -> bool:
+        part.calls += 1
+        expected = part.calls * self._epochs_left / max(1, self._epochs_seen)
+        return part.observed or (part.calls > self._patience and expected >= FEWEST_CALLS)
+
+    def _seed(self, inputs: Inputs) -> None:
+        if self.seeds:
+            seed_globally(int(inputs.seeds[0]))
+
+    def _change(self) -> str | None:
+        """What is no longer as the recordings found it."""
+        assert self._graph
+        if any(module.training != training for module, training in self._modes):
+            return "a module's mode"
+        if not self._graph.changed():
+            return None
+        return next((f"`{readable(node.path) or 'network'}`" for node, _ in self._graph.differing()), "a tensor")
+
+    def _check_state(self) -> None:
+        self._unchecked = False
+        if self._graph and (change := self._change()):
+            self._graph = None
+            for part in self.parts.values():
+                part.calls, part.observed, part.recording, part.trusted = 0, False, None, False
+            repaid = self.replays - self._replays_before >= FEWEST_CALLS
+            self._patience, self._replays_before = 1 if repaid else 2 * self._patience, self.replays
+            self.obstacle = self.obstacle or (None if repaid else f"{change} keeps changing")
+
+    def _refuse(self, part: _Part, obstacle: str) -> None:
+        part.refused, part.recording, self.obstacle = True, None, obstacle
+
+    def _observe(self, part: _Part, inputs: Inputs) -> Sequence[Any]:
+        results, seen = observe(lambda: part.function(inputs))
+        self._check_state()
+        if seen.obstacle:
+            self._refuse(part, seen.obstacle)
+            return results
+        self._graph = graph = self._graph or Graph(self.roots, follow_code=True)
+        graph.extend({}, seen.code.items())
+        graph.watch()
+        self._modes = [(module, module.training) for module in graph.of_type(nn.Module)]
+        part.observed = True
+        if not graph.complete:
+            self._refuse(part, "its code reaches too many objects to watch them")
+        elif change := self._change():  # at once, as an iterator seems to
+            self._refuse(part, f"{change} cannot be watched")
         return results
 
+    def _record(self, part: _Part, inputs: Inputs) -> Sequence[Any]:
+        """A recorded run may round differently, so it is undone, and Python does the real one."""
+        assert self._graph
+        part.inputs = fixed = inputs.cloned()
+        try:
+            with own_random_state():
+                part.recording = RECORDINGS[self.device](lambda: part.function(fixed))
+        except Unrecordable as refusal:
+            self._refuse(part, str(refusal))
+        except Exception as error:  # if the fault is the step's own, Python meets it again below
+            self._refuse(part, f"recording it failed ({type(error).__name__})")
+        if change := self._change():
+            self._refuse(part, f"each step changes {change}")
+            self._graph.reset()
+            for module, training in self._modes:
+                module.training = training
+        return part.function(inputs)
 
-def _runs_code_between_steps(member: Member) -> bool:
-    """A collator, a dataset or a scheduler of the user's may hand the model a value by way of a global."""
-    stepping = member.schedule_every == "step" and component_of(member.job_config["scheduler"]).factory
-    own_scheduler = stepping and not stepping.__module__.startswith("mlgym.")
-    return bool(own_scheduler or member.parts["collator"] or member.batch_source.x is None)
+    def _try(self, part: _Part, inputs: Inputs) -> Sequence[Any]:
+        """A recording is trusted only if, on another batch than its own, it gives just what Python gives."""
+        assert part.recording and part.inputs
+        part.inputs.take(inputs)
+        try:
+            replayed = part.recording.rehearse()
+        except Exception:
+            replayed = None
+        results = part.function(inputs)
+        part.trusted = replayed is not None and part.recording.agrees(replayed, results)
+        if not part.trusted:
+            self._refuse(part, "a replay of it differed from Python")
+        return results

@@ -1,6 +1,7 @@
-"""Notes the kernels that a function runs on a CPU, and where their tensors lie, for a tape to be made of."""
+"""Notes the kernels that a function runs and where their tensors lie, and undoes what they did."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -18,17 +19,25 @@ MOST_BYTES = 256 << 20  # of all that a step computes; in a larger one, Python's
 # With the pointwise kernels and the reductions, those that draw nothing and whose shapes do not depend on values. Among
 # those left out is `lift_fresh`, since `torch.tensor([a, b])` reads other tensors unseen.
 _KERNELS = """
-    mm bmm addmm baddbmm mv addmv dot _linear_pointwise convolution convolution_backward
+    mm bmm addmm baddbmm mv addmv dot vdot _linear_pointwise convolution convolution_backward
     _softmax _log_softmax _safe_softmax _softmax_backward_data _log_softmax_backward_data log_sigmoid_forward
     native_batch_norm native_layer_norm native_group_norm _scaled_dot_product_flash_attention_for_cpu
     max_pool2d_with_indices avg_pool2d _adaptive_avg_pool2d adaptive_max_pool2d upsample_nearest2d constant_pad_nd
-    nll_loss_forward mse_loss smooth_l1_loss huber_loss binary_cross_entropy binary_cross_entropy_with_logits
+    nll_loss_forward nll_loss mse_loss smooth_l1_loss huber_loss
+    binary_cross_entropy binary_cross_entropy_with_logits
     cat stack gather scatter scatter_add index index_put index_select index_add embedding embedding_dense
     select slice cumsum flip roll repeat tril triu diagonal unfold sort topk masked_fill where floor_divide
     gelu elu silu softplus leaky_relu hardtanh hardswish hardsigmoid mish glu log_sigmoid threshold _prelu_kernel
     copy _to_copy clone fill zero zeros ones full zeros_like ones_like full_like new_zeros new_ones new_full
-    scalar_tensor arange eye empty empty_like new_empty empty_strided new_empty_strided
+    _weight_norm_interface scalar_tensor arange eye empty empty_like new_empty empty_strided new_empty_strided
 """.split()  # noqa: SIM905
+
+
+_READS_VALUES = {Tag.data_dependent_output, Tag.dynamic_output_shape}
+
+
+class Unrecordable(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -72,8 +81,9 @@ def _is_recordable(kernel: Any) -> bool:
 class Recorder(TorchDispatchMode):
     """It lets the function run to its end even when it cannot be recorded, since the user's code may tidy up there."""
 
-    def __init__(self) -> None:
+    def __init__(self, for_tape: bool = True) -> None:
         super().__init__()
+        self.for_tape = for_tape  # a CUDA graph takes any kernel that does not wait for the host
         self.calls: list[Call] = []
         self.memories: dict[int, torch.UntypedStorage] = {}  # held, so that no address comes twice
         self.made: set[int] = set()
@@ -94,8 +104,7 @@ class Recorder(TorchDispatchMode):
         kwargs = kwargs or {}
         given = [leaf for leaf in tree_leaves([args, kwargs]) if isinstance(leaf, Tensor)]
         masked = func is aten.index.Tensor and any(index.element_size() == 1 for index in given[1:])
-        if not _is_recordable(func) or masked or not all(map(_is_dense, given)) or self.bytes > MOST_BYTES:
-            self.refusal = self.refusal or str(func)
+        self.refusal = self.refusal or self._obstacle(func, given, masked)
         if not self.refusal or func._schema.is_mutable or "batch_norm" in func.__name__:  # which writes undeclared
             self._keep_older([tensor.untyped_storage() for tensor in given if _is_dense(tensor)])
         if self.refusal:
@@ -105,15 +114,27 @@ class Recorder(TorchDispatchMode):
         self._note(call, tree_leaves(result))
         return result
 
+    def _obstacle(self, kernel: Any, given: list[Tensor], masked: bool) -> str | None:
+        name = kernel.overloadpacket.__name__
+        if masked or (kernel is not aten.index.Tensor and not _READS_VALUES.isdisjoint(kernel.tags)):
+            return "it reads a tensor's values into Python"
+        if self.for_tape and self.bytes > MOST_BYTES:
+            return "a step of this size would gain nothing"
+        is_known = _is_recordable(kernel) if self.for_tape else Tag.nondeterministic_seeded not in kernel.tags
+        on_one_device = len({tensor.device for tensor in given if tensor.ndim or name == "_to_copy"}) <= 1
+        if not is_known or name == "lift_fresh" or not on_one_device or not all(map(_is_dense, given)):
+            return f"the kernel {name} is not known to be safe"
+        return None
+
     def _keep_older(self, memories: list[torch.UntypedStorage]) -> None:
         for memory in memories:
             if memory.data_ptr() not in self.made and memory.data_ptr() not in self.older:
-                content = torch.empty(0, dtype=torch.uint8).set_(memory)
+                content = torch.empty(0, dtype=torch.uint8, device=memory.device).set_(memory)
                 self.older[memory.data_ptr()] = content, content.clone()
 
     def _note(self, call: Call, outputs: list[Any]) -> None:
         if not all(output is None or _is_dense(output) for output in outputs):
-            self.refusal = str(call.kernel)
+            self.refusal = f"the kernel {call.kernel.overloadpacket.__name__} is not known to be safe"
             return
         results = [None if output is None else self.view(output) for output in outputs]
         read = {view.memory for view in call.views()}
@@ -123,6 +144,64 @@ class Recorder(TorchDispatchMode):
             self.calls.append(replace(call, results=results))
         elif call.kernel._schema.is_mutable and Tag.inplace_view not in call.kernel.tags:
             self.calls.append(call)
+
+
+class Recording:
+    """A function's kernels, to be run again on the same memory. Making one leaves every tensor as it was."""
+
+    older: list[Tensor]  # as bytes: the memory that the function uses, and did not make itself
+
+    def __init__(self, function: Callable[[], Sequence[Any]]) -> None:
+        raise NotImplementedError
+
+    def replay(self) -> Sequence[Any]:
+        """The outputs hold until the next replay."""
+        raise NotImplementedError
+
+    def run_and_undo(self, recorder: Recorder, function: Callable[[], Sequence[Any]]) -> Sequence[Any]:
+        try:
+            with recorder:
+                results = function()
+        finally:
+            for content, before in recorder.older.values():
+                content.copy_(before)
+        if recorder.refusal:
+            raise Unrecordable(recorder.refusal)
+        self.older = [content for content, _ in recorder.older.values()]
+        return results
+
+    @contextmanager
+    def undone(self) -> Iterator[None]:
+        before = [content.clone() for content in self.older]
+        try:
+            yield
+        finally:
+            for content, earlier in zip(self.older, before, strict=True):
+                content.copy_(earlier)
+
+    def rehearse(self) -> list[Any]:
+        """The outcome of a replay, which is then undone."""
+        with self.undone():
+            return [_bits(value, copy=True) for value in (*self.replay(), *self.older)]
+
+    def agrees(self, rehearsed: list[Any], results: Sequence[Any]) -> bool:
+        """Whether the function, which has just given `results` in Python, had that outcome."""
+        found = [_bits(value, copy=False) for value in (*results, *self.older)]
+        return len(found) == len(rehearsed) and all(map(_are_equal, found, rehearsed))
+
+
+def _bits(value: Any, copy: bool) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    copy = copy or value.dtype != torch.uint8
+    flat = value.detach().flatten()
+    return (flat.clone(memory_format=torch.contiguous_format) if copy else flat).view(torch.uint8)
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    if isinstance(first, Tensor) and isinstance(second, Tensor):
+        return torch.equal(first, second) if first.is_cuda else np.array_equal(first.numpy(), second.numpy())
+    return type(first) is type(second) and first == second
 
 
 def _is_dense(value: Any) -> bool:

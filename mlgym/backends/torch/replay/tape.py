@@ -14,37 +14,18 @@ import torch
 from torch import Tag, Tensor
 from torch.utils._pytree import tree_map_only
 
-from mlgym.backends.torch.replay.recording import Recorder, View
+from mlgym.backends.torch.replay.recording import Recorder, Recording, Unrecordable, View
 
 aten = torch.ops.aten
 
 BYTES_PER_KERNEL = 100_000  # copying these takes as long as the Python around one kernel
 
 
-class Unrecordable(Exception):
-    pass
-
-
-def bits(tensors: list[Tensor | None]) -> list[bytes | None]:
-    return [None if t is None else t.detach().flatten().clone().view(torch.uint8).numpy().tobytes() for t in tensors]
-
-
-class Tape:
-    """`function`'s kernels. It runs once while they are recorded, and what that does to any tensor is undone."""
-
-    def __init__(self, function: Callable[[], Sequence[Tensor | None]]) -> None:
+class Tape(Recording):
+    def __init__(self, function: Callable[[], Sequence[Any]]) -> None:
         recorder = Recorder()
-        try:
-            with recorder:
-                results = function()
-        finally:
-            for content, before in recorder.older.values():
-                content.copy_(before)
-        if recorder.refusal:
-            raise Unrecordable(recorder.refusal)
-        self.older = [content for content, _ in recorder.older.values()]  # as bytes
-        outputs = [None if tensor is None else recorder.view(tensor) for tensor in results]
-        memories = _share_memory(recorder, {view.memory for view in outputs if view})
+        outputs = tree_map_only(Tensor, recorder.view, list(self.run_and_undo(recorder, function)))
+        memories = _share_memory(recorder, {view.memory for view in outputs if isinstance(view, View)})
 
         def tensor(view: View) -> Tensor:
             return torch.empty(0, dtype=view.dtype).set_(memories[view.memory], view.offset, view.shape, view.stride)
@@ -57,23 +38,13 @@ class Tape:
         ]
         copied = [result for step in self._steps if step.func is _run_and_copy for result in step.args[1]]
         if sum(result.nbytes for result in copied if result is not None) > BYTES_PER_KERNEL * len(self._steps):
-            raise Unrecordable("it would be no quicker")
+            raise Unrecordable("a replay would be no quicker")
 
-    def replay(self) -> list[Tensor | None]:
-        """The outputs hold until the next replay."""
+    def replay(self) -> Sequence[Any]:
         with torch.inference_mode(), np.errstate(all="ignore"):
             for step in self._steps:
                 step()
         return self.outputs
-
-    def rehearse(self) -> list[bytes | None]:
-        """The bits of the outputs and of `older` after a replay, which is then undone."""
-        before = [content.clone() for content in self.older]
-        try:
-            return bits([*self.replay(), *self.older])
-        finally:
-            for content, own in zip(self.older, before, strict=True):
-                content.copy_(own)
 
 
 def _share_memory(recorder: Recorder, kept: set[int]) -> dict[int, torch.UntypedStorage]:
@@ -96,7 +67,7 @@ def _share_memory(recorder: Recorder, kept: set[int]) -> dict[int, torch.Untyped
                 memory
                 for memory, view in spent.items()
                 if replace(view, memory=result.memory) == result
-                and {own for own in views if own.memory == memory} == {view}
+                and {other for other in views if other.memory == memory} == {view}
             ]
             size = placed[result.memory].nbytes()
             fitting = [position for position, memory in enumerate(free) if size <= memory.nbytes() <= 2 * size]
@@ -115,7 +86,7 @@ def _writing_form(kernel: Any) -> tuple[Any, list[str]] | None:
     for name in kernel.overloadpacket.overloads():
         form = getattr(kernel.overloadpacket, name)
         outs = [argument.name for argument in form._schema.arguments if argument.is_out]
-        if outs and [(own.name, own.type) for own in form._schema.arguments if not own.is_out] == wanted:
+        if outs and [(a.name, a.type) for a in form._schema.arguments if not a.is_out] == wanted:
             return None if Tag.generated in form.tags else (form._op, outs)
     return None
 

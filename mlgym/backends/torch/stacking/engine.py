@@ -1,185 +1,213 @@
-"""Trains members together: the first one's modules under `vmap`, on the weights of all."""
+"""Trains members together. The members are the truth, and a stack is derived from them again whenever they change."""
 
-import math
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.func import vmap
 
+from mlgym.backends.torch.engines import OPTIMIZER_SEED, Setup, executors, leave_stack
 from mlgym.backends.torch.member import Member
-from mlgym.backends.torch.module_state import plain_attributes, same, snapshot, tensors
-from mlgym.backends.torch.replay.executor import Replays
-from mlgym.backends.torch.stacking.flat_optimizers import FlatOptimizer, split
+from mlgym.backends.torch.module_state import State, copied, map_tensors, snapshot
+from mlgym.backends.torch.randomness import seed_globally
+from mlgym.backends.torch.replay.executor import StepExecutor
+from mlgym.backends.torch.stacking.arrangement import Arrangement
+from mlgym.backends.torch.stacking.audit import audit
+from mlgym.backends.torch.stacking.updates import Updates, rules_of
+from mlgym.backends.torch.stacking.vmapped import VmappedNetwork, as_unstackable
+from mlgym.backends.torch.state.changes import Changes, apply_changes, changes_in, unstorable_in
+from mlgym.backends.torch.state.graph import Graph, readable
 from mlgym.backends.torch.steps import Inputs, Step
 from mlgym.core.batch import Predictions
 from mlgym.core.errors import Unstackable
 
-# The result is right all the same, and the advice in it is for torch's developers.
-warnings.filterwarnings("ignore", "There is a performance drop because we have not yet implemented the batching rule")
-
-
-def check_alike(members: list[Member]) -> None:
-    """`vmap` would silently use the first member's plain attributes for all."""
-    if any(p._backward_hooks or p._post_accumulate_grad_hooks for p in members[0].network.parameters()):
-        raise Unstackable("a parameter has a hook on its gradient")
-    first = plain_attributes(members[0].network)
-    for member in members[1:]:
-        other = plain_attributes(member.network)
-        for name in first.keys() | other.keys():
-            if not same(first.get(name), other.get(name)):
-                name = name.removeprefix("predictor.")
-                raise Unstackable(f"the attribute {name} differs between jobs, and is no parameter or buffer")
-
 
 class StackEngine:
-    """The members' modules stay whole and current: their tensors become views of the stack's."""
-
-    def __init__(self, members: list[Member]) -> None:
-        check_alike(members)
-        self.members, self.network = members, members[0].network
-        self.optimizers = [FlatOptimizer(list(own)) for own in zip(*(m.optimizers for m in members), strict=True)]
-        names = {tensor: name for name, tensor in [*self.network.named_parameters(), *self.network.named_buffers()]}
-        tables: list[Any] = [own for module in self.network.modules() for own in (module._parameters, module._buffers)]
-        self._places = [(table, key, names[t], t) for table in tables for key, t in table.items() if t is not None]
-        self.trained = [names[parameter] for optimizer in self.optimizers for parameter in optimizer.parameters[0]]
-        weights = [view for optimizer in self.optimizers for view in split(optimizer.weights, optimizer.shapes)]
-        self.grads = [view for optimizer in self.optimizers for view in split(optimizer.grads, optimizer.shapes)]
-        self.tensors = dict(zip(self.trained, weights, strict=True)) | self._stack_the_rest()
-        # With one fold, the preprocessing is the same for all, and a shared batch goes through it only once.
-        one_fit = len({id(member.job.fitted) for member in members}) == 1
-        fitted = (members[0].job.fitted.state or {}).get("weights", ())
-        self.common = {
-            name: self.tensors[name][0]
-            for name, _ in self.network.named_buffers()
-            if one_fit and name.removeprefix("predictor.preprocess.") in fitted
+    def __init__(self, arrangement: Arrangement, setup: Setup, audited: bool) -> None:
+        """Unless it is `audited`, its first step is, for one member of each kind."""
+        self.arrangement, self.setup, self.layouts = arrangement, setup, arrangement.layouts
+        self.members, self.template = [layout.member for layout in self.layouts], arrangement.template
+        self.rules = rules_of(self.template)
+        self.updates = Updates(arrangement, self.rules)
+        stacked = {
+            index: arrangement.stacked(index) for index in arrangement.shapes if index not in self.updates.weights
         }
-        limits = [member.job_config["clip_norm"] or math.inf for member in members]
-        self.limits = weights[0].new_tensor(limits) if min(limits) < math.inf else None
-        self.best = self._stack_best(names)
-        self._views: dict[tuple[int, int], tuple[dict[str, Tensor], list[Tensor]]] = {}
-        capturable = weights[0].is_cuda and all(optimizer.rule for optimizer in self.optimizers)
-        self.replays = Replays(members, capturable)
+        for index, tensor in stacked.items():
+            arrangement.adopt(index, tensor)
+        self.vmapped = VmappedNetwork(arrangement, self.updates.weights | stacked, range(len(self.members)))
+        self.training, self.scoring = executors(self.members, setup, seeds=False)
+        self.stale = False
+        self._watches = [self.template.graph]
+        if setup.has_users_parts:
+            self._watches = [
+                graph for layout in self.layouts for graph in (layout.graph, self._optimizer_graph(layout.member))
+            ]
+        for graph in self._watches:
+            graph.watch()
+        self._unused = [frozenset[int]()] * len(self.members)  # by member: the weights without a gradient
+        self._changes: Changes = {}  # that the template has made to itself, and the others have yet to get
+        self._audited, self._last_step = audited, None  # type: tuple[bool, tuple[Step, Inputs] | None]
+        self._best: dict[int, Tensor] = {}
+        self._best_states: dict[int, State] = {}
 
-    def _stack_the_rest(self) -> dict[str, Tensor]:
-        """Buffers, and parameters that are frozen."""
-        by_member = [dict(m.network.named_parameters()) | dict(m.network.named_buffers()) for m in self.members]
-        stacked = {}
-        for name in [name for name in by_member[0] if name not in self.trained]:
-            stacked[name] = torch.stack([own[name].detach() for own in by_member])
-            for own, row in zip(by_member, stacked[name], strict=True):
-                own[name].data = row
-        return stacked
-
-    def _stack_best(self, names: dict[Tensor, str]) -> list[tuple[Tensor, Tensor]]:
-        """Pairs of current and best tensors, for all members at once."""
-        bests = [member.best or snapshot(member.network) for member in self.members]
-        pairs, rows = [], {}
-        for name, value in tensors(self.network).items():
-            if not isinstance(value, Tensor) or value not in names:
-                raise Unstackable(f"the state {name.removeprefix('predictor.')} is no parameter or buffer")
-            best = torch.stack([own["weights"][name].detach() for own in bests])
-            pairs.append((self.tensors[names[value]], best))
-            rows[name] = best.unbind()
-        for index, (member, own) in enumerate(zip(self.members, bests, strict=True)):
-            member.best = {"weights": {name: row[index] for name, row in rows.items()}, "attributes": own["attributes"]}
-        return pairs
+    def _optimizer_graph(self, member: Member) -> Graph:
+        """All that the stack has taken from a member's optimizers, apart from the numbers that `refresh` reads."""
+        groups = [group for optimizer in member.optimizers for group in optimizer.param_groups]
+        stepped_here = [o for o, rules in zip(member.optimizers, self.rules, strict=True) if rules]
+        roots = {"groups": [o.param_groups for o in member.optimizers], "parameters": [g["params"] for g in groups]}
+        return Graph(roots | {"optimizers": stepped_here}, excluded=set(map(id, groups)))
 
     def set_training(self, training: bool) -> None:
-        self.network.train(training)
-        if training:
-            self.replays.begin_epoch()
-
-    def _views_of(self, members: slice) -> tuple[dict[str, Tensor], list[Tensor]]:
-        """Some members' tensors, and the places for their gradients."""
-        if (members.start, members.stop) not in self._views:
-            views = {
-                name: tensor[members].detach().requires_grad_(name in self.trained)
-                for name, tensor in self.tensors.items()
-                if name not in self.common
-            }
-            self._views[members.start, members.stop] = views, [grad[members] for grad in self.grads]
-        return self._views[members.start, members.stop]
-
-    @contextmanager
-    def holding(self, held: dict[str, Tensor]) -> Iterator[None]:
-        """As `functional_call` does, which however leaves its tensors behind in a module that is used twice."""
-        for table, key, name, _ in self._places:
-            table[key] = held[name]
-        try:
-            yield
-            if assigned := [name for table, key, name, _ in self._places if table[key] is not held[name]]:
-                raise Unstackable(f"it assigns {assigned[0].removeprefix('predictor.')} anew, rather than in place")
-        finally:
-            for table, key, _, own in self._places:
-                table[key] = own
-
-    def _for_all(self, function: Callable[[Tensor, Tensor, Tensor], Any], members: slice, inputs: Inputs) -> Any:
-        def one_member(own: dict[str, Tensor], x: Tensor, y: Tensor, key: Tensor) -> Any:
-            with self.holding(own | self.common):
-                return function(x, y, key)
-
-        axis = None if inputs.shared else 0
-        all_members = vmap(one_member, in_dims=(0, axis, axis, 0), randomness="error")
-        return all_members(self._views_of(members)[0], inputs.x, inputs.y, inputs.keys)
-
-    def backward(self, step: Step, inputs: Inputs) -> list[Tensor]:
-        """Each member's mean loss, and then the weights that it does not depend on."""
-        views, places = self._views_of(step.members)
-        weights = [views[name] for name in self.trained]
-        losses = self._for_all(lambda *batch: self.network(*batch)[1], step.members, inputs).mean(1)
-        grads = torch.autograd.grad(losses.sum() * step.share, weights, allow_unused=True)
-        for place, grad in zip(places, grads, strict=True):
-            if grad is None:
-                place.zero_()
-            else:
-                (place.copy_ if step.fresh else place.add_)(grad)
-        return [losses.detach(), *(weight for weight, grad in zip(weights, grads, strict=True) if grad is None)]
+        self.template.member.network.train(training)
 
     def step(self, step: Step, inputs: Inputs) -> Tensor:
-        return self.replays.step(self._step, step, inputs)
-
-    def _step(self, step: Step, inputs: Inputs) -> Tensor:
-        losses, *unused = self.replays.part("backward", partial(self.backward, step), inputs)
+        members = step.members
+        if self.setup.users_code_in_step:
+            self._require_unchanged("its collator or dataset")
+        if not self._audited:
+            self._audited = True
+            self._audit(step, inputs, kinds_among(self.members[members]))
+        if self._last_step is None or step.stop - step.first == len(self.members):
+            self._last_step = step, inputs.cloned() if self.setup.audit_is_due else inputs
+        losses, unused = self._run(self.training, ("backward", step), partial(self._backward, step), members, inputs)
+        unused = unused if step.fresh else unused & self._unused[step.first]
+        self._unused[members] = [unused] * (step.stop - step.first)
         if step.update:
-            self.update(step.members, unused)
-            self.after_step(step.members, inputs)
+            self._update(step, unused, inputs)
+            if self.vmapped.network.step_hook_arguments:
+                hook = partial(self.vmapped.after_step, members)
+                self._run(self.training, ("after_step", step), hook, members, inputs)
         return losses
 
-    @torch.no_grad()
-    def update(self, members: slice, unused: list[Tensor]) -> None:
-        self._clip(members)
-        before = [weight.clone() for weight in unused]  # torch does not decay a weight without a gradient
-        for optimizer in self.optimizers:
-            optimizer.step(members)
-        for weight, value in zip(unused, before, strict=True):
-            weight.copy_(value)
+    def _backward(self, step: Step, inputs: Inputs) -> tuple[Tensor, frozenset[int]]:
+        losses, gradients = self.vmapped.gradients(step.members, inputs, step.share)
+        self.updates.store(step.members, gradients, step.fresh)
+        return losses, frozenset(index for index, gradient in gradients.items() if gradient is None)
 
-    def after_step(self, members: slice, inputs: Inputs) -> None:
-        if self.network.after_step_arguments is not None:
-            hook = partial(self._for_all, self.network.after_step, members)
-            self.replays.part("after_step", hook, inputs)
+    def _update(self, step: Step, unused: frozenset[int], inputs: Inputs) -> None:
+        keep_grads = self.setup.has_users_parts or bool(self.updates.stepping[0])
+        if inputs.keys.is_cuda:
+            self.training.run(
+                ("update", step, unused), lambda _: self.updates.apply(step.members, unused, keep_grads), inputs
+            )
+        else:
+            self.updates.apply(step.members, unused, keep_grads)
 
-    def _clip(self, members: slice) -> None:
-        if self.limits is not None:
-            grads, limits = [optimizer.grads[members] for optimizer in self.optimizers], self.limits[members]
-            norms = torch.stack([grad.norm(dim=1) for grad in grads]).norm(dim=0)
-            factors = torch.where(limits.isinf(), 1.0, (limits / (norms + 1e-6)).clamp(max=1.0))
-            for grad in grads:
-                grad.mul_(factors[:, None])
+        def step_alone(row: int) -> None:
+            self.updates.show_gradients(row, unused)
+            if self.setup.has_users_parts:
+                seed_globally(int(inputs.seeds[row - step.first]) + OPTIMIZER_SEED)
+            for optimizer in self.updates.stepping[row]:
+                optimizer.step()
+
+        if self.updates.stepping[0]:
+            self.setup.shared.for_each(range(step.first, step.stop), step_alone)
+            if self.setup.has_users_parts:
+                self._require_unchanged("its optimizer")
+
+    def _require_unchanged(self, who: str) -> None:
+        self.training.disturb()
+        if any(graph.changed() for graph in self._watches[bool(self._changes) :]):
+            raise Unstackable(f"{who} changes the model within a step, other than its weights in place")
+
+    def _run(
+        self, executor: StepExecutor, name: Hashable, part: Callable[[Inputs], Any], members: slice, inputs: Inputs
+    ) -> Any:
+        try:
+            results = executor.run(name, part, inputs)
+            if executor.ran_python and self.template.graph.changed():
+                self._note_changes(members)
+        except Exception as error:
+            raise as_unstackable(error) from error
+        return results
+
+    def _note_changes(self, members: slice) -> None:
+        """No code under `vmap` can tell the members apart, so each would have changed itself as the template did."""
+        self._changes = changes_in(self.template.graph)
+        for path, change in self._changes.items():
+            tensors: list[Tensor] = []
+            map_tensors(change, tensors.append)
+            if tensors or unstorable_in(change) or members.stop - members.start < len(self.members):
+                name = ".".join([path, *list(change.get("attributes", ()))[:1]])
+                raise Unstackable(f"it changes `{readable(name)}` as it trains")
+            self.stale |= "requires_grad" in change.get("attributes", ())
 
     def predict(self, members: slice, inputs: Inputs) -> tuple[Predictions, Tensor]:
-        return self._for_all(self.network, members, inputs)
+        def part(batch: Inputs) -> Sequence[Any]:
+            predictions, losses = self.vmapped.predict(members, batch)
+            return tuple(predictions), losses, *predictions.values()
 
-    def keep_best(self, improved: list[bool]) -> None:
-        rows = torch.tensor(improved).nonzero().flatten().to(self.grads[0].device)
-        for current, best in self.best:
-            best[rows] = current[rows]
+        names, losses, *values = self._run(self.scoring, (members.start, members.stop), part, members, inputs)
+        return dict(zip(names, values, strict=True)), losses
+
+    def audit(self, turn: int) -> None:
+        self.training.audit()
+        if self._last_step and not self._changes:  # with changes, the stack is about to be derived and audited anew
+            step, inputs = self._last_step
+            self._audit(step, inputs, [-turn % (step.stop - step.first)])
+
+    def _audit(self, step: Step, inputs: Inputs, positions: list[int]) -> None:
+        audit(self.arrangement, [step.first + position for position in positions], inputs.of_members(positions))
+        self.training.disturb()
+
+    def write_back(self) -> None:
+        if self._changes:
+            for layout in self.layouts[1:]:
+                apply_changes(layout.graph, self._changes)
+            self.stale, self._changes, self._best_states = True, {}, {}
+
+    def write_back_modes(self) -> None:
+        modes = [module.training for module in self.members[0].network.modules()]
+        for member in self.members[1:]:
+            for module, training in zip(member.network.modules(), modes, strict=False):
+                vars(module)["training"] = training
+
+    def before_users_code(self) -> None:
+        self.write_back()
+        for row, unused in enumerate(self._unused if self._last_step and not self.stale else ()):
+            self.updates.show_gradients(row, unused)
+
+    def after_users_code(self) -> None:
+        self.training.disturb()
+        self.stale = self.stale or any(graph.changed() for graph in self._watches)
+        self.stale = self.stale or any(rules_of(layout) != self.rules for layout in self.layouts)
 
     def refresh(self) -> None:
-        for optimizer in self.optimizers:
+        for optimizer in () if self.stale else self.updates.flat:
             optimizer.refresh()
+
+    def keep_best(self, improved: list[bool]) -> None:
+        """One copy for each tensor of the stack. A member's best state looks at its row of those."""
+        rows = [row for row, better in enumerate(improved) if better]
+        if not self._best:
+            self._best = {index: torch.empty_like(tensor) for index, tensor in self.vmapped.stacked.items()}
+            self._best_rows = {index: self.arrangement.rows(index, best) for index, best in self._best.items()}
+        chosen = torch.tensor(rows, dtype=torch.long).to(self.members[0].source.device, non_blocking=True)
+        for index, best in self._best.items() if rows else ():
+            best[chosen] = self.vmapped.stacked[index][chosen]
+        for row in rows:
+            if row not in self._best_states:
+                self._best_states[row] = map_tensors(snapshot(self.members[row].network), partial(self._best_of, row))
+            self.members[row].best = self._best_states[row]
+
+    def _best_of(self, row: int, tensor: Tensor) -> Tensor:
+        index = self.layouts[row].index.get(id(tensor))
+        if index is None and any(tensor.data_ptr() == other.data_ptr() for other in self.layouts[row].tensors):
+            raise Unstackable("its `state_dict` is made anew each time")
+        return self._best_rows[index][row] if index in self._best_rows else tensor.detach().clone()
+
+    def release(self, leaving: set[Member]) -> None:
+        self.write_back()
+        self.write_back_modes()
+        for layout in self.layouts:
+            if self._best:
+                layout.member.best = copied(layout.member.best)
+            if layout.member in leaving:
+                leave_stack(layout.member, [layout.tensors[index] for index in self.arrangement.shapes])
+
+
+def kinds_among(members: Sequence[Member]) -> list[int]:
+    """The position of one member for each setting of the model and the loss, and of the last."""
+    kinds = {repr([member.config["model"], member.config["loss"]]): row for row, member in enumerate(members)}
+    return sorted(kinds.values())

@@ -1,0 +1,53 @@
+"""What trains a work item. Planning and execution know no more of it than this."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol
+
+from mlgym.backends.work_item import JobSpec, WorkItem
+from mlgym.core.events import TrainingEvent
+from mlgym.core.job_config import JobConfig, component_of
+from mlgym.data.source import Data
+
+# By a model's trait `backend`: the module, whose class `Backend` is built with a device's name.
+BACKENDS = {"torch": "mlgym.backends.torch.backend"}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What one step of one job has shown. The figures follow from sizes, never from timings."""
+
+    seconds: float = 0.0  # roughly, on one core, without Python's share
+    memory: int = 0  # bytes that the job needs while it trains
+    rows: int = 1  # in the step
+    kernels: int = 0  # that the step runs, each of which costs a little however small it is
+    notes: list[str] = field(default_factory=list)  # for the user
+
+
+class Backend(Protocol):
+    def try_job(self, job: JobSpec, data: Data, base: Path) -> Trial:
+        """Raises whatever training and scoring the job would, as far as one batch shows."""
+
+    def check_variants(self, job: JobSpec, data: Data, base: Path) -> Callable[[JobConfig, Iterable[str]], None]:
+        """A function that builds some entries of a config which differs from the job's only in numbers."""
+
+    def why_alone(self, jobs: list[JobSpec], data: Data, base: Path) -> str | None:
+        """None if these jobs can be one work item."""
+
+    def fast_paths(self, item: WorkItem, data: Data) -> dict[str, str]:
+        """Those that the work item can expect, and why not the others."""
+
+    def train(
+        self, item: WorkItem, data: Data, emit: Callable[[TrainingEvent], None], stop_asked: Callable[[], bool]
+    ) -> None:
+        """Its last event is `done`, unless it raises: Paused, Unstackable, or the job's own error."""
+
+
+def backend_name(job_config: JobConfig) -> str:
+    return component_of(job_config["model"]).trait("backend", "torch")
+
+
+def open_backend(name: str, device: str) -> Backend:
+    return import_module(BACKENDS[name]).Backend(device)

@@ -1,0 +1,57 @@
+"""Finds the optional methods that training calls on a model and a loss. One that would never run is refused."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Iterator
+from types import FunctionType
+from typing import Any
+
+from torch import nn
+
+from mlgym.backends.torch.state.graph import Graph, is_users_code, names_in
+from mlgym.components.loss_terms import Composed, FunctionModule
+from mlgym.core.errors import Misfit
+
+HOOKS = ("prepare", "after_step", "finalize")
+_LIKE_HOOKS = ("on_", "after_", "before_")
+
+
+def loss_owners(loss: Any) -> Iterator[Any]:
+    """The loss itself, and each of its terms."""
+    yield loss.function if isinstance(loss, FunctionModule) else loss
+    for term in loss.terms if isinstance(loss, Composed) else ():
+        yield from loss_owners(term)
+
+
+def hooks_of(model: nn.Module, loss: nn.Module, name: str) -> list[Callable[..., Any]]:
+    """The model's first."""
+    return [getattr(owner, name) for owner in (model, *loss_owners(loss)) if callable(getattr(type(owner), name, None))]
+
+
+def takes(hook: Callable[..., Any]) -> int:
+    """How many arguments."""
+    return len(inspect.signature(hook).parameters)
+
+
+def check_hooks(network: nn.Module, owners: list[Any], factories: dict[str, Any]) -> list[str]:
+    """Refuses a method that is meant as a hook and that nothing calls. Gives notes on those that may be meant so."""
+    code = Graph(factories | {"network": network}, follow_code=True)
+    called = {name for f in code.of_type(FunctionType) if is_users_code(f.__module__) for name in names_in(f.__code__)}
+    notes = []
+    for part in {id(part): part for part in (*owners, *network.modules())}.values():
+        is_owner, kind = any(part is owner for owner in owners), type(part).__name__
+        for name in _users_methods(type(part)) - called - (set(HOOKS) if is_owner else set()):
+            if name in HOOKS:
+                raise Misfit(
+                    f"Nothing calls {kind}.{name}. MLgym calls it on the model and the loss; call it from theirs."
+                )
+            if is_owner and (near := difflib.get_close_matches(name.lower(), HOOKS, n=1, cutoff=0.85)):
+                raise Misfit(f"Nothing calls {kind}.{name}. Did you mean '{near[0]}'?")
+            if is_owner and name.startswith(_LIKE_HOOKS):
+                notes.append(f"Nothing calls {kind}.{name}. The hooks are {', '.join(HOOKS)}.")
+    return sorted(notes)
+
+
+def _users_methods(kind: type) -> set[str]:
+    classes = [base for base in kind.__mro__ if is_users_code(base.__module__)]
+    return {name for base in classes for name, value in vars(base).items() if isinstance(value, FunctionType)}

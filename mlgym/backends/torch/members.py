@@ -1,0 +1,120 @@
+"""The members of a work item, and the one way in which the user's code is run on them outside a step."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from mlgym.backends.torch.batch_source import BatchSource
+from mlgym.backends.torch.engines import Engine, LoneEngine, Setup
+from mlgym.backends.torch.evaluation import Evaluation, prefixed
+from mlgym.backends.torch.groups import Groups
+from mlgym.backends.torch.member import Member, is_users
+from mlgym.backends.torch.member_state import MemberState
+from mlgym.backends.torch.randomness import seed_globally
+from mlgym.backends.torch.state.shared import AROUND_NETWORK, SharedState, users_factories
+from mlgym.backends.work_item import WorkItem
+from mlgym.core.garbage import collector_paused
+from mlgym.scoring.evaluation import Scored, Scorer
+
+PLAIN = "--plain was given"
+
+
+class Members:
+    lone_engine: Callable[[Member, Setup], Engine] = LoneEngine
+    evaluation_type = Evaluation
+
+    def __init__(self, item: WorkItem, source: BatchSource, why_no_replay: str | None = None) -> None:
+        with collector_paused():
+            first = Member(item.jobs[0], source, item.base)
+            objects = [*first.network.modules(), *first.network.parameters(), *first.optimizers]
+            self.shared = SharedState(first.config, objects, len(item.jobs))
+            self.all = [first, *(Member(job, source, item.base) for job in item.jobs[1:])]
+            self.shared.require_unchanged("each job sets as it is built")
+            self.setup = self._setup(first, item.plain, why_no_replay)
+            self.states = [MemberState(member, self.setup.has_users_parts) for member in self.all]
+        # On a GPU, even one job is quicker as a stack, whose optimizer step can be in a CUDA graph too.
+        self.groups = Groups(
+            self.setup, item.stackable and source.device.type == "cuda" and not item.plain, type(self).lone_engine
+        )
+        self.scorer = Scorer(first.config["metrics"], first.builder, first.network.predictor.data)
+        self.between_batches: Callable[[], None] = lambda: None
+        self._evaluations: dict[Engine, Evaluation] = {}
+
+    def _setup(self, member: Member, plain: bool, why_no_replay: str | None) -> Setup:
+        config = member.config
+        overrides_train = any(type(module).train is not nn.Module.train for module in member.network.modules())
+        in_step = [config["collator"], config["trainer"], *config["optimizer"]]
+        in_step += [config["scheduler"]] if member.schedule_every == "step" else []
+        has_dataset = member.source.x is None
+        parts = users_factories(config, [key for key in AROUND_NETWORK if key != "metrics"])
+        return Setup(
+            self.shared,
+            has_users_parts=bool(parts) or overrides_train or has_dataset,
+            users_code_in_step=has_dataset
+            or any(map(is_users, in_step))
+            or bool(parts and is_users(config["scheduler"])),
+            overrides_train=overrides_train,
+            why_no_replay=PLAIN if plain else why_no_replay,
+            why_no_kernels=PLAIN if plain else None,
+        )
+
+    def prepare(self) -> None:
+        """Also before a warm start, since not all that it sets up can be stored."""
+        self.shared.for_each(self.all, Member.prepare)
+        for state in self.states:
+            state.prepared()
+
+    def train_together(self, members: list[Member]) -> bool:
+        """Have engines for just these members, as they are now. True if the engines are new."""
+        self.shared.jobs = len(members)
+        if is_new := self.groups.update(members):
+            self._evaluations = {}
+        return is_new
+
+    def for_each(self, members: Sequence[Member], call: Callable[[Member], Any]) -> None:
+        """Run code that may do anything to a member. The engines find out afterwards what it did."""
+        if not self.setup.has_users_parts:
+            for member in members:
+                call(member)
+            return
+        for engine in self.groups.engines:
+            engine.before_users_code()
+        self.shared.for_each(members, call)
+        for engine in self.groups.engines:
+            engine.after_users_code()
+
+    def set_training(self, training: bool) -> None:
+        members = self.groups.members
+        if self.setup.overrides_train:
+            self.for_each(members, lambda member: member.network.train(training))
+        self.train_together(members)
+        for engine in () if self.setup.overrides_train else self.groups.engines:
+            engine.set_training(training)
+
+    def score(self, split: str) -> dict[Member, Scored]:
+        """The loss and the metrics of the members in training, for those that have such a split."""
+        self.set_training(False)
+        scored: dict[Member, Scored] = {}
+        for engine in self.groups.engines:
+            if engine not in self._evaluations:
+                self._evaluations[engine] = self.evaluation_type(engine, self.scorer, self.shared, self.between_batches)
+            scored |= self._evaluations[engine].score(split)
+            if self.setup.audit_is_due:
+                engine.scoring.audit()
+            engine.write_back()
+        self.shared.require_unchanged()
+        return scored
+
+    def add_evaluators_scores(self, split: str, scored: dict[Member, Scored]) -> None:
+        def evaluate(member: Member) -> None:
+            seed_globally(member.job.seed)
+            if not self.setup.overrides_train:  # then all members have been told already
+                member.network.eval()
+            with torch.no_grad():
+                scores = member.parts["evaluator"](member.network.model, member.batches(split))
+            scored[member].metrics.update(prefixed(split, scores))
+
+        if self.all[0].parts["evaluator"]:
+            self.for_each([member for member in self.groups.members if member in scored], evaluate)

@@ -1,0 +1,105 @@
+"""Stands between a member's code and `vmap`, which would answer some questions wrongly and say nothing."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mlgym.backends.torch.internals import is_batched, unwrapped
+from mlgym.backends.torch.linear import QuickKernels
+from mlgym.backends.torch.stacking.embedding import embedding
+from mlgym.backends.torch.stacking.padding import Padding
+from mlgym.core.errors import Unstackable
+
+
+def _reading(attribute: str) -> Any:
+    return getattr(Tensor, attribute).__get__
+
+
+def _setting(attribute: str) -> Any:
+    return getattr(Tensor, attribute).__set__
+
+
+_COMPARISONS = {
+    getattr(Tensor, spelling): getattr(operator, name)
+    for name in ("lt", "le", "gt", "ge", "eq", "ne")
+    for spelling in (name, f"__{name}__")
+}
+_REFUSED = {
+    _reading("grad"): "reads `.grad`",
+    _setting("grad"): "sets `.grad`",
+    _reading("_version"): "reads a tensor's version",
+    Tensor.register_hook: "registers a hook on a tensor as it trains",
+    Tensor.register_post_accumulate_grad_hook: "registers a hook on a tensor as it trains",
+    torch.embedding: "calls torch.embedding, and not torch.nn.functional.embedding",
+    Tensor.retain_grad: "retains a gradient",
+    Tensor.backward: "takes gradients itself",
+    torch.autograd.backward: "takes gradients itself",
+    torch.autograd.grad: "takes gradients itself",
+}
+
+
+class StackedCalls(QuickKernels):
+    """`originals` gives the template's tensor for the id of each that is held, and `floats` the members' numbers."""
+
+    def __init__(
+        self, key: Tensor, originals: dict[int, Tensor], floats: dict[int, list[float]], padding: Padding | None
+    ) -> None:
+        super().__init__(key)
+        self.originals, self.floats, self.padding = originals, floats, padding
+        self.error: Exception | None = None  # kept, since the user's code may catch it and go another way
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        try:
+            if self.padding:
+                return self.padding.call(func, args, kwargs, lambda: self._call(func, types, args, kwargs))
+            return self._call(func, types, args, kwargs)
+        except Exception as error:
+            self.error = self.error or error
+            raise
+
+    def _call(self, func: Callable[..., Any], types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if func in _REFUSED:
+            raise Unstackable(f"it {_REFUSED[func]}")
+        if func is functional.embedding:
+            return embedding(*args, **kwargs)
+        if func in _ANSWERS and is_batched(args[0]):
+            return _ANSWERS[func](self, *args, **kwargs)
+        if func in _COMPARISONS and id(args[0]) in self.floats and isinstance(args[1], int | float):
+            outcomes = {_COMPARISONS[func](value, args[1]) for value in self.floats[id(args[0])]}
+            if len(outcomes) == 1:  # as in `if self.dropout > 0`
+                return outcomes.pop()
+        return super().__torch_function__(func, types, args, kwargs)
+
+    def _real(self, tensor: Tensor) -> Tensor:
+        """The tensor whose place in autograd is that of a lone job's."""
+        original = self.originals.get(id(tensor))
+        return original if isinstance(original, nn.Parameter) else unwrapped(tensor)
+
+    def _set_requires_grad(self, tensor: Tensor, requires_grad: bool = True) -> Tensor:
+        real = self._real(tensor)
+        if real.requires_grad != requires_grad:
+            if torch.is_grad_enabled() or self._learning or not isinstance(real, nn.Parameter):
+                raise Unstackable("it changes `requires_grad` within a step")
+            real.requires_grad_(requires_grad)  # the engine notices, and derives the stack again
+        return tensor
+
+    def _set_data(self, tensor: Tensor, values: Tensor) -> None:
+        if self._learning or (tensor.shape, tensor.dtype) != (values.shape, values.dtype):
+            raise Unstackable("it assigns `.data` within a step")
+        tensor.detach().copy_(values)
+
+
+_ANSWERS: dict[Any, Callable[..., Any]] = {
+    _reading("requires_grad"): lambda calls, tensor: calls._real(tensor).requires_grad,
+    _reading("grad_fn"): lambda calls, tensor: calls._real(tensor).grad_fn,
+    _reading("is_leaf"): lambda calls, tensor: calls._real(tensor).is_leaf,
+    _reading("data"): lambda _, tensor: tensor.detach(),
+    _setting("data"): StackedCalls._set_data,
+    _setting("requires_grad"): StackedCalls._set_requires_grad,
+    Tensor.requires_grad_: StackedCalls._set_requires_grad,
+}

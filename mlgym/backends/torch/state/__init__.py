@@ -1,0 +1,1 @@
+"""Python state: finding it, noticing changes to it, and storing it."""

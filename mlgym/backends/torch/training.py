@@ -1,0 +1,81 @@
+"""Trains a work item. When a fast path turns out to be wrong, it returns to the last state that is known to be right.
+
+That state is the one after the last audited epoch. It is not kept, but reached again from the checkpoint before it.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from mlgym.backends.torch.batch_source import BatchSource
+from mlgym.backends.torch.engines import LoneEngine
+from mlgym.backends.torch.finish import finish
+from mlgym.backends.torch.linear import QuickKernels
+from mlgym.backends.torch.loop import Loop
+from mlgym.backends.torch.replay.executor import ReplayMismatch
+from mlgym.backends.work_item import WorkItem
+from mlgym.core.errors import Unstackable
+from mlgym.core.events import TrainingEvent
+
+
+def train(
+    item: WorkItem,
+    source: BatchSource,
+    emit: Callable[[TrainingEvent], None],
+    stop_asked: Callable[[], bool],
+    loop_type: type[Loop] = Loop,
+) -> None:
+    """Raises Unstackable when the jobs are to go on alone, from the checkpoints that the log then has."""
+    why_no_replay, unstackable, until = None, None, item.until
+    while True:
+        loop = loop_type(item, source, emit, stop_asked, why_no_replay)
+        try:
+            loop.announce()
+            loop.train(until)
+            if until:
+                loop.save()
+            if not unstackable:
+                paths = fast_paths(loop)
+                emit(finish(loop) | {"fast_paths": paths})
+                return
+            if not until or (loop.epoch, 0) in loop.checkpoints.stored:
+                break
+            until = 0  # its state cannot be stored
+        except ReplayMismatch as mismatch:
+            why_no_replay = f"{mismatch} in epoch {loop.epoch + 1}"
+            text = f"Stack {item.stack} goes on from epoch {loop.audited} without replays: {why_no_replay}."
+            emit({"type": "note", "stack": item.stack, "text": text})
+        except Unstackable as reason:
+            until, unstackable = 0 if unstackable else loop.audited, str(reason)
+        loop.members.shared.reset()
+        known_right = (min(loop.audited, until), 0)
+        item = replace(
+            item, checkpoints={at: keys for at, keys in loop.checkpoints.stored.items() if at <= known_right}
+        )
+        del loop
+    loop.members.shared.reset()
+    raise Unstackable(unstackable)
+
+
+def fast_paths(loop: Loop) -> dict[str, str]:
+    """Which ones the jobs have had, and why not the others."""
+    groups, setup = loop.members.groups, loop.members.setup
+    usage = groups.usage()
+    stacked, replayed = ([entry[column] for entry in usage] for column in (0, 1))
+    obstacle = next((obstacle for *_, obstacle in usage if obstacle), None)
+    apart = groups.difference and f"`{groups.difference}` differs between jobs"
+    quick = any(stacked) or any(isinstance(e, LoneEngine) and e.draws is QuickKernels for e in groups.engines)
+    return {
+        "stack": _verdict(
+            any(stacked), apart, setup.why_no_kernels or loop.item.why_alone or "it is the only job left"
+        ),
+        "replay": _verdict(any(replayed), obstacle, "it takes too few steps to repay a recording"),
+        "kernels": _verdict(
+            quick and loop.source.device.type == "cpu", None, setup.why_no_kernels or "torch's own are as quick"
+        ),
+    }
+
+
+def _verdict(used: bool, obstacle: str | None, otherwise: str) -> str:
+    if used:
+        return f"in part: {obstacle}" if obstacle else "yes"
+    return f"no: {obstacle or otherwise}"
