@@ -75,7 +75,8 @@ def _recorded_reads(state: RunState) -> list[Reads]:
 
 def _imports_differ(recorded: list[Reads], base: Path) -> bool:
     """Whether the plugins may have found something else as they were imported."""
-    named = [{name: found for name, found in reads.items() if name.startswith("named:")} for reads in recorded]
+    kinds = ("named:", "written:", "rewritten:")  # native reads, which are not observed again, and the outputs
+    named = [{name: found for name, found in reads.items() if name.startswith(kinds)} for reads in recorded]
     differing = (contradicted(recorded, reads, base) for reads in module_reads.values())
     return any(differing) or bool(outdated(named, base))
 
