@@ -4,7 +4,7 @@ import tempfile
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from mlgym.config.user_code.observer import observing
 from mlgym.core.errors import InputError, suggest
@@ -79,7 +79,7 @@ class _Reruns:
 
         return {job.id: read_outcome(self.folder, self.past, job.id) for job in jobs}
 
-    def train(self, jobs: list[Job], plain: bool, precision: str | None = None) -> "Outcomes":
+    def train(self, jobs: list[Job], plain: bool, precision: Literal["float64"] | None = None) -> "Outcomes":
         options = replace(self.options, plain=plain)
         with closing(options.open_gym()) as gym, observing(), tempfile.TemporaryDirectory() as name:
             from mlgym.execution.changes import changes, package_changes

@@ -1,6 +1,5 @@
 """The top-level keys of a config, and the rules that hold between them."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -76,7 +75,7 @@ def default_loss(model: Node, checker: Checker) -> Any:
     return checker.node(component_of(model).trait("default_loss", "default"), location_of(model), "loss")
 
 
-def metric_name(node: Mapping[str, Any]) -> str:
+def metric_name(node: Node) -> str:
     return dereferenced(node).get("name") or component_of(node).variant
 
 

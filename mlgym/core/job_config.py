@@ -3,22 +3,13 @@
 import hashlib
 import math
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
 import orjson
 
 from mlgym.core.errors import InputError
 from mlgym.core.problems import NOWHERE, Location
 from mlgym.core.registry import Component, components
-
-if TYPE_CHECKING:
-    from mlgym.core.builder import Builder, BuildError, PerMemberNumber  # noqa: F401
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("Builder", "BuildError", "PerMemberNumber"):
-        raise AttributeError(name)
-    return getattr(__import__("mlgym.core.builder", fromlist=[name]), name)
 
 
 class ComponentNode(TypedDict):
@@ -38,7 +29,7 @@ class Reference(TypedDict):
 Node = ComponentNode | Reference
 
 
-class TypedJobConfig(TypedDict):
+class JobConfig(TypedDict):
     epochs: int
     batch_size: int
     batches_per_epoch: int | None
@@ -63,9 +54,6 @@ class TypedJobConfig(TypedDict):
     optimizer: list[Node]
     metrics: list[Node]
     post_processors: list[Node]
-
-
-JobConfig = Any  # until every reader has switched
 
 
 class LocatedNode(dict[str, Any]):

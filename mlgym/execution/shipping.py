@@ -1,14 +1,13 @@
 """What a worker needs besides its work item. It travels between MLgym's own processes, and is never stored."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from importlib import import_module
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Any
 
 import cloudpickle
 
@@ -21,6 +20,7 @@ from mlgym.config.user_code.walk import Assignment
 from mlgym.core.builder import Builder
 from mlgym.core.errors import MLgymError
 from mlgym.core.events import Message
+from mlgym.core.job_config import Node
 from mlgym.core.problems import NOWHERE
 from mlgym.core.registry import components, module_of
 from mlgym.data.prepare import fingerprint
@@ -110,7 +110,7 @@ class ShippedData:
     """Arrays in memory are sent as they are, which is quicker than reading them again. Other data is opened anew."""
 
     fingerprint: str
-    node: Mapping[str, Any]
+    node: Node
     storage: StorageConnector
     data: Data | None
 

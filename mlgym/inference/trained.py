@@ -24,7 +24,7 @@ from mlgym.core.batch import Batch, Predictions
 from mlgym.core.builder import Builder, BuildError
 from mlgym.core.data_spec import Column, DataSpec
 from mlgym.core.errors import InputError, MLgymError, suggest
-from mlgym.core.job_config import dereferenced
+from mlgym.core.job_config import dereferenced, entry
 from mlgym.data.new_rows import read_inputs, read_kept
 from mlgym.data.prepare import fingerprint
 from mlgym.inference.code import import_components, unchanged_code
@@ -45,7 +45,7 @@ class Trained:
         config, storage = state.configs[job.config], storage_of(folder, state, job)
         self.job, self.job_config, self.data = job, config.job_config, state.experiments[config.experiment].data
         self.spec = DataSpec.from_record(self.data)
-        entries = [self.job_config[key] for key in _NEEDED]
+        entries = [entry(self.job_config, key) for key in _NEEDED]
         import_components(folder, state, entries, trust_code)
         self._unchanged_code = partial(unchanged_code, folder, state, entries)
         saved = load_members(storage, job.result.weights, {job.id})[job.id]

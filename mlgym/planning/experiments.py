@@ -1,16 +1,16 @@
 """Loads each experiment's data, and divides it into folds."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 import datastack
+from mlgym.core.builder import Builder, BuildError
 from mlgym.core.data_record import DataRecord
 from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError
 from mlgym.core.fold import Fold
-from mlgym.core.job_config import Builder, BuildError, JobConfig, dereferenced
+from mlgym.core.job_config import JobConfig, Node, dereferenced
 from mlgym.data.description import base_rate, describe
 from mlgym.data.findings import findings
 from mlgym.data.positive import rarer_in_training
@@ -22,7 +22,7 @@ from mlgym.data.splitting import default_rule
 class Source:
     """Loaded data, and the node from which a worker can load it again."""
 
-    node: dict[str, Any]
+    node: Node
     data: Data
     description: DataRecord
     spec: DataSpec

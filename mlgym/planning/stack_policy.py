@@ -9,7 +9,7 @@ from itertools import islice
 
 from mlgym.backends.backend import Backend, Trial, backend_name, open_backend
 from mlgym.backends.work_item import JobSpec
-from mlgym.config.schema import NODE_LISTS, NODES
+from mlgym.config.keys import NODE_LISTS, NODES
 from mlgym.core.job_config import entry
 from mlgym.planning.capacity import Capacity
 from mlgym.planning.plan import Plan, UserFailure

@@ -47,10 +47,6 @@ def search_description(plan: Plan) -> str:
     return plan.search.describe(_most_epochs(plan))
 
 
-def rungs(plan: Plan) -> list[int]:
-    return [epochs for _, epochs in plan.search.forecast(1, _most_epochs(plan))]
-
-
 def total_epochs(plan: Plan) -> int:
     """Over all jobs of all stages, if none stops early."""
     total, most = 0, _most_epochs(plan)

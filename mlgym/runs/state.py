@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError
@@ -32,6 +32,9 @@ from mlgym.core.garbage import collector_paused
 from mlgym.runs.history import Block, History, column_of
 from mlgym.runs.log import FORMAT, MALFORMED, damaged_log, has_writer, read_events
 
+if TYPE_CHECKING:
+    from mlgym.core.job_config import JobConfig
+
 Status = Literal["done", "failed", "running", "interrupted", "queued"]
 
 
@@ -54,7 +57,7 @@ class Config:
     experiment: str
     algorithm: str | None  # set when whole `model` nodes are swept: each is tuned on its own
     params: dict[str, Any]
-    job_config: dict[str, Any]
+    job_config: "JobConfig"
 
 
 @dataclass(frozen=True)

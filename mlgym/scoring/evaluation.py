@@ -11,9 +11,10 @@ from torch import Tensor
 
 from mlgym.config.schema import metric_name
 from mlgym.core.batch import Predictions
+from mlgym.core.builder import Builder
 from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError
-from mlgym.core.job_config import Builder
+from mlgym.core.job_config import Node
 from mlgym.core.task import UNKNOWN
 from mlgym.scoring.metrics.base import Metric
 from mlgym.scoring.outputs import complete
@@ -40,7 +41,7 @@ class Scored:
 
 
 class Scorer:
-    def __init__(self, metrics: list[dict[str, Any]], builder: Builder, data: DataSpec) -> None:
+    def __init__(self, metrics: list[Node], builder: Builder, data: DataSpec) -> None:
         self.metrics, self.data = {metric_name(node): builder.build(node) for node in metrics}, data
         custom = not all(isinstance(metric, Metric) for metric in self.metrics.values())
         self.widest = math.inf if custom else max(WIDEST_READ, data.n_outputs)

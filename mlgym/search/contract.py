@@ -40,9 +40,6 @@ class Search(Protocol):
     def drops_trials(self) -> bool:
         """Whether the jobs that go on should be packed into new stacks."""
 
-    @property
-    def factor(self) -> int | None: ...
-
     def start(self, configs: list[str], epochs: int) -> Searcher: ...
 
     def forecast(self, configs: int, epochs: int) -> list[tuple[int, int]]:

@@ -13,7 +13,6 @@ class OneWave:
     trials: int | None = None
     seed: int = 0
     drops_trials = False
-    factor: int | None = None
 
     def start(self, configs: list[str], epochs: int) -> Searcher:
         return _Searcher(Wave(configs, epochs, last=True))

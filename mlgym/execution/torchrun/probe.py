@@ -15,7 +15,7 @@ from mlgym.backends.torch.network import Network
 from mlgym.backends.torch.probe import on_one_batch
 from mlgym.backends.torch.randomness import KeyedDraws, seed_globally
 from mlgym.backends.torch.settings import cpu_settings
-from mlgym.core.job_config import digest
+from mlgym.core.job_config import digest, entry
 from mlgym.execution.gym import Assignment
 
 ROWS = 8  # few, since a whole batch may not fit into one process
@@ -31,7 +31,7 @@ def why_unshared(assignment: Assignment, mixing: dict[str, bool], note: Callable
     job_config = assignment.item.jobs[0].job_config
     if job_config["trainer"]:
         return "its trainer takes steps that cannot be shared"
-    key = digest([assignment.data.fingerprint, *(job_config[name] for name in _IN_A_PASS)])
+    key = digest([assignment.data.fingerprint, *(entry(job_config, name) for name in _IN_A_PASS)])
     if key not in mixing:
         mixing[key] = False
         try:
