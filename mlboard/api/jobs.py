@@ -14,7 +14,7 @@ from mlboard.library import NotFound
 from mlboard.overview import board_row
 from mlboard.run import Run
 from mlgym.core.data_record import DataRecord
-from mlgym.runs.damage import require_whole
+from mlgym.runs.damage import damage_of
 from mlgym.runs.predictions import Rows, confusion, read_predictions, roc
 from mlgym.runs.state import Job, RunState
 
@@ -55,7 +55,8 @@ def get_predictions(request: Request, run: Opened, job: str, at: At = None) -> R
         if not found.result:
             raise NotFound(f"Job {job} has not finished, so it has no predictions.")
         storage = request.app.state.storages.holding(run, state, found.result.predictions)
-    require_whole(run.folder, storage, found.result.predictions)
+    if damage := damage_of(storage, found.result.predictions):
+        raise NotFound(f"{damage} `mlgym resume` makes it again.")
     splits = read_predictions(storage, found)
     return json([_report(split, rows, data) for split, rows in splits.items()])
 

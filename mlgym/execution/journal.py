@@ -35,6 +35,10 @@ class Journal:
                 self._uses.subtract(before)
                 if event["type"] != "start":  # its worker may by now have written those very files again
                     self._delete([key for key in before if not self._uses[key]])
+            if event["type"] == "done" and self.state.launches[-1]["storage"]:
+                # A pulled run's copy of these files would be read first, and may be the damage that was just mended.
+                for key in (event["weights"], event["predictions"]):
+                    (self.folder / key).unlink(missing_ok=True)
             for listener in self.listeners:
                 listener(event)
 

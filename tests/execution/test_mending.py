@@ -49,6 +49,16 @@ def test_a_lost_file_is_made_again(tmp_path, kind, method, harm, checkpointing):
     assert trained_again == (0 if checkpointing == "last" else 4)  # and never the other stack
 
 
+def test_a_damaged_copy_does_not_hide_the_file_in_the_storage(tmp_path):
+    whole = train(small(tmp_path, storage=str(tmp_path / "storage")), tmp_path / "run")
+    shutil.copytree(next((tmp_path / "storage/runs").iterdir()), whole.folder, dirs_exist_ok=True)  # as a pull does
+    flip_a_byte(next((whole.folder / "weights").iterdir()))
+    with pytest.raises(mlgym.InputError) as raised:
+        whole.model()
+    follow_advice(str(raised.value))
+    assert mlgym.load(whole.folder).model()
+
+
 def test_a_lost_kept_epoch_is_trained_again(tmp_path):
     results = train(small(tmp_path, checkpointing="every_epoch"), tmp_path / "run")
     before = results.model(epoch=2).state_dict()

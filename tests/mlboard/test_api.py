@@ -171,7 +171,7 @@ def test_predictions_come_from_a_runs_storage_only_if_the_board_was_given_it(tmp
     with Server(root, "--storage", f"{trusted}/") as server:
         assert server.http.get(path := stored_apart(root, trusted)).json()[0]["rows"] == 200
         shutil.rmtree(trusted / "runs/sweep/predictions")
-        assert "There is no 'predictions/1.safetensors'" in server.http.get(path).json()["detail"]
+        assert "predictions/1.safetensors is missing" in server.http.get(path).json()["detail"]
         assert f"--storage {other}" in server.http.get(stored_apart(root, other)).json()["detail"]
         assert server.http.get(stored_apart(root, trusted, "../../other/runs/sweep")).status_code == 400
 
