@@ -99,6 +99,7 @@ class StackEvent(_OfStack):
     threads: int
     stackable: bool
     reason: str | None
+    unstacked: NotRequired[bool]  # its job left a stack that would no longer do what the job does alone
 
 
 class StartEvent(_OfStack):

@@ -67,7 +67,7 @@ class Coordinator:
             raise MLgymError(self.fatal)
         return all(job.result or job.error for stack in stacks for job in stack.jobs)
 
-    def _assignments(self, stacks: list[PlannedStack]) -> list[Assignment]:
+    def _assignments(self, stacks: list[PlannedStack], unstacked: bool = False) -> list[Assignment]:
         """A warm start is exact only with the same stacks, so they are all logged before any trains."""
         numbered = dict(enumerate(stacks, max(self.state.stacks, default=-1) + 1))
         self.stacks |= numbered
@@ -75,7 +75,7 @@ class Coordinator:
             {
                 "type": "stack",
                 "stack": number,
-                "until": stack.jobs[0].epochs,
+                "until": max(job.epochs for job in stack.jobs),
                 "jobs": [job.id for job in stack.jobs],
                 "threads": stack.threads,
                 "stackable": stack.stackable,
@@ -83,8 +83,16 @@ class Coordinator:
             }
             for number, stack in numbered.items()
         ]
+        for event in events:
+            if unstacked or self._goes_on_unstacked(event):
+                event["unstacked"] = True
         self.journal.record(*events)
         return [self._assignment(number) for number in numbered]
+
+    def _goes_on_unstacked(self, stack: StackEvent) -> bool:
+        last = self.state.jobs[stack["jobs"][0]].stack
+        before = None if last is None else self.state.stacks[last]
+        return bool(before and before.get("unstacked") and before["until"] == stack["until"])
 
     def _assignment(self, number: int) -> Assignment:
         stack, study = self.stacks[number], self.plan.study
@@ -95,13 +103,14 @@ class Coordinator:
         item = WorkItem(
             stack=number,
             jobs=[self.plan.spec(job) for job in stack.jobs],
-            until=stack.jobs[0].epochs,
+            until=max(job.epochs for job in stack.jobs),
             stackable=stack.stackable,
             threads=stack.threads,
             base=study.base,
             storage=self.journal.storage,
             checkpoints={at: by_job for at, by_job in keys.items() if len(by_job) == len(stack.jobs)},
             checkpoint_seconds=study.checkpoint_seconds,
+            why_alone=stack.reason,
             plain=self.packer.plain or stack.jobs[0].id in self.plain_jobs,
         )
         source = self.plan.source(stack.jobs[0])
@@ -134,7 +143,9 @@ class Coordinator:
             self.assignments.appendleft(self._assignment(number))
         elif cause == "unstackable" and (stack.stackable or len(stack.jobs) > 1):
             self._note(f"The jobs of stack {number} go on alone, because {error}.")
-            self._retry([PlannedStack([job], stack.threads, reason=error) for job in stack.jobs], deaths)
+            self._retry(
+                [PlannedStack([job], stack.threads, reason=error) for job in stack.jobs], deaths, unstacked=True
+            )
         elif len(stack.jobs) > 1:
             self.errors[number] = summary = headline(error)
             # Halve until the jobs at fault stand alone, or fit in memory. If both halves raised the same error,
@@ -151,8 +162,8 @@ class Coordinator:
         else:
             self._fail(number, stack.jobs, f"Out of memory.\n{error}" if cause == "memory" else error)
 
-    def _retry(self, stacks: list[PlannedStack], deaths: int) -> list[int]:
-        assignments = self._assignments(stacks)
+    def _retry(self, stacks: list[PlannedStack], deaths: int, unstacked: bool = False) -> list[int]:
+        assignments = self._assignments(stacks, unstacked)
         self.assignments.extendleft(reversed(assignments))
         self.deaths |= {assignment.item.stack: deaths for assignment in assignments}
         return [assignment.item.stack for assignment in assignments]

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from datastack import StorageConnector, default_storage, open_storage
@@ -17,6 +18,7 @@ from mlgym.core.events import (
     Settings,
 )
 from mlgym.core.problems import NOWHERE, refuse
+from mlgym.execution import rerun
 from mlgym.execution.coordinator import Coordinator
 from mlgym.execution.discards import discards
 from mlgym.execution.gym import Gym
@@ -24,9 +26,8 @@ from mlgym.execution.journal import Journal
 from mlgym.execution.launch_events import copy_code, launch_event, plan_event
 from mlgym.execution.options import Options
 from mlgym.execution.progress import Display
-from mlgym.execution.resume import stacks_behind
 from mlgym.planning import overview
-from mlgym.planning.packing import Packer, PlannedStack
+from mlgym.planning.packing import Packer
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import first_stage
 from mlgym.runs.folder import refuse_url
@@ -136,25 +137,7 @@ class Launch:
         past, self.past = self.past, RunState()
         self.storage_url = None if self.options.cluster is None else self.storage_url
 
-        def in_their_stacks(coordinator: Coordinator) -> bool:
-            coordinator.plain_jobs = {job.id for job in past.jobs.values() if job.plain}
-            for until, stacks in sorted(stacks_behind(past, chosen).items()):
-                coordinator.announce([replace(past.jobs[job], epochs=until) for s in stacks for job in s["jobs"]])
-                jobs = coordinator.state.jobs
-                planned = [self.packer.as_recorded(stack, [jobs[job] for job in stack["jobs"]]) for stack in stacks]
-                if not coordinator.train(planned):
-                    return False
-            return True
-
-        def alone(coordinator: Coordinator) -> bool:
-            coordinator.announce([replace(job, epochs=max(job.epochs, len(job.history))) for job in chosen])
-            stacks = []
-            for job in chosen:
-                threads = 1 if job.stack is None else min(past.stacks[job.stack]["threads"], self.packer.capacity.cores)
-                stacks.append(PlannedStack([coordinator.state.jobs[job.id]], threads))
-            return coordinator.train(stacks)
-
-        self.run(alone if self.options.plain else in_their_stacks)
+        self.run(partial(rerun.alone if self.options.plain else rerun.in_their_stacks, past, chosen))
 
     def _settings(self) -> Settings:
         """What a warm start on this machine keeps."""

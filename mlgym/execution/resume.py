@@ -1,6 +1,5 @@
 """Takes a study up again from its run folder."""
 
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,11 +7,10 @@ from mlgym.config.plugins import load_plugins
 from mlgym.config.space import SweptConfig
 from mlgym.config.study import Study
 from mlgym.core.errors import InputError
-from mlgym.core.events import StackEvent
 from mlgym.core.problems import Location
 from mlgym.planning.identity import depends_on_epochs
 from mlgym.runs.code_copy import copied_base, find_base
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 
 def stored_study(folder: Path, state: RunState, trust_code: bool) -> Study:
@@ -56,19 +54,3 @@ def extended(study: Study, epochs: int) -> Study:
         )
     configs = [replace(config, job_config=config.job_config | {"epochs": epochs}) for config in study.configs]
     return replace(study, configs=configs, written=study.written | {"epochs": epochs})
-
-
-def stacks_behind(state: RunState, jobs: list[Job]) -> dict[int, list[StackEvent]]:
-    """The stacks that brought these jobs, and so their stack-mates, to where they are, by the epoch they trained to."""
-    # Each job is needed up to some epoch. A later stack replaces an earlier one that aimed at the same epoch.
-    needed = {job.id: max(job.epochs, len(job.history)) for job in jobs}
-    covered: set[tuple[str, int]] = set()
-    found = defaultdict(list)
-    for stack in reversed(state.stacks.values()):
-        until = stack["until"]
-        members = [job for job in stack["jobs"] if job in state.jobs and (job, until) not in covered]
-        if any(needed.get(job, 0) >= until for job in members):
-            found[until].append(stack | {"jobs": members})
-            covered.update((job, until) for job in members)
-            needed |= {job: max(until, needed.get(job, 0)) for job in members}
-    return found

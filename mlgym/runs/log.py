@@ -7,12 +7,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, Self, TypeAlias, cast
+from typing import BinaryIO, Self, cast
 
 import orjson
 
-from mlgym.core import events as typed
 from mlgym.core.errors import InputError, MLgymError
+from mlgym.core.events import Event
 
 try:
     import fcntl
@@ -21,8 +21,6 @@ except ModuleNotFoundError:
 
 FORMAT = 2
 LOG_NAME = "events.jsonl"
-
-Event: TypeAlias = Any  # until its importers use mlgym.core.events
 
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 """What reading an event of the wrong shape raises."""
@@ -39,10 +37,10 @@ def number(value: float) -> float | str:
     return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
 
 
-def read_events(folder: Path, offset: int = 0) -> tuple[list[typed.Event], int]:
+def read_events(folder: Path, offset: int = 0) -> tuple[list[Event], int]:
     """The whole events from a byte offset on, and the offset after them. A torn last line is left out."""
     path = folder / LOG_NAME
-    events: list[typed.Event] = []
+    events: list[Event] = []
     try:
         with path.open("rb") as log:
             log.seek(offset)
@@ -111,12 +109,10 @@ class EventLog:
             raise
         self.next_seq = len(lengths[:-1]) + len(last)
 
-    def append(self, *events: typed.Event) -> list[typed.Event]:
+    def append(self, *events: Event) -> list[Event]:
         """Number, time and store new events."""
         now = round(time.time(), 2)
-        stamped = [
-            cast(typed.Event, {"seq": seq, "time": now, **event}) for seq, event in enumerate(events, self.next_seq)
-        ]
+        stamped = [cast(Event, {"seq": seq, "time": now, **event}) for seq, event in enumerate(events, self.next_seq)]
         self.extend([orjson.dumps(event) + b"\n" for event in stamped])
         return stamped
 

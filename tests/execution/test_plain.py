@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import torch
 
 import mlgym
 from mlgym.backends.torch.loop import Loop
@@ -40,9 +41,8 @@ def test_each_jobs_record_has_its_fast_paths(tmp_path):
     results = train(small(tmp_path, seed=sweep(0, 1)), tmp_path / "run")
     (done,) = events(results.folder, "done")
     rows = json.loads(invoke("results", results.folder, "--by", "job", "--format", "json").stdout)
-    assert (
-        [row["fast_paths"] for row in rows] == results.jobs()["fast_paths"].tolist() == [done.get("fast_paths", {})] * 2
-    )
+    assert [row["fast_paths"] for row in rows] == results.jobs()["fast_paths"].tolist() == [done["fast_paths"]] * 2
+    assert done["fast_paths"]["stack"] == "yes"
 
 
 def test_verify_plain_takes_drift_in_float32_for_rounding(tmp_path):
@@ -77,3 +77,26 @@ def test_verify_plain_finds_a_fault_as_small_as_float32s_rounding(tmp_path, monk
         outcome = invoke("verify", results.folder, "--plain", "--workers", 0)
     assert outcome.exit_code == 1
     assert "DIFFERS" in outcome.stdout
+
+
+def test_a_job_that_left_its_stack_is_verified_by_leaving_it_again(tmp_path):
+    @mlgym.register("model", "late_numpy")
+    class LateNumpy(torch.nn.Linear):
+        def __init__(self):
+            super().__init__(6, 2)
+            self.epochs = 0
+
+        def train(self, mode=True):
+            self.epochs += mode and not self.training
+            return super().train(mode)
+
+        def forward(self, x):
+            out = super().forward(x)
+            return out / (1 + float(out.detach().abs().mean())) if self.epochs > 3 else out
+
+    results = train(small(tmp_path, seed=sweep(0, 1), epochs=8, model="late_numpy"), tmp_path / "run")
+    assert [len(stack["jobs"]) for stack in events(results.folder, "stack")] == [2, 1, 1]
+    assert events(results.folder, "start")[-1]["epoch"] > 0
+    verdicts = mlgym.verify(results.folder, everything=True, workers=0, quiet=True).verdicts
+    assert set(verdicts.values()) == {"matches bit for bit"}
+    assert mlgym.verify(results.folder, plain=True, workers=0, quiet=True).matches
