@@ -64,13 +64,20 @@ def _validation(data: Data) -> tuple[dict[str, Any], str]:
 
 def _training(data: Data) -> Iterator[tuple[str, Any, str]]:
     rows = len(data.rows)
-    batch_size = 32 if rows < 1000 else 64 if rows < 4000 else 256
     yield "model", {"use": "mlp", "hidden": {"sweep": [[], [64]]}}, "A linear model, and one with a hidden layer."
-    optimizer = {"use": "adam", "lr": 0.01, "weight_decay": {"sweep": [0.0001, 0.003, 0.03]}}
+    optimizer = {
+        "use": "adam",
+        "lr": 0.03 if rows < NESTED_ROWS.stop else 0.01,
+        "weight_decay": {"sweep": [0.0001, 0.003, 0.03, 0.3]},
+    }
     yield "optimizer", optimizer, "Validation rows choose how strongly the weights are held back."
-    yield "scheduler", {"use": "cosine_annealing_lr"}, "The rate falls to zero, so that the last epochs settle."
-    yield "epochs", 60 if rows < 1000 else 30 if rows < 100_000 else 10, "Each job keeps its best epoch by val/loss."
-    yield "batch_size", batch_size, f"It suits {rows:,} rows."
+    yield "scheduler", {"use": "cosine_annealing_lr", "every": "step"}, "The rate falls to zero, so the weights settle."
+    yield "batch_size", 64 if rows < NESTED_ROWS.stop else 256, f"It suits {rows:,} rows."
+    epochs = 30 if rows < 100_000 else 10
+    if rows < NESTED_ROWS.stop:
+        epochs = 2
+        yield "batches_per_epoch", 300, "Epochs are few and long: among many, a few validation rows pick one by luck."
+    yield "epochs", epochs, "Each job keeps its best epoch."
     yield "metrics", list(data.task_type.usual_metrics), f"The usual ones for {data.task}."
 
 

@@ -58,9 +58,14 @@ def _neighbour_error(x: np.ndarray, target: np.ndarray, has_classes: bool) -> np
 
 
 def _guesses(data: Data, folds: list[Fold]) -> dict[str, Guess]:
-    """Over the rows that the summary's estimate stands on."""
-    counted = [fold for fold in folds if fold.role == "outer"] or [fold for fold in folds if fold.role == "trial"]
-    split = "test" if all("test" in fold.scored for fold in counted) else "val"
+    """Over the rows that the summary's selection scores and test scores stand on."""
+    trials = [fold for fold in folds if fold.role == "trial"]
+    tested = [fold for fold in folds if fold.role == "outer"] or trials
+    has_test = all("test" in fold.scored for fold in tested)
+    return _guesses_on("val", data, trials) | (_guesses_on("test", data, tested) if has_test else {})
+
+
+def _guesses_on(split: str, data: Data, counted: list[Fold]) -> dict[str, Guess]:
     rows = sum(len(fold.splits[split]) for fold in counted)
     score = _guess_class if data.task_type.has_classes else _guess_mean
     by_metric = defaultdict(list)

@@ -9,7 +9,7 @@ from mlgym.runs.state import RunState
 
 MOST_NAMED = 100
 _KINDS = {"number": "numbers", "category": "categories", "date": "dates", "text": "text"}
-_GUESSED = ("accuracy", "balanced_accuracy", "auroc", "r2", "mse", "mae", "loss")  # the first that a run has is used
+_GUESSED = ("accuracy", "balanced_accuracy", "auroc", "r2", "mse", "mae")  # the first that a run has is used
 
 
 def data_notes(data: DataRecord) -> Iterator[str]:
@@ -38,20 +38,23 @@ def guess_notes(state: RunState, row: Mapping[str, Any]) -> Iterator[str]:
     data = state.experiments[row["experiment"]].data
     job_config = state.configs[row["config"]].job_config
     guesses, scores = data.get("guesses", {}), {**row["selection"], **row["test"]}
-    known = {name.partition("/")[2]: name for name in guesses if name in scores}
-    if "loss" in known and not _is_default_loss(job_config["loss"]):
-        del known["loss"]
     selected = state.select.partition("/")[2]
-    preferred = _GUESSED if selected == "loss" else (selected, *_GUESSED)
-    if name := next((known[metric] for metric in preferred if metric in known), None):
+    metrics = list(_GUESSED) if selected == "loss" else [selected, *_GUESSED]
+    if _is_default_loss(job_config["loss"]):
+        metrics.append("loss")
+    metric = next((name for name in metrics if f"val/{name}" in guesses and f"val/{name}" in scores), None)
+    names = [name for name in (f"test/{metric}", f"val/{metric}") if name in guesses and name in scores]
+    for name in names:
         score, guess = scores[name]["mean"], guesses[name]
         lead = (score - guess["score"]) * (1 if state.higher_is_better(name) else -1)
-        if lead <= guess["margin"]:
+        # A lucky test score does not clear a winner that guessing beats on the very rows that chose it.
+        if lead <= (guess["margin"] if name == names[0] else 0):
             what = "the commonest class" if data["classes"] else "the mean"
             yield (
                 f"The winner is no better than guessing {what}, beyond chance: "
                 f"its {name} is {score:.3g}, and that of the guess {guess['score']:.3g}."
             )
+            return
 
 
 def _is_default_loss(node: Any) -> bool:

@@ -32,7 +32,7 @@ class Scored:
     targets: Tensor
     row: int
 
-    def arrays(self, rows: np.ndarray, data: DataSpec | None = None) -> dict[str, np.ndarray]:
+    def arrays(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """What the run folder keeps of each row: exactly the values that the metrics were computed from."""
         kept = {name: self.predictions[name][self.row] for name in SHOWN if name in self.predictions}
         kept |= {"row": torch.from_numpy(rows), "target": self.targets[self.row]}
