@@ -83,10 +83,11 @@ def _modules_of(files: Iterable[Path]) -> set[str]:
 
 
 def _keep_reads(observer: Observer) -> None:
+    outputs = {name: found for name, found in observer.reads.items() if name.startswith("rewritten:")}
     for file, reads in observer.by_file.items():
         path = Path(file).resolve()
         if path in loaded or path in observer.imported or path in module_reads:
-            module_reads[path] = reads | module_reads.get(path, {})
+            module_reads[path] = reads | module_reads.get(path, {}) | outputs
 
 
 def _import(path: Path) -> None:

@@ -61,7 +61,7 @@ def _value_changes(recorded: dict[str, Any], code: Code) -> Iterator[str]:
     for component in code.components:
         key = component.key
         if before := recorded.get("values", {}).get(key):
-            yield from (f"`{name}` has changed, in {key}" for name in code.values[key].differing(before["digests"]))
+            yield from (f"`{name}` has changed, in {key}" for name in code.values[key].differing(before))
         before = recorded["files"].get(f"<the values that {key} reads>")
         if before and before != _format_1_digest(component.factory):
             yield f"the values that {key} reads have changed"

@@ -12,10 +12,11 @@ from pathlib import Path
 import cloudpickle
 
 from datastack import StorageConnector
-from mlgym.config.plugins import load_plugins
-from mlgym.config.user_code.observer import install_hooks, loading_data, observing
+from mlgym.config.plugins import load_plugins, module_reads
+from mlgym.config.user_code.observer import loading_data, observing
 from mlgym.config.user_code.reads import portable
 from mlgym.config.user_code.sources import file_hash
+from mlgym.config.user_code.values import Values
 from mlgym.config.user_code.walk import Assignment
 from mlgym.core.builder import Builder
 from mlgym.core.errors import MLgymError
@@ -53,12 +54,12 @@ class Environment:
         sys.path[:] = dict.fromkeys([*self.search_path, *sys.path])
         load_plugins(self.base, self.plugins, NOWHERE)
         shipped, assignments = cloudpickle.loads(self.components)
-        if shipped:
-            install_hooks()
         components().update({component.key: component for component in shipped})
         for assignment in assignments:
             *owners, name = assignment.path.split(".")
             setattr(reduce(getattr, owners, import_module(assignment.module)), name, assignment.value)
+        for component in shipped:
+            Values(component, observer, module_reads)  # it reports the variables that training changes
 
 
 def pack_components(code: Code) -> bytes | str:

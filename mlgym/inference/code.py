@@ -104,11 +104,7 @@ def _changed_values(state: RunState, entries: list[Any], observer: Observer, bas
             if values.set_outside_plugins:
                 warnings.warn(f"Only Python {python} can check that {key} is as it was in training.", stacklevel=2)
             continue
-        digests = recorded[key]["digests"]
-        # A launch that had nothing to train did not see what the component changes.
-        alike = [other["code"] for other in state.launches if other["code"]["digest"] == launch["code"]["digest"]]
-        changing = {name for code in alike for name in code.get("values", {}).get(key, {}).get("changing", ())}
-        for name in values.differing(digests, imported_too):
-            if not values.has_moved_on(name, digests[name], changing):
+        for name in values.differing(recorded[key], imported_too):
+            if not values.has_moved_on(name, recorded[key][name], current_reads(state)):
                 changes.append(f"`{name}` has changed, in {key}")
     return changes

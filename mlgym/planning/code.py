@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from mlgym.config.plugins import loaded, module_reads
 from mlgym.config.study import Study
@@ -27,12 +26,8 @@ class Code:
     values: dict[str, Values]  # by component
     digest: str
 
-    def recorded_values(self) -> dict[str, Any]:
-        """For the log. Call it after the trial steps, which show the variables that the components change."""
-        return {
-            key: {"digests": values.digests, "changing": sorted(values.changing())}
-            for key, values in self.values.items()
-        }
+    def recorded_values(self) -> dict[str, dict[str, str]]:
+        return {key: values.digests for key, values in self.values.items()}
 
 
 def is_users_component(component: Component) -> bool:

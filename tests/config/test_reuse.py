@@ -227,6 +227,13 @@ def test_counters_caches_and_logs_do_not_make_a_new_job(tmp_path, monkeypatch, c
     assert retrains(tmp_path, epochs=2, **changes)
 
 
+def test_a_counter_that_only_workers_changed_does_not_stop_calls_by_hand(tmp_path, cell):
+    cell("CALLS = []" + MODEL.format("(CALLS.append(1) or 1)"))
+    retrains(tmp_path, workers=1)
+    for _ in range(2):
+        assert mlgym.load("run").model()(torch.zeros(1, 6)).shape == (1, 2)
+
+
 def test_what_cannot_be_checked_trains_again_but_may_be_resumed(tmp_path, cell):
     cell("import subprocess" + MODEL.format("int(subprocess.check_output(['echo', '2']))"))
     assert [retrains(tmp_path, batch_size=128) for _ in range(2)] == [True, True]

@@ -34,6 +34,7 @@ class Observer:
         self.by_file: dict[str, Reads] = {}  # by each source file that was running, whose module may keep the result
         self.imported: set[Path] = set()
         self.sources: set[Path] = set()  # these are part of the job's id, so they need not be reported
+        self.after_training: list[Callable[[], None]] = []  # called once, before the first news
         self.on_exit = ExitStack()
         self.loading_data = False
         self._news: Reads = {}
@@ -53,9 +54,12 @@ class Observer:
     def add_files(self, files: Iterable[Path]) -> None:
         self.add({f"file:{file}": reads.current(f"file:{file}") for file in files})
 
+    def report(self, name: str) -> None:
+        """Adds to the news of this launch, and is not remembered beyond it."""
+        self._news[name] = reads.UNKNOWN
+
     def forbid_reuse(self, reason: str) -> None:
-        """For the jobs of this launch alone."""
-        self._news[f"untraceable:{reason}"] = reads.UNKNOWN
+        self.report(f"untraceable:{reason}")
 
     def guess(self, paths: Iterable[str]) -> Reads:
         """Native code reads and writes without an audit event, so a file that is only named may be either."""
@@ -70,6 +74,8 @@ class Observer:
 
     def news(self) -> Reads:
         """What has been read or written since the last call."""
+        while self.after_training:
+            self.after_training.pop()()
         for path, stamp in list(self._guessed.items()):
             if _stamp(path) != stamp:
                 del self._guessed[path]

@@ -7,6 +7,7 @@ A read is named `kind:what`, and has a digest of what was found. The kinds are:
 - `exists`, `listing`, `glob`: whether a path is there, a folder's entries, and a pattern's matches.
 - `variable`: an environment variable. `variable:*` stands for the names of all of them.
 - `untraceable`: something that cannot be checked later, such as a subprocess.
+- `changing`: a component and a Python variable that it changes as it trains. This is no input.
 - `written`: a path that the code wrote.
 - `rewritten`: one that it changed after reading it, such as a log. Reading that does not count.
 
@@ -125,6 +126,8 @@ def _inputs(records: Iterable[Mapping[str, str]], base: Path) -> dict[str, set[s
         kind, path = name.partition(":")[0], path_of(name)
         if kind in ("variable", "untraceable"):
             return True
+        if kind == "changing":
+            return False
         in_temporary_folder = any(folder in written and not folder.exists() for folder in path.parents)
         if name in modified or path in rewritten or in_temporary_folder:
             return False

@@ -60,6 +60,7 @@ class Values:
                 self.digests[name] = IMPORTED + digest if imported and imported.digest == digest else digest
                 _held_earlier[variable.place].add(digest)
         observer.on_exit.callback(self._remember, observer)
+        observer.after_training.append(lambda: self._report_changing(observer))
 
     @cached_property
     def set_outside_plugins(self) -> dict[str, str]:
@@ -71,7 +72,7 @@ class Values:
         found = [item for name, item in self.walk.assignments.items() if name in self.set_outside_plugins]
         return [item for item in found if item.module != "__main__" and "<locals>" not in item.path]
 
-    def changing(self) -> dict[str, Variable]:
+    def _changing(self) -> dict[str, Variable]:
         """The variables that the component has changed so far."""
         now = Walk(self._component, self._not_walked).variables
         before = {variable.place: variable.digest for variable in self.walk.variables.values()}
@@ -88,13 +89,21 @@ class Values:
                 names.append(name)
         return names
 
-    def has_moved_on(self, name: str, recorded: str, changing: Collection[str]) -> bool:
+    def has_moved_on(self, name: str, recorded: str, records: Iterable[Reads]) -> bool:
         """Whether a variable that the component changes had the recorded value earlier, as before a call by hand."""
         place = self.walk.variables[name].place
-        return (name in changing or place in _left_behind) and recorded.removeprefix(IMPORTED) in _held_earlier[place]
+        changes_it = place in _left_behind or any(self._changing_read(name) in reads for reads in records)
+        return changes_it and recorded.removeprefix(IMPORTED) in _held_earlier[place]
+
+    def _changing_read(self, name: str) -> str:
+        return f"changing:{self._component.key} {name}"
+
+    def _report_changing(self, observer: Observer) -> None:
+        for name in self._changing().keys() & self.digests.keys():
+            observer.report(self._changing_read(name))
 
     def _remember(self, observer: Observer) -> None:
-        for variable in self.changing().values():
+        for variable in self._changing().values():
             _left_behind[variable.place] = _LeftBehind(variable, self._original.get(variable.place), observer.reads)
 
 
