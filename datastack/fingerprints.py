@@ -68,7 +68,7 @@ def _spelled(texts: np.ndarray) -> str:
 
 
 def _update(digest: Any, value: Any) -> None:
-    """Every value goes in behind its type and size, so that no two of them run together."""
+    """Each value is prefixed with its type and size, so that different sequences cannot give the same bytes."""
     if isinstance(value, str):
         value = value.encode(errors="surrogatepass")
     if isinstance(value, bytes):

@@ -46,7 +46,7 @@ def image_folder(
     """The images in `root/<class>/` or `root/<split>/<class>/`, and the positions of each split."""
     folders = _folders(root)
     roles = {SPLITS.get(folder.name.lower()): folder for folder in folders}
-    # Without folders of its own, and without a test or val folder beside it, `train` is a class of vehicles.
+    # `train` may be a class. It is a split only if it has subfolders, or a test or val folder is beside it.
     by_split = "train" in roles and bool(roles.keys() & {"val", "test"} or _subfolders(roles["train"]))
     files: list[Path] = []
     labels: list[str] = []

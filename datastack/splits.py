@@ -24,10 +24,10 @@ def split_indices(
     classes = np.zeros(n, np.intp) if stratify is None else _codes(stratify, n, "label")
     rng = np.random.default_rng(seed)
     if groups is None or n == 0:
-        owners = _deal_rows(classes, weights, rng)
+        part_of = _deal_rows(classes, weights, rng)
     else:
-        owners = _deal_groups(_codes(groups, n, "group"), classes, weights, rng)
-    return {name: np.flatnonzero(owners == (used.index(name) if name in used else -1)) for name in shares}
+        part_of = _deal_groups(_codes(groups, n, "group"), classes, weights, rng)
+    return {name: np.flatnonzero(part_of == (used.index(name) if name in used else -1)) for name in shares}
 
 
 def _codes(values: Any, n: int, what: str) -> np.ndarray:
@@ -40,22 +40,22 @@ def _deal_rows(classes: np.ndarray, weights: np.ndarray, rng: np.random.Generato
     sizes = np.bincount(classes)
     quotas = np.round(sizes[:, None] * weights, 9)  # 0.29 * 100 is 29, not 28.99…
     counts = quotas.astype(np.intp)
-    # A class's leftover rows go to the parts that rounding has cost the most so far, which keeps the totals right.
-    owed = np.zeros(len(weights))
+    # Rounding down leaves rows over. They go to the parts that have lost most to rounding, so the totals stay right.
+    shortfall = np.zeros(len(weights))
     for label in np.argsort(sizes, kind="stable"):
         fractions = quotas[label] - counts[label]
-        owed += fractions
-        priority = np.where(fractions > 0, owed, -np.inf)
+        shortfall += fractions
+        priority = np.where(fractions > 0, shortfall, -np.inf)
         if counts[label, 0] == 0:
             priority[0] = np.inf
-        lucky = np.argsort(-priority, kind="stable")[: sizes[label] - counts[label].sum()]
-        counts[label, lucky] += 1
-        owed[lucky] -= 1
+        topped_up = np.argsort(-priority, kind="stable")[: sizes[label] - counts[label].sum()]
+        counts[label, topped_up] += 1
+        shortfall[topped_up] -= 1
     order = rng.permutation(len(classes))
     order = order[np.argsort(classes[order], kind="stable")]
-    owners = np.empty(len(classes), np.intp)
-    owners[order] = np.repeat(np.tile(np.arange(len(weights)), len(sizes)), counts.ravel())
-    return owners
+    part_of = np.empty(len(classes), np.intp)
+    part_of[order] = np.repeat(np.tile(np.arange(len(weights)), len(sizes)), counts.ravel())
+    return part_of
 
 
 def _deal_groups(groups: np.ndarray, classes: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -71,12 +71,12 @@ def _deal_groups(groups: np.ndarray, classes: np.ndarray, weights: np.ndarray, r
     shares, parts = weights.tolist(), range(len(weights))
     dealt = [[0] * len(shares) for _ in class_sizes]
     totals = [0] * len(shares)
-    owners = np.empty(len(sizes), np.intp)
+    part_of = np.empty(len(sizes), np.intp)
     for group in sorted(range(len(sizes)), key=lambda group: group not in for_first_part):
         size, alike = int(sizes[group]), dealt[strata[group]]
         # Counting half of the group favours neither large nor small parts. No part stays empty if groups remain.
         ranks = [(totals[p] > 0, (alike[p] + size / 2) / shares[p], totals[p] / shares[p], p) for p in parts]
-        owners[group] = part = 0 if group in for_first_part else min(ranks)[-1]
+        part_of[group] = part = 0 if group in for_first_part else min(ranks)[-1]
         alike[part] += size
         totals[part] += size
-    return owners[groups]
+    return part_of[groups]

@@ -18,8 +18,8 @@ from mlgym.data.source import Data
 
 TASK_ADVICE = "Set `task: classification` or `task: regression`."
 _SUFFIXES = {"train": ("", "_train"), "val": ("_val",), "test": ("_test",)}
-# Other arrays may be anything. Passing over one of these would lose a split, or let groups or times leak.
-_MEANT = re.compile(r"(x|y|groups?|times?)(_(train|val|test|dev)\w*)?")
+# Names that look like ours. Ignoring such an array would lose a split, or let groups or times leak.
+_NEAR_MISS = re.compile(r"(x|y|groups?|times?)(_(train|val|test|dev)\w*)?")
 
 
 @register("data", "digits")
@@ -47,7 +47,7 @@ def arrays(path: Path, task: TaskName | None = None) -> Data:
         if name not in stored:
             raise InputError(f"{path.name} has no array '{name}'. {suggest(name, stored)}")
     read = [name + end for end in suffixes.values() for name in ("x", "y", "groups", "times")]
-    if stray := [name for name in stored if name not in read and _MEANT.fullmatch(name)]:
+    if stray := [name for name in stored if name not in read and _NEAR_MISS.fullmatch(name)]:
         raise InputError(
             f"The array '{stray[0]}' in {path.name} would be ignored. Remove or rename it: x, y, groups and times "
             f"are read, each with the same ending: none or _train, _val and _test."

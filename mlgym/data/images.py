@@ -27,7 +27,9 @@ def images(
     """
     from datastack.images import image_folder
 
-    sides = None if size is None else (size, size) if isinstance(size, int) else (size[0], size[1])
+    if isinstance(size, int):
+        size = [size, size]
+    sides = None if size is None else (size[0], size[1])
     rows, splits = image_folder(path, sides, channels, background)
     rows_to_use = datastack.in_memory(rows) if in_memory else rows
     return Data(rows_to_use, splits=splits, reader={"kind": "images", "background": background})

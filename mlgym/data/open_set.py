@@ -48,10 +48,10 @@ def open_set(
     if multi_class:
         known = tuple(label for label in source.classes if label in classes["inliers"])
         # A label that no known class has, since a shifted dataset's own labels may be those of inliers.
-        other = (
-            "?" * (1 + max(len(str(label)) for label in known)) if labels.dtype.kind == "U" else int(labels.min()) - 1
-        )
-        labels = labels if labels.dtype.kind == "U" else labels.astype(np.int64)
+        if labels.dtype.kind == "U":
+            other = "?" * (1 + max(len(str(label)) for label in known))
+        else:
+            other, labels = int(labels.min()) - 1, labels.astype(np.int64)
     labels = np.where(is_inlier, labels if multi_class else INLIER, other)
     data = replace(data, rows=datastack.with_labels(data.rows, labels), known=None, positive=None)
 

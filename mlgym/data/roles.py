@@ -1,4 +1,4 @@
-"""What each column of a table is for, and the checks that keep a stray column out of the inputs."""
+"""What each column of a table is for, and the inputs and labels that follow from that."""
 
 import re
 from collections.abc import Iterable
@@ -13,10 +13,9 @@ from datastack.tables import Cells, Field, Problems, Table, infer_field
 from datastack.tables.dates import days
 from datastack.tables.table import UNNAMED
 from mlgym.core.errors import InputError, suggest
-from mlgym.data.columns import loose_category
+from mlgym.data.category_checks import check_categories, check_no_stray_class, check_no_swallowed_rows
 from mlgym.data.identifiers import is_saved_index, why_useless
 
-INFERRED_CATEGORIES = 200
 MOST_CATEGORIES = 10_000
 _MAY_OVERLAP = ({"target", "categorical"}, {"target", "numeric"}, {"time", "numeric"}, {"group", "categorical"})
 
@@ -65,10 +64,10 @@ class Roles:
             if field.kind == "date" or (field.kind == "category" and len(fields) > 1):
                 raise InputError(f"The target '{field.name}' must hold numbers{' or classes' * (len(fields) == 1)}.")
             if field.kind == "category" and not field.exact:
-                _check_categories(source[field.name], len(source), "list it under `categorical`")
-                _check_no_stray_class(source[field.name])
+                check_categories(source[field.name], len(source), "list it under `categorical`")
+                check_no_stray_class(source[field.name])
             if field.kind == "category":
-                _check_no_swallowed_rows(source[field.name], source)
+                check_no_swallowed_rows(source[field.name], source)
         return fields
 
     def unlabelled(self) -> np.ndarray:
@@ -133,9 +132,9 @@ class Roles:
         if not keys and UNNAMED.fullmatch(name):
             raise TableError(f"{cells.where} has values but no name. Give it one, or list it under `drop`.")
         if field.kind == "category":
-            _check_no_swallowed_rows(cells, source)
+            check_no_swallowed_rows(cells, source)
             if not keys:
-                _check_categories(cells, len(source), "list it under `drop`, `text`, `group` or `categorical`")
+                check_categories(cells, len(source), "list it under `drop`, `text`, `group` or `categorical`")
             if len(cells.distinct[1]) > MOST_CATEGORIES:
                 raise TableError(f"{cells.where} has over {MOST_CATEGORIES:,} categories. List it under `drop`.")
         return field
@@ -154,47 +153,6 @@ def _values(cells: Cells, field: Field) -> tuple[np.ndarray, np.ndarray]:
 def _refuse_gaps(cells: Cells, absent: np.ndarray, advice: str) -> None:
     if absent.any():
         raise cells.error(int(absent.argmax()), f"counts as missing ({absent.sum():,} such rows). {advice}")
-
-
-def _check_categories(cells: Cells, rows: int, advice: str) -> None:
-    names = set(cells.distinct[1])
-    if len(names) > max(20, min(INFERRED_CATEGORIES, rows // 2)):
-        raise TableError(
-            f"{cells.where} has {len(names):,} different values in {rows:,} rows, as names or free text do. "
-            f"Say what it is: {advice}."
-        )
-    spelling: dict[str | float, str] = {}
-    for name in cells.categories()[1]:
-        if (other := spelling.setdefault(loose_category(name), name)) != name:
-            raise TableError(
-                f"{cells.where} holds both '{other}' and '{name}'. Spell them alike or, if they do differ, list the "
-                "column under `categorical`."
-            )
-
-
-def _check_no_stray_class(cells: Cells) -> None:
-    """One mistyped label would turn a binary task, and with it every metric, into another."""
-    codes, names = cells.categories()
-    counts = np.bincount(codes + 1, minlength=len(names) + 1)[1:]
-    if (counts > 1).sum() == 2 and counts.min() == 1 and len(codes) >= 20:
-        raise cells.error(
-            int(np.argmax(codes == counts.argmin())),
-            "is the only row of its class, beside two common ones. Correct it.",
-            "If it is a class, list the target under `categorical`.",
-        )
-
-
-def _check_no_swallowed_rows(cells: Cells, source: Table) -> None:
-    """Two stray quotes make one valid cell of all that lies between them."""
-    codes, values = cells.distinct
-    delimiter = source.format.delimiter
-    for index, value in enumerate(values):
-        if delimiter and "\n" in value and value.count(delimiter) >= max(1, len(source.names) - 1):
-            raise cells.error(
-                int(np.argmax(codes == index)),
-                "runs over several lines that look like rows. Look for a stray quote.",
-                "Or list the column under `text` or `drop`.",
-            )
 
 
 def date_columns(source: Table, fields: list[Field], left_out: Iterable[str]) -> list[str]:

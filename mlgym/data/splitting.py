@@ -77,7 +77,7 @@ class Splitter:
         return self._units(rows) if self.by == "group" else None
 
     def _units(self, rows: np.ndarray) -> np.ndarray:
-        """Numbers what is never divided, in rising order: the groups, the times, or else the rows themselves."""
+        """A number for each row, shared by rows that must stay together: those of one group, or of one time."""
         values = {"group": self.data.groups, "time": self.data.times}.get(self.by)
         return np.arange(len(rows)) if values is None else np.unique(values[rows], return_inverse=True)[1]
 

@@ -34,7 +34,9 @@ def split(
             "The source has times, and `split` would train on rows later than those that it scores. Let `validation` "
             "divide the rows, which keeps their order, or set `by` if the order does not matter."
         )
-    by = by or ("group" if source.groups is not None else "class" if source.classes else "random")
+    if by is None and source.groups is not None:
+        by = "group"
+    by = by or ("class" if source.classes else "random")
     if (by == "group" and source.groups is None) or (by == "class" and not source.classes):
         raise InputError(f"`by: {by}` does not apply, since the source's rows have no {by}.")
     stratify = source.targets if source.classes and by != "random" else None

@@ -25,7 +25,8 @@ from mlgym.core.builder import Builder, BuildError
 from mlgym.core.data_spec import Column, DataSpec
 from mlgym.core.errors import InputError, MLgymError, suggest
 from mlgym.core.job_config import dereferenced, entry
-from mlgym.data.new_rows import read_inputs, read_kept
+from mlgym.data.new_rows import read_inputs
+from mlgym.data.new_tables import read_kept
 from mlgym.data.prepare import fingerprint
 from mlgym.inference.code import import_components, unchanged_code
 from mlgym.runs.code_copy import find_base

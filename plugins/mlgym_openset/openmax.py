@@ -40,7 +40,7 @@ class OpenMax(Rejecting):
         self.layers = perceptron([data.n_features, *hidden, classes])
         self.register_buffer("means", torch.zeros(classes, classes))
         self.register_buffer("shapes", torch.ones(classes))
-        self.register_buffer("scales", torch.full((classes,), math.inf))  # without a fit, no row is far
+        self.register_buffer("scales", torch.full((classes,), math.inf))  # until fitted, nothing is rejected
 
     def forward(self, x: Tensor) -> mlgym.Predictions:
         logits = self.layers(x.flatten(1)).to(self.means.dtype)
@@ -62,7 +62,7 @@ class OpenMax(Rejecting):
         for index in range(len(self.means)):
             correct = logits[(y == index) & (logits.argmax(1) == index)]
             tail = (correct - correct.mean(0)).norm(dim=1).sort().values[-self.tail :]
-            if len(tail) > 1 and 0 < tail[0] < tail[-1] < math.inf:  # fewer different distances determine no fit
+            if len(tail) > 1 and 0 < tail[0] < tail[-1] < math.inf:  # a fit needs two different distances
                 shape, _, scale = weibull_min.fit(tail.double().cpu().numpy(), floc=0)
                 self.means[index], self.shapes[index], self.scales[index] = correct.mean(0), shape, scale
         super().finalize(train, val)

@@ -24,7 +24,7 @@ def best_f1_threshold(scores: Tensor, positive: Tensor) -> Tensor:
     hits = positive[order].cumsum(0).double()
     f1 = 2 * hits / (torch.arange(1, len(hits) + 1, device=hits.device) + hits[-1])
     below = torch.cat([scores[1:], scores[-1:]])
-    f1[:-1].masked_fill_(scores[:-1] == below[:-1], -1)  # no threshold parts equal scores
+    f1[:-1].masked_fill_(scores[:-1] == below[:-1], -1)  # no threshold can separate equal scores
     best = f1.argmax()
     middle = (scores[best] + below[best]) / 2
     return torch.where(middle > below[best], middle, scores[best])  # it may round to the lower one

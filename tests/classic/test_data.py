@@ -23,7 +23,7 @@ def folds(config):
     """Each fold's role, and its splits as samples and labels."""
     (prepared,) = Plan(read_study(config), MemoryStorage(), RunState()).prepared.values()
     rows = prepared.source.data.rows
-    return [(fold.role, {name: rows.take(own) for name, own in fold.splits.items()}) for fold in prepared.folds]
+    return [(fold.role, {name: rows.take(part) for name, part in fold.splits.items()}) for fold in prepared.folds]
 
 
 def assert_rows(split, x, y, rows):
@@ -139,8 +139,12 @@ def test_one_hot_targets_set_the_number_of_outputs(tmp_path):
 def test_loaders(tmp_path, variant, settings, sampler):
     config = experiment(tmp_path)
     config["loaders"] |= {"variant_key": variant, "config": settings | {"drop_last": True}}
-    own = blueprint(config)
-    assert (own["sampler"]["use"], own["batch_size"], own["drop_last"]) == (f"sampler/{sampler}", 1, True)
+    job_config = blueprint(config)
+    assert (job_config["sampler"]["use"], job_config["batch_size"], job_config["drop_last"]) == (
+        f"sampler/{sampler}",
+        1,
+        True,
+    )
 
 
 def test_a_swept_loader_seed_gives_repeats(tmp_path):
@@ -199,7 +203,7 @@ def test_nested_cross_validation_stops_on_the_inner_fold_that_is_called_test(tmp
 
 @pytest.mark.parametrize("relation", ["group", "time", "npz"])
 def test_related_rows_are_not_divided_at_random(tmp_path, relation):
-    (tmp_path / "t.csv").write_text("x,site,y\n" + "".join(f"{row},{row // 4},{row % 2}\n" for row in range(80)))
+    (tmp_path / "t.csv").write_text("x,site,y\n" + "".join(f"{row}.5,{row // 4},{row % 2}\n" for row in range(80)))
     split = {"split": "train", "path": str(tmp_path / "t.csv"), "target": "y", relation: "site"}
     if relation == "npz":
         np.savez(tmp_path / "t.npz", x=np.arange(80.0)[:, None], y=np.arange(80) % 2, groups=np.arange(80) // 4)

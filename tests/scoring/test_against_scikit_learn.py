@@ -34,9 +34,11 @@ def check(metric, predictions, targets, expected):
     values = metric.stacked(predictions, targets)
     assert values.dtype == torch.float64
     for member, value in enumerate(values.tolist()):
-        own = {name: tensor[member] for name, tensor in predictions.items()}
-        assert value == near(expected(targets[member].numpy(), {name: tensor.numpy() for name, tensor in own.items()}))
-        assert metric(own, targets[member]) == near(value)
+        alone = {name: tensor[member] for name, tensor in predictions.items()}
+        assert value == near(
+            expected(targets[member].numpy(), {name: tensor.numpy() for name, tensor in alone.items()})
+        )
+        assert metric(alone, targets[member]) == near(value)
 
 
 @quick

@@ -139,8 +139,8 @@ def test_nested_cross_validation_stands_on_its_outer_folds(tmp_path):
     }
     config["data"] |= {"inliers": [0, 1], "outliers": [2], "multi_class": True}
     results = run(config, tmp_path / "informer")
-    (own,), jobs = selected(results), results.jobs()
-    assert [model.job for model in own.models] == jobs.job[jobs.role == "outer"].tolist()
+    (entry,), jobs = selected(results), results.jobs()
+    assert [model.job for model in entry.models] == jobs.job[jobs.role == "outer"].tolist()
     inliers, outliers = pictures.picture(results, "uncertainty").axes[0].collections
     assert (len(inliers.get_offsets()), len(outliers.get_offsets())) == (100, 15)
 

@@ -25,7 +25,7 @@ def batch(y, data=OPEN, x=None):
 
 
 def tensors(**values):
-    return {name: torch.tensor(own, dtype=torch.float64, requires_grad=True) for name, own in values.items()}
+    return {name: torch.tensor(value, dtype=torch.float64, requires_grad=True) for name, value in values.items()}
 
 
 def close(found, expected):

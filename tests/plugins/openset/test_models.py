@@ -68,8 +68,8 @@ def test_ata_fits_its_threshold_on_validation_rows_for_the_positive_class(x, rec
 def test_each_informer_component_is_a_dae(x):
     informer, dae = Informer(SEVERAL, [5, 3]).eval(), DAE(BINARY, [5, 3], boundary=1.0).eval()
     for index in range(3):
-        own = {name: value[index] for name, value in informer.autoencoder.state_dict().items()}
-        dae.autoencoder.load_state_dict({name: v.T if "weight" in name else v[0] for name, v in own.items()})
+        weights = {name: value[index] for name, value in informer.autoencoder.state_dict().items()}
+        dae.autoencoder.load_state_dict({name: v.T if "weight" in name else v[0] for name, v in weights.items()})
         torch.testing.assert_close(informer(x)["probabilities"][:, index], dae(x)["probabilities"])
 
 
@@ -134,10 +134,10 @@ def test_openmax_follows_the_papers_algorithm(x):
     for row, activations in enumerate(model.layers(2 * x).double().numpy()):
         revised = activations.copy()
         for rank, index in enumerate(np.argsort(-activations)[:2]):
-            own = logits[y == index].double().numpy()
-            fit = stats.weibull_min.fit(np.sort(np.linalg.norm(own - own.mean(0), axis=1))[-10:], floc=0)
+            of_class = logits[y == index].double().numpy()
+            fit = stats.weibull_min.fit(np.sort(np.linalg.norm(of_class - of_class.mean(0), axis=1))[-10:], floc=0)
             revised[index] *= 1 - (2 - rank) / 2 * stats.weibull_min.cdf(
-                np.linalg.norm(activations - own.mean(0)), *fit
+                np.linalg.norm(activations - of_class.mean(0)), *fit
             )
         p = np.exp([*revised, (activations - revised).sum()])
         assert outputs["uncertainty"][row].item() == pytest.approx(p[-1] / p.sum(), rel=1e-3)
