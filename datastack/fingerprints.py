@@ -8,6 +8,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from datastack.distinct import distinct
+
 
 def fingerprint_rows(chunks: Iterable[Any], labels: np.ndarray) -> str:
     """The same for the same rows, however they are cut into chunks."""
@@ -62,9 +64,9 @@ def _spelled(texts: np.ndarray) -> str:
     """`repr(texts.tolist())`, from one `repr` of each distinct text."""
     if texts.ndim != 1:
         return repr(texts.tolist())
-    present = np.unique(texts)
+    present, positions = distinct(texts)
     spellings = np.array([repr(text) for text in present.tolist()], dtype=object)
-    return f"[{', '.join(spellings[present.searchsorted(texts)].tolist())}]"
+    return f"[{', '.join(spellings[positions].tolist())}]"
 
 
 def _update(digest: Any, value: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from datastack.distinct import distinct
 from datastack.errors import DatastackError
 
 
@@ -33,7 +34,7 @@ def split_indices(
 def _codes(values: Any, n: int, what: str) -> np.ndarray:
     if np.shape(values) != (n,):
         raise DatastackError(f"This split needs one {what} for each of {n:,} rows, not the shape {np.shape(values)}.")
-    return np.unique(values, return_inverse=True)[1]
+    return distinct(np.asarray(values))[1]
 
 
 def _deal_rows(classes: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from datastack.dataset import Dataset, Indices, as_indices, stack, subset
+from datastack.distinct import distinct
 from datastack.errors import DatastackError
 from datastack.views import with_labels
 
@@ -76,5 +77,5 @@ def distinct_labels(dataset: Dataset) -> tuple[list[Any], np.ndarray]:
     """The sorted labels, and each row's position among them."""
     if dataset.labels.ndim != 1:
         raise DatastackError(f"This needs one label per row, but the targets have the shape {dataset.labels.shape}.")
-    present, positions = np.unique(dataset.labels, return_inverse=True)
+    present, positions = distinct(dataset.labels)
     return present.tolist(), positions

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from datastack.distinct import distinct
 from mlgym.core.data_record import Label, TaskName
 from mlgym.core.errors import InputError
 
@@ -56,10 +57,10 @@ class Classification(Task):
         return labels.argmax(1)
 
     def encode(self, labels: np.ndarray, classes: Sequence[Label]) -> np.ndarray:
-        present = np.unique(labels)
+        present, inverse = distinct(labels)
         position = {label: index for index, label in enumerate(classes)}
         targets = np.array([position.get(label, UNKNOWN) for label in present.tolist()], dtype=np.int64)
-        return targets[present.searchsorted(labels)]
+        return targets[inverse]
 
     def decode(self, targets: np.ndarray, classes: Sequence[Label]) -> np.ndarray:
         # Position -1 is a class that the model does not know, and -2 a row whose outputs are NaN.

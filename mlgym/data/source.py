@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from datastack import Dataset, subset
+from datastack.distinct import distinct
 from mlgym.core.data_record import Label, Reader, TaskName
 from mlgym.core.data_spec import Column, DataSpec
 from mlgym.core.errors import InputError, suggest
@@ -75,7 +76,7 @@ class Data:
     def classes(self) -> tuple[Label, ...]:
         if not self.task_type.has_classes:
             return ()
-        return self.known or tuple(np.unique(self.rows.labels).tolist())
+        return self.known or tuple(distinct(self.rows.labels)[0].tolist())
 
     @cached_property
     def targets(self) -> np.ndarray:

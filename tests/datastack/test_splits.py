@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from datastack import DatastackError, fingerprint, split_indices
+from datastack.distinct import distinct
 
 quick = settings(max_examples=200, deadline=None, derandomize=True)
 seeds = st.integers(0, 99)
@@ -84,6 +85,13 @@ def test_shares_must_add_up_to_one(bad):
         split_indices(10, bad, 0)
 
 
-def test_texts_are_hashed_as_in_stored_run_folders():
-    array = np.tile(["b", "it's", 'a "c"', "\n", ""], 30)
-    assert fingerprint(array) == fingerprint(repr(array.tolist()))
+@pytest.mark.parametrize("values", [[], ["b", "it's", 'a "c"', "\n", ""], [3, 1, 2], [0.5, np.nan], [True], range(500)])
+@pytest.mark.parametrize("rare", [0, 1])
+def test_distinct_values_equal_numpys_even_where_a_sample_misses_one(values, rare):
+    values = np.array(values)
+    array = np.tile(values[rare:], 3000)
+    array[1:2] = values[:1]
+    for ours, numpys in zip(distinct(array), np.unique(array, return_inverse=True), strict=True):
+        np.testing.assert_array_equal(ours, numpys, strict=True)
+    if array.dtype.kind == "U":  # as stored run folders have it
+        assert fingerprint(array) == fingerprint(repr(array.tolist()))
