@@ -31,5 +31,8 @@ def open_storage(location: str | os.PathLike[str]) -> StorageConnector:
 
 def default_storage() -> StorageConnector:
     """The storage that DATASTACK_STORAGE names, or else `datastack` in the user's cache folder."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    return open_storage(os.environ.get("DATASTACK_STORAGE") or cache / "datastack")
+    return open_storage(os.environ.get("DATASTACK_STORAGE") or cache_folder() / "datastack")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")

@@ -1,17 +1,28 @@
-"""What the S3 and MinIO connectors share: buckets, prefixes, ranged reads and error messages."""
+"""What the S3 and MinIO connectors share: buckets, prefixes, and requests that outlast a flaky network."""
 
 import io
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any, BinaryIO, cast
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, BinaryIO, TypeVar, cast
 
 from datastack.errors import DatastackError, MissingKey, StorageError
+from datastack.retries import TransientError, retry
 from datastack.storage.connector import as_stream, checked_key, checked_prefix
+from datastack.storage.failures import CUT_OFF, Failure
+from datastack.storage.streams import RangedReader, ReadOnly, rewindable
+
+T = TypeVar("T")
 
 READ_AHEAD = 4 << 20
+BLOCK_BYTES = 64 << 10
 PART_BYTES = 16 << 20
+PART_RETRIES = 4
+"""How often a client sends one part again, before the whole upload starts over."""
+
+_live_servers: set[str] = set()
+"""Servers that have answered this process. Only these are waited for, as any other may be a mistyped address."""
 
 
 class ObjectStorage(ABC):
@@ -20,8 +31,8 @@ class ObjectStorage(ABC):
     package: str
     credentials: str
 
-    def __init__(self, url: str, path: str):
-        self.url = url
+    def __init__(self, url: str, server: str, path: str):
+        self.url, self.server = url, server
         self.bucket, _, prefix = path.strip("/").partition("/")
         if not self.bucket:
             raise StorageError(f"The storage {url} names no bucket.")
@@ -29,34 +40,37 @@ class ObjectStorage(ABC):
         self._clients: dict[int, Any] = {}
 
     def put(self, key: str, data: bytes | BinaryIO) -> None:
-        with self.explained("write", key):
-            self._write(self._name(key), _ReadOnly(as_stream(data)))
+        name = self._name(key)
+
+        def upload(stream: BinaryIO, start: int) -> None:
+            stream.seek(start)
+            self._write(name, ReadOnly(stream))
+
+        try:
+            with rewindable(as_stream(data)) as stream:
+                self._request("write", key, partial(upload, stream, stream.tell()))
+        except OSError as error:
+            raise StorageError(f"Cannot write '{key}' in {self.url}: {error.strerror or error}.") from error
 
     def get(self, key: str) -> BinaryIO:
-        with self.explained("read", key):
-            size, etag = self._stat(self._name(key))
-        return cast(BinaryIO, io.BufferedReader(_RangedReader(self, key, size, etag), READ_AHEAD))
+        size, etag = self._request("read", key, partial(self._stat_or_explain, self._name(key)))
+        reader = RangedReader(partial(self._read_range, key, etag), size)
+        return cast(BinaryIO, io.BufferedReader(reader, READ_AHEAD))
 
     def has(self, key: str) -> bool:
         try:
-            with self.explained("read", key):
-                self._stat(self._name(key))
+            self._request("read", key, partial(self._stat_or_explain, self._name(key)))
         except MissingKey:
             return False
         return True
 
     def delete(self, key: str) -> None:
-        with self.explained("delete", key):
-            self._remove(self._name(key))
+        self._request("delete", key, partial(self._remove, self._name(key)))
 
     def list(self, prefix: str = "") -> list[str]:
-        with self.explained("list", prefix):
-            names = self._names(self.prefix + checked_prefix(prefix))
-            return sorted(name.removeprefix(self.prefix) for name in names if not name.endswith("/"))
-
-    def read_range(self, key: str, start: int, length: int, etag: str) -> bytes:
-        with self.explained("read", key):
-            return self._read(self._name(key), start, length, etag)
+        full_prefix = self.prefix + checked_prefix(prefix)
+        names = self._request("list", prefix, lambda: sorted(self._names(full_prefix)))
+        return [name.removeprefix(self.prefix) for name in names if not name.endswith("/")]
 
     @property
     def client(self) -> Any:
@@ -65,97 +79,99 @@ class ObjectStorage(ABC):
             self._clients[os.getpid()] = self._connect()
         return self._clients[os.getpid()]
 
-    @contextmanager
-    def explained(self, action: str, key: str) -> Iterator[None]:
-        """Only the code of a client's error is passed on, as its text may quote an access key."""
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker that starts during an outage must know that the address is right.
+        return type(self), (self.url,), {"server_is_live": self.server in _live_servers}
+
+    def __setstate__(self, state: dict[str, bool]) -> None:
+        if state["server_is_live"]:
+            _live_servers.add(self.server)
+
+    def _read_range(self, key: str, etag: str, start: int, length: int) -> bytes:
+        """Continues where a reply was cut off. The ETag ensures that all pieces come from one version."""
+        received = io.BytesIO()
+
+        def read_the_rest() -> None:
+            if missing := length - received.tell():
+                for block in self._read(self._name(key), start + received.tell(), missing, etag):
+                    received.write(block)
+                    if received.tell() > length:
+                        raise StorageError(f"Cannot read '{key}' in {self.url}: the server ignores byte ranges.")
+            if received.tell() < length:
+                raise TransientError(CUT_OFF)
+
+        self._request("read", key, read_the_rest, progress=received.tell)
+        return received.getvalue()
+
+    def _stat_or_explain(self, name: str) -> tuple[int, str]:
         try:
-            yield
-        except DatastackError:
+            return self._stat(name)
+        except ImportError:
+            raise
+        except Exception as error:
+            if self._failure(error).status in (400, 403):
+                # A reply to HEAD has no body to tell wrong keys from a missing permission. A GET raises with the code.
+                for _ in self._read(name, 0, 1, etag="*"):
+                    pass
+            raise
+
+    def _request(self, action: str, key: str, call: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
+        def is_worth_waiting(error: TransientError) -> bool:
+            if error.server_is_busy:
+                _live_servers.add(self.server)
+            return self.server in _live_servers
+
+        try:
+            return retry(partial(self._attempt, action, key, call), self.url, is_worth_waiting, progress)
+        except TransientError as error:
+            # After giving up, or after Ctrl-C, the calls that clean up must not each wait for minutes again.
+            _live_servers.discard(self.server)
+            raise StorageError(f"Cannot {action} '{key}' in {self.url}: {error}.") from None
+        except KeyboardInterrupt:
+            _live_servers.discard(self.server)
+            raise
+
+    def _attempt(self, action: str, key: str, call: Callable[[], T]) -> T:
+        try:
+            result = call()
+        except (DatastackError, TransientError):
             raise
         except ImportError:
             raise StorageError(f"{self.url} needs {self.package}: pip install {self.package}") from None
         except Exception as error:
-            code = self._code(error) or type(error).__name__
-            if action == "read" and code in ("NoSuchKey", "404"):
+            failure = self._failure(error)
+            reason = failure.explain(action, self.bucket, self.credentials)
+            if failure.is_transient:
+                raise TransientError(reason, failure.status, failure.retry_after) from None
+            if action == "read" and failure.is_missing_key:
+                _live_servers.add(self.server)
                 raise MissingKey(f"There is no '{key}' in {self.url}.") from None
-            raise StorageError(f"Cannot {action} '{key}' in {self.url}: {self._cause(code)}.") from None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.url,)
-
-    def _cause(self, code: str) -> str:
-        if code == "NoSuchBucket":
-            return f"there is no bucket '{self.bucket}'"
-        if code == "PreconditionFailed":
-            return "it was replaced while it was being read"
-        if code in ("403", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "NoCredentialsError"):
-            return f"access is denied ({code}). Check {self.credentials}"
-        if code in ("EndpointConnectionError", "ConnectTimeoutError", "MaxRetryError"):
-            return "the server cannot be reached"
-        return code
+            raise StorageError(f"Cannot {action} '{key}' in {self.url}: {reason}.") from None
+        _live_servers.add(self.server)
+        return result
 
     def _name(self, key: str) -> str:
         return self.prefix + checked_key(key)
 
     @abstractmethod
-    def _connect(self) -> Any: ...
+    def _connect(self) -> Any:
+        """A client that repeats no request by itself, apart from the parts of an upload."""
 
     @abstractmethod
-    def _code(self, error: Exception) -> str | None: ...
+    def _failure(self, error: Exception) -> Failure: ...
 
     @abstractmethod
-    def _stat(self, name: str) -> tuple[int, str]: ...
+    def _stat(self, name: str) -> tuple[int, str]:
+        """The size, and the ETag in its quotes."""
 
     @abstractmethod
-    def _read(self, name: str, start: int, length: int, etag: str) -> bytes: ...
+    def _read(self, name: str, start: int, length: int, etag: str) -> Iterable[bytes]: ...
 
     @abstractmethod
-    def _write(self, name: str, stream: Any) -> None: ...
+    def _write(self, name: str, stream: ReadOnly) -> None: ...
 
     @abstractmethod
     def _remove(self, name: str) -> None: ...
 
     @abstractmethod
     def _names(self, prefix: str) -> Iterable[str]: ...
-
-
-class _ReadOnly:
-    """Hides all but `read`, since boto3 would close the caller's stream."""
-
-    def __init__(self, stream: BinaryIO):
-        self.read = stream.read
-
-
-class _RangedReader(io.RawIOBase):
-    """Asks for the bytes at the position, always from the version of the object that was opened."""
-
-    def __init__(self, storage: ObjectStorage, key: str, size: int, etag: str):
-        self.storage, self.key, self.size, self.etag = storage, key, size, etag
-        self.position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + (0, self.position, self.size)[whence]
-        if position < 0:
-            raise OSError("Cannot seek before the start.")
-        self.position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._next(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self._next(self.size)
-
-    def _next(self, length: int) -> bytes:
-        length = min(length, self.size - self.position)
-        data = self.storage.read_range(self.key, self.position, length, self.etag) if length > 0 else b""
-        self.position += len(data)
-        return data
