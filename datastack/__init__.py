@@ -8,7 +8,7 @@ from datastack.fingerprints import fingerprint, fingerprint_folder
 from datastack.prepared import cached
 from datastack.reports import Report, report
 from datastack.resources import Resource, content_checksum
-from datastack.retriever import Retriever
+from datastack.retriever import Retriever, is_offline
 from datastack.splits import split_indices
 from datastack.storage import default_storage, open_storage
 from datastack.storage.connector import StorageConnector
@@ -40,6 +40,7 @@ __all__ = [
     "fingerprint",
     "fingerprint_folder",
     "in_memory",
+    "is_offline",
     "join",
     "map_labels",
     "map_samples",

@@ -41,7 +41,11 @@ def unpack(
 
 def decompressed(stream: BinaryIO) -> BinaryIO:
     """The content of a gzip stream, and any other stream as it is."""
-    return cast(BinaryIO, gzip.GzipFile(fileobj=stream, mode="rb")) if _starts_with(stream, b"\x1f\x8b") else stream
+    return cast(BinaryIO, gzip.GzipFile(fileobj=stream, mode="rb")) if is_gzip(stream) else stream
+
+
+def is_gzip(stream: BinaryIO) -> bool:
+    return _starts_with(stream, b"\x1f\x8b")
 
 
 def _members(archive: BinaryIO) -> Iterator[tuple[str, int, Callable[[], Any]]]:

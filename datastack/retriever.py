@@ -10,11 +10,16 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from datastack.archives import unpack
-from datastack.downloads import download, public_url
+from datastack.downloads import DownloadError, download, public_url
 from datastack.errors import DatastackError
 from datastack.fingerprints import fingerprint, fingerprint_stream
 from datastack.resources import Resource
 from datastack.storage.connector import StorageConnector
+
+
+def is_offline() -> bool:
+    """Whether DATASTACK_OFFLINE forbids downloads."""
+    return os.environ.get("DATASTACK_OFFLINE", "0") not in ("", "0")
 
 
 @dataclass(frozen=True)
@@ -60,11 +65,15 @@ class Retriever:
             if resource.is_official(stored := self.storage.get(key)):
                 return stored
             stored.close()
-        if os.environ.get("DATASTACK_OFFLINE", "0") not in ("", "0") and resource.urls:
-            raise self._not_found(resource, ["DATASTACK_OFFLINE is set"])
+        if not resource.urls:
+            raise self._not_found(resource)
+        if is_offline():
+            raise self._not_found(resource, "DATASTACK_OFFLINE is set")
+        try:
+            download(resource, scratch)
+        except DownloadError as error:
+            raise self._not_found(resource, str(error)) from None
         # Only a whole, checked file reaches the storage, so processes may race or die here without locks.
-        if not resource.urls or (failures := download(resource, scratch)):
-            raise self._not_found(resource, failures if resource.urls else [])
         scratch.seek(0)
         self.storage.put(key, scratch)
         return scratch
@@ -89,10 +98,10 @@ class Retriever:
         roots = os.environ.get("DATASTACK_MIRROR", "").split(os.pathsep)
         return [Path(root, self.dataset).expanduser() for root in roots if root]
 
-    def _not_found(self, resource: Resource, failures: list[str]) -> DatastackError:
+    def _not_found(self, resource: Resource, download_failure: str = "") -> DatastackError:
         folders = self._mirrors()
         place = folders[0] if folders else f"DIR/{self.dataset}, and set DATASTACK_MIRROR=DIR"
         source = resource.page or next(map(public_url, resource.urls), None)
-        why = f" and cannot be downloaded ({'; '.join(failures)})" if failures else ""
+        why = f" and cannot be downloaded ({download_failure})" if download_failure else ""
         how = f"Get it from {source}, and put" if source else "Put"
         return DatastackError(f"The file {resource.name} of '{self.dataset}' is not here{why}. {how} it in {place}.")

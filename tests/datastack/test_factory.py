@@ -53,7 +53,7 @@ def mirror(tmp_path, monkeypatch):
     """The second of two mirrors. Downloads are allowed, as all URLs here are the test's own."""
     monkeypatch.setenv("DATASTACK_MIRROR", os.pathsep.join([str(tmp_path / "first"), str(tmp_path / "second")]))
     monkeypatch.delenv("DATASTACK_OFFLINE", raising=False)
-    monkeypatch.setattr("datastack.downloads.RETRY_WAITS", (0, 0))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     (folder := tmp_path / "second" / "toy").mkdir(parents=True)
     return folder
 
@@ -150,10 +150,10 @@ def test_f28_damaged_raw_and_prepared_files_heal(site, storage, damage):
     assert site.requests == 2
 
 
-@pytest.mark.parametrize("own_path", [False, True])
-def test_f27_one_changed_cell_is_noticed(mirror, storage, own_path):
+@pytest.mark.parametrize("from_path", [False, True])
+def test_f27_one_changed_cell_is_noticed(mirror, storage, from_path):
     (path := mirror / "toy.csv").write_bytes(CSV)
-    resource = Resource.from_path(path) if own_path else Resource("toy.csv")
+    resource = Resource.from_path(path) if from_path else Resource("toy.csv")
     assert first_row(resource, storage) == [1, 2]
     before = path.stat()
     path.write_bytes(b"7" + CSV[1:])
