@@ -55,7 +55,7 @@ class DataRecord(TypedDict, total=False):
     open_set: bool
     n_targets: int
     is_table: bool  # absent, like `has_rest`, from the first release's runs
-    has_rest: bool
+    has_rest: bool | None
     shape: list[int] | None  # None, like `dtype`, where samples are not arrays
     dtype: str | None
     columns: list[ColumnRecord]

@@ -28,7 +28,7 @@ class DataSpec:
     n_targets: int = 1
     columns: tuple[Column, ...] = ()  # empty once a step has changed the shape
     is_table: bool = False
-    has_rest: bool = False  # whether `UNKNOWN` rows are among those to train on
+    has_rest: bool | None = False  # whether `UNKNOWN` rows are trained on; None in a run of the first release
 
     @property
     def task_type(self) -> Task:
@@ -66,7 +66,7 @@ class DataSpec:
             record["n_targets"],
             tuple(columns),
             record.get("is_table", False),
-            record.get("has_rest", False),
+            record.get("has_rest"),
         )
 
     def record(self) -> DataRecord:

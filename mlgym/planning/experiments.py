@@ -41,12 +41,13 @@ class Source:
         if stored.get("classes") != self.description["classes"]:
             return self
         then = DataSpec.from_record(stored)
-        return self._with(replace(self.spec, positive=then.positive, is_table=then.is_table), {})
+        spec = replace(self.spec, positive=then.positive, is_table=then.is_table, has_rest=then.has_rest)
+        return self._with(spec, {"is_table": spec.is_table, "has_rest": spec.has_rest})
 
     def _with(self, spec: DataSpec, facts: DataRecord) -> "Source":
         description = self.description | facts
         description["positive"], description["positive_index"] = spec.positive_label, spec.positive
-        description["base_rate"], description["is_table"] = base_rate(self.data, spec), spec.is_table
+        description["base_rate"] = base_rate(self.data, spec)
         return replace(self, description=description, spec=spec)
 
 

@@ -64,6 +64,8 @@ class Scorer:
         """In a multi-class open set, rows of no known class count only for a loss that learns from such rows."""
         if not self.data.open_set or self.data.positive is not None:
             return losses.mean(1)
+        if self.data.has_rest is None:  # a stored run's new epochs must compare with its earlier ones
+            return losses.mean(1)
         counted = targets != UNKNOWN
         if self.data.has_rest:
             counted = counted | ((losses != 0) & ~counted).any(1, keepdim=True)

@@ -8,9 +8,16 @@ import pytest
 import torch
 import yaml
 from PIL import Image
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import mlgym
 from mlgym.core.builder import Builder
+from mlgym.data.table import table
+from mlgym.data.validators import nested_cv
 from support.outside import shared_data
 from support.runs import invoke, train, write_config
 
@@ -26,8 +33,8 @@ def rows():
 def configure(tmp_path):
     def configure(frame, data=(), **changes):
         frame.to_csv(tmp_path / "t.csv", index=False)
-        table = {"use": "table", "path": str(tmp_path / "t.csv"), "target": "y", **dict(data)}
-        return {"epochs": 20, "data": table, "model": "mlp"} | changes
+        node = {"use": "table", "path": str(tmp_path / "t.csv"), "target": "y", **dict(data)}
+        return {"epochs": 20, "data": node, "model": "mlp"} | changes
 
     return configure
 
@@ -179,8 +186,8 @@ def test_a_stored_node_reads_its_data_as_the_first_release_did(rows, tmp_path):
     rows.assign(X=range(200)).to_csv(tmp_path / "t.csv", index=False)
     (tmp_path / "images" / "a").mkdir(parents=True)
     Image.new("LA", (1, 1)).save(tmp_path / "images" / "a" / "0.png")
-    table = Builder(tmp_path).build({"use": "data/table", "path": "t.csv", "target": "y"})
-    assert [column.name for column in table.columns] == ["x", "z", "X"]
+    data = Builder(tmp_path).build({"use": "data/table", "path": "t.csv", "target": "y"})
+    assert [column.name for column in data.columns] == ["x", "z", "X"]
     assert Builder(tmp_path).build({"use": "data/images", "path": "images"}).rows.samples([0]).item() == 0
 
 
@@ -225,3 +232,16 @@ def test_init_refuses_and_writes_nothing(tmp_path, monkeypatch, arguments, messa
     (tmp_path / "t.csv").write_text("1,2\n3,4\n")
     answer = invoke("init", "new", *arguments)
     assert (answer.exit_code, message in answer.stderr, (tmp_path / "new").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize(("name", "target"), [("Auto.csv", "mpg"), ("diabetes.arff", "class")])
+def test_inits_config_keeps_up_with_a_linear_model_on_the_same_folds(tmp_path, name, target):
+    path = shared_data("tables") / name
+    assert invoke("init", tmp_path, "--data", path, "--target", target).exit_code == 0
+    results = train(tmp_path / "config.yaml", tmp_path / "run")
+    data = table(path, target)
+    linear = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression() if data.classes else Ridge())
+    outer = [fold for fold in nested_cv(data, 5, 3) if fold.role == "outer"]
+    folds = [(np.r_[fold.train, fold.val], fold.scored["test"]) for fold in outer]
+    reference = cross_val_score(linear, data.rows.x, data.targets, cv=folds).mean()
+    assert score(results, "accuracy" if data.classes else "r2") > reference - 0.03

@@ -262,7 +262,7 @@ def test_equals_the_frame_that_pandas_saved(tmp_path_factory, seed, shape, style
     frame = pd.DataFrame(x).assign(kind=rng.choice(['a "b"', "c,d", "e;f"], len(x)), y=rng.normal(size=len(x)))
     path = tmp_path_factory.mktemp("table") / "t.csv"
     frame.to_csv(path, sep=style[0], decimal=style[1])
-    data = table(path, "y")
+    data = table(path, "y", auto_drop=False)  # a column may be empty
     np.testing.assert_array_equal(data.rows.x, np.c_[x, frame.kind.astype("category").cat.codes].astype(np.float32))
     np.testing.assert_array_equal(data.targets, frame.y)
 
