@@ -3,14 +3,13 @@
 import argparse
 import gc
 import os
-import secrets
 import socket
 import sys
 import threading
 import time
 from pathlib import Path
-from urllib.parse import urlencode
 
+from mlboard.listening import access_and_link, listen
 from mlgym.core.errors import InputError
 from mlgym.remote.links import MAX_MESSAGE, TOKEN_VARIABLE
 
@@ -49,7 +48,7 @@ def _serve(options: argparse.Namespace) -> None:
         raise InputError(
             f"{options.folder} is not a folder. Give one that holds runs, or an empty one to push runs to."
         )
-    listener = _listen(options.host, options.port) if options.socket is None else socket.socket(fileno=options.socket)
+    listener = listen(options.host, options.port) if options.socket is None else socket.socket(fileno=options.socket)
     # asyncio does this only for sockets that it made itself. Without it, each small answer waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if options.parent:
@@ -58,21 +57,13 @@ def _serve(options: argparse.Namespace) -> None:
     import uvicorn
 
     from mlboard.app import FRONTEND, NO_FRONTEND, create_app
-    from mlboard.guard import Access, is_loopback
     from mlboard.storages import Storages
 
-    address, port = listener.getsockname()[:2]
-    name = socket.gethostname() if address in ("0.0.0.0", "::") else options.host
-    given = os.environ.get(TOKEN_VARIABLE) or None
-    made_up = None if given or is_loopback(address) else secrets.token_urlsafe(24)
-    hosts = frozenset(host.lower() for host in [name, *options.allow_host])
+    access, link = access_and_link(listener, options.host, options.allow_host, TOKEN_VARIABLE)
     storages = Storages(options.storage, starter=options.folder if options.parent else None)
-    app = create_app(options.folder, Access(hosts, given or made_up), storages)
+    app = create_app(options.folder, access, storages)
     if not FRONTEND.is_dir():
         print(f"mlboard: {NO_FRONTEND}", file=sys.stderr)
-    link = f"http://{f'[{name}]' if ':' in name else name}:{port}/"
-    if given or made_up:
-        link += f"?{urlencode({'token': made_up})}" if made_up else f"?token=${TOKEN_VARIABLE}"
     print(f"MLboard serves {options.folder.resolve()} at {link}", flush=True)
     config = uvicorn.Config(
         app,
@@ -83,14 +74,6 @@ def _serve(options: argparse.Namespace) -> None:
     )
     gc.set_threshold(100_000)  # reading a log makes many objects and no cycles
     uvicorn.Server(config).run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, OverflowError) as error:
-        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
-        raise InputError(f"Cannot listen on {host}, port {port}: {cause}. Choose another --host or --port.") from None
 
 
 def _exit_with(parent: int) -> None:

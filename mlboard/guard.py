@@ -43,9 +43,23 @@ class Access:
         return self.token is None or hmac.compare_digest(token.encode(), self.token.encode())
 
 
+@dataclass(frozen=True)
+class Program:
+    """What differs between the servers behind a guard."""
+
+    command: str
+    without_token: str  # the answer to a request that lacks it
+    max_body: int
+
+
+BOARD = Program(
+    "mlboard", f"This board needs its token. Open the link that mlboard printed, or set {TOKEN_VARIABLE}.", MAX_BODY
+)
+
+
 class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self.app, self.access = app, access
+    def __init__(self, app: ASGIApp, access: Access, program: Program = BOARD) -> None:
+        self.app, self.access, self.program = app, access, program
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_safely(message: Message) -> None:
@@ -59,17 +73,17 @@ class Guard:
     def _intercept(self, request: HTTPConnection) -> Response | None:
         headers, method = request.headers, request.scope.get("method")
         host, origin = headers.get("host", "").lower(), headers.get("origin")
+        remedy = f"Start {self.program.command} with --allow-host for it."
         if not self.access.permits(host):
-            return PlainTextResponse(f"The host {host} is not permitted. Start mlboard with --allow-host for it.", 403)
+            return PlainTextResponse(f"The host {host} is not permitted. {remedy}", 403)
         # Another port is another site, even on loopback.
         if origin is not None and origin.lower().partition("://")[2] not in {host, *self.access.hosts}:
-            return PlainTextResponse(
-                f"Pages of {origin} are not permitted. Start mlboard with --allow-host for it.", 403
-            )
+            return PlainTextResponse(f"Pages of {origin} are not permitted. {remedy}", 403)
         if self.access.token and (answer := self._authenticate(request, host)):
             return answer
-        if method != "PUT" and ("transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY):
-            return PlainTextResponse(f"A request's body must state its length, of at most {MAX_BODY >> 20} MiB.", 413)
+        limit = self.program.max_body
+        if method != "PUT" and ("transfer-encoding" in headers or int(headers.get("content-length", 0)) > limit):
+            return PlainTextResponse(f"A request's body must state its length, of at most {limit >> 20} MiB.", 413)
         return None
 
     def _authenticate(self, request: HTTPConnection, host: str) -> Response | None:
@@ -78,8 +92,7 @@ class Guard:
         token = in_link or request.headers.get("authorization", "").removeprefix("Bearer ")
         token = token or request.cookies.get(cookie, "")
         if not self.access.accepts(token):
-            hint = f"Open the link that mlboard printed, or set {TOKEN_VARIABLE}."
-            return PlainTextResponse(f"This board needs its token. {hint}", 401)
+            return PlainTextResponse(self.program.without_token, 401)
         if in_link and request.scope["path"] == "/":
             # The token leaves the address bar, so that links can be passed on without it.
             response = RedirectResponse(f"./?{request.url.remove_query_params('token').query}", 303)
