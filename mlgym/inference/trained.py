@@ -14,8 +14,9 @@ from torch import nn
 
 from datastack import default_storage
 from mlgym.backends.torch.batch_source import BatchSource, Collator, float_type, to_device
+from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.member import evaluation_size
-from mlgym.backends.torch.randomness import EVALUATION, KeyedDraws, step_keys
+from mlgym.backends.torch.randomness import EVALUATION, step_keys
 from mlgym.backends.torch.stored_model import load_network
 from mlgym.backends.torch.tensor_files import load_members
 from mlgym.backends.work_item import Fitted

@@ -45,17 +45,19 @@ class Packer:
                 continue
             last = None if job.stack is None else state.stacks[job.stack]
             # A search that drops trials packs the survivors anew, so that its stacks stay full.
-            if keep and last and (last["until"] == job.epochs or not self.plan.search.drops_trials):
-                recorded[last["stack"], job.epochs].append(job)
+            if keep and last and (last["until"] >= job.epochs or not self.plan.search.drops_trials):
+                recorded[last["stack"]].append(job)
             else:
                 start = position(job.checkpoints[-1]) if job.checkpoints else None
-                groups[(keys[job.config], shape), job.epochs, start].append(job)
+                # A member stops by itself at its config's last epoch, but not at a rung.
+                rung = job.epochs if job.epochs < self.plan.configs[job.config].job_config["epochs"] else None
+                groups[(keys[job.config], shape), rung, start].append(job)
         decisions = [found for (key, *_), alike in groups.items() for found in self.policy.decisions(key, alike)]
         self.plan.raise_problems()
         for decision in decisions:
             if decision.error:
                 self.trial_errors.setdefault(decision.error, []).extend(decision.jobs)
-        stacks = [self.as_recorded(state.stacks[number], members) for (number, _), members in recorded.items()]
+        stacks = [self.as_recorded(state.stacks[number], members) for number, members in recorded.items()]
         return stacks + self._divide(decisions), failed
 
     def as_recorded(self, stack: StackEvent, jobs: list[Job]) -> PlannedStack:
@@ -93,7 +95,7 @@ class Packer:
     def _place(self, job: Job) -> tuple[float, ...]:
         """Neighbours with the same rows share their batches, and those with equally many share their steps."""
         sizes = self._sizes(job)
-        return -sizes["train"], sizes["val"], job.fold, job.seed, *self.policy.numbers(job)
+        return -sizes["train"], sizes["val"], job.fold, job.seed, job.epochs, *self.policy.numbers(job)
 
     def _sizes(self, job: Job) -> dict[str, int]:
         return self.plan.experiments[self.plan.configs[job.config].experiment].folds[job.fold]["sizes"]

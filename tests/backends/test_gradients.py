@@ -7,15 +7,15 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from mlgym.backends.torch.linear import QuickKernels
-from mlgym.backends.torch.randomness import KeyedDraws
+from mlgym.backends.torch.draws import KeyedDraws
+from mlgym.backends.torch.kernels.mode import QuickKernels
 from mlgym_openset.autoencoder import Autoencoder
 
 
 @pytest.fixture(params=[True, False], ids=["other libraries", "torch"])
 def backend(request, monkeypatch):
     chosen = request.param and torch.backends.mkldnn.is_available()
-    monkeypatch.setattr("mlgym.backends.torch.linear._mkl_is_slow", lambda: chosen)
+    monkeypatch.setattr("mlgym.backends.torch.kernels.products.mkl_is_slow", lambda: chosen)
 
 
 @pytest.mark.parametrize("bias", [True, False])

@@ -4,7 +4,8 @@ import torch
 from scipy import stats
 from torch.nn import functional
 
-from mlgym.backends.torch.randomness import TRAINING, KeyedDraws, step_keys
+from mlgym.backends.torch.draws import KeyedDraws
+from mlgym.backends.torch.randomness import TRAINING, step_keys
 
 
 def drawn(key, draw):

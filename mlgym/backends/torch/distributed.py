@@ -13,6 +13,7 @@ from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
 from mlgym.backends.torch.backend import Backend
+from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.engines import LoneEngine, Setup
 from mlgym.backends.torch.evaluation import Evaluation, Predicted
 from mlgym.backends.torch.internals import is_checkpointing
@@ -21,7 +22,7 @@ from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.members import Members
 from mlgym.backends.torch.module_state import copied
 from mlgym.backends.torch.network import Network
-from mlgym.backends.torch.randomness import KeyedDraws, seed_globally
+from mlgym.backends.torch.randomness import seed_globally
 from mlgym.backends.torch.steps import Inputs, RowTable, Step
 from mlgym.core.batch import Predictions
 from mlgym.scoring.evaluation import Scored
@@ -87,10 +88,11 @@ class SharedDraws(KeyedDraws):
             return _batch_norm(*args, **kwargs)
         return super().__torch_function__(func, types, args, kwargs)
 
-    def positions(self, shape: tuple[int, ...]) -> Tensor:
+    def positions(self, shape: tuple[int, ...], last_axis_outermost: bool = False) -> Tensor:
         if shape[:1] != (self.share.rows,):
-            return super().positions(shape)
-        return super().positions((self.share.total, *shape[1:])).narrow(0, self.share.first, self.share.rows)
+            return super().positions(shape, last_axis_outermost)
+        whole = super().positions((self.share.total, *shape[1:]), last_axis_outermost)
+        return whole.narrow(0, self.share.first, self.share.rows)
 
 
 def _is_recomputed() -> bool:

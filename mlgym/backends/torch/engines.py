@@ -8,11 +8,13 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from mlgym.backends.torch.linear import QuickKernels, is_quicker_alone
+from mlgym.backends.torch.draws import KeyedDraws
+from mlgym.backends.torch.kernels.mode import QuickKernels
 from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.module_state import copied, snapshot
-from mlgym.backends.torch.randomness import KeyedDraws, seed_globally
+from mlgym.backends.torch.randomness import seed_globally
 from mlgym.backends.torch.replay.executor import StepExecutor
+from mlgym.backends.torch.stacking.update_rules import step_fused_adam
 from mlgym.backends.torch.state.shared import SharedState
 from mlgym.backends.torch.steps import Inputs, Step
 from mlgym.core.batch import Predictions
@@ -97,8 +99,7 @@ class LoneEngine:
     def __init__(self, member: Member, setup: Setup) -> None:
         self.members, self.member, self.network, self.setup = [member], member, member.network, setup
         self.training, self.scoring = executors([member], setup, seeds=True)
-        gains = not setup.why_no_kernels and is_quicker_alone(self.network, member.config["batch_size"])
-        self.draws: Any = QuickKernels if gains else KeyedDraws
+        self.draws: Any = KeyedDraws if setup.why_no_kernels else QuickKernels
         self.parameters: list[Tensor] = []
         if member.parts["trainer"] or member.config["accumulate"] > 1:
             self.training.obstacle = "it has its own trainer" if member.parts["trainer"] else "it accumulates gradients"
@@ -166,7 +167,8 @@ class LoneEngine:
             self.training.disturb()
         self._keep_fused_kernels_safe()
         for optimizer in self.member.optimizers:
-            optimizer.step()
+            if self.setup.why_no_kernels or not step_fused_adam(optimizer):
+                optimizer.step()
 
     def _keep_fused_kernels_safe(self) -> None:
         """They silently misread a weight that is not contiguous, as one may be after `.data` was assigned."""

@@ -1,7 +1,8 @@
 """The private parts of torch that stacks are built on. `docs/architecture.md` lists all that are used."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,8 +13,12 @@ def is_checkpointing() -> bool:
     return bool(torch._C._autograd._top_saved_tensors_default_hooks(True))
 
 
-def vmap_level() -> int | None:
-    return torch._C._functorch.maybe_current_level()
+def is_transformed() -> bool:
+    """Whether the user's code is within a transform of its own, such as `torch.func.grad`, or a second `vmap`."""
+    innermost = torch._C._functorch.peek_interpreter_stack()
+    return innermost is not None and (
+        innermost.level() > 1 or innermost.key() != torch._C._functorch.TransformType.Vmap
+    )
 
 
 def is_batched(tensor: Tensor) -> bool:
@@ -25,21 +30,32 @@ def unwrapped(tensor: Tensor) -> Tensor:
     return torch._C._functorch.get_unwrapped(tensor) if is_batched(tensor) else tensor
 
 
+def on_all_members(function: Callable[..., Any], *tensors: Tensor | None) -> Any:
+    """Calls a function outside the stack's `vmap`, on tensors whose first axis is that of the members.
+
+    That axis has length 1 where all members share a tensor, and for a lone job. The results have it too. A function's
+    own `vmap` rule would do the same, at five times the cost of each call.
+    """
+    if not any(tensor is not None and is_batched(tensor) for tensor in tensors):
+        with _outside_vmap():
+            results = function(*(None if tensor is None else tensor[None] for tensor in tensors))
+            return results.squeeze(0) if isinstance(results, Tensor) else [result.squeeze(0) for result in results]
+    with _outside_vmap():
+        results = function(*(None if tensor is None else _members_first(tensor) for tensor in tensors))
+    add_axis = torch._C._functorch._add_batch_dim
+    return add_axis(results, 0, 1) if isinstance(results, Tensor) else [add_axis(result, 0, 1) for result in results]
+
+
 @contextmanager
-def outside_vmap() -> Iterator[None]:
-    """Steps out of the stack's `vmap`. A function's own `vmap` rule would too, at five times the cost of each call."""
-    with torch._functorch.pyfunctorch.temporarily_pop_interpreter_stack(), torch._C.DisableTorchFunction():
+def _outside_vmap() -> Iterator[None]:
+    is_inside = torch._C._functorch.maybe_current_level() is not None
+    leaving = torch._functorch.pyfunctorch.temporarily_pop_interpreter_stack() if is_inside else nullcontext()
+    with leaving, torch._C.DisableTorchFunction():
         yield
 
 
-def all_members(tensor: Tensor) -> Tensor:
-    """Outside `vmap`: the tensor with the members along its first axis, which has length 1 if they all share it."""
+def _members_first(tensor: Tensor) -> Tensor:
     plain, axis = torch._C._functorch._unwrap_batched(tensor, 1)
     if axis is None:
         return plain[None]
     return plain.movedim(axis, 0) if axis else plain
-
-
-def one_member(tensor: Tensor, axis: int = 0) -> Tensor:
-    """The reverse of `all_members`."""
-    return torch._C._functorch._add_batch_dim(tensor, axis, 1)

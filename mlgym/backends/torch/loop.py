@@ -104,7 +104,7 @@ class Loop:
                 self._checkpoint_or_pause()
 
     def _goes_on(self, member: Member) -> bool:
-        return not member.progress.stopped
+        return not member.progress.stopped and member.progress.trained < member.config["epochs"]
 
     def _train_epoch(self, active: list[Member]) -> dict[Member, dict[str, float]]:
         members, setup = self.members, self.members.setup
@@ -224,7 +224,7 @@ class Loop:
         members.for_each(active, end_epoch)
         if setup.has_users_parts or active[0].schedulers:
             self._refresh()
-        if not setup.audit_is_due and not setup.overrides_train and all(m.progress.stopped for m in active):
+        if not setup.audit_is_due and not setup.overrides_train and not any(map(self._goes_on, active)):
             for engine in members.groups.engines:
                 engine.set_training(True)
             self._audit()

@@ -29,7 +29,9 @@ class Members:
         with collector_paused():
             first = Member(item.jobs[0], source, item.base)
             objects = [*first.network.modules(), *first.network.parameters(), *first.optimizers]
-            self.shared = SharedState(first.config, objects, len(item.jobs))
+            self.scorer = Scorer(first.config["metrics"], first.builder, first.network.predictor.data)
+            built = [first.network, first.parts, first.optimizers, first.schedulers, self.scorer.metrics]
+            self.shared = SharedState(first.config, objects, len(item.jobs), built=built if len(item.jobs) > 1 else ())
             self.all = [first, *(Member(job, source, item.base) for job in item.jobs[1:])]
             self.shared.require_unchanged("each job sets as it is built")
             self.setup = self._setup(first, item.plain, why_no_replay)
@@ -38,7 +40,6 @@ class Members:
         self.groups = Groups(
             self.setup, item.stackable and source.device.type == "cuda" and not item.plain, type(self).lone_engine
         )
-        self.scorer = Scorer(first.config["metrics"], first.builder, first.network.predictor.data)
         self.between_batches: Callable[[], None] = lambda: None
         self._evaluations: dict[Engine, Evaluation] = {}
 

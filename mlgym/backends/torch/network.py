@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from mlgym.backends.torch.batch_source import float_type
+from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.hooks import hooks_of, takes
 from mlgym.backends.torch.module_state import Baseline, mark_as_built, restore, restore_weights
-from mlgym.backends.torch.randomness import KeyedDraws, seed_globally
+from mlgym.backends.torch.randomness import seed_globally
 from mlgym.backends.torch.target_units import TargetUnits, has_known_units
 from mlgym.backends.work_item import Fitted
 from mlgym.components.loss_terms import FunctionModule

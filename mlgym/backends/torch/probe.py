@@ -15,10 +15,10 @@ from torch.overrides import TorchFunctionMode
 from datastack import default_storage
 from mlgym.backends.backend import Trial
 from mlgym.backends.torch.batch_source import BatchSource
+from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.hooks import check_hooks, loss_owners
 from mlgym.backends.torch.loop import Loop
 from mlgym.backends.torch.members import Members
-from mlgym.backends.torch.randomness import KeyedDraws
 from mlgym.backends.torch.replay.executor import FEWEST_CALLS, ReplayMismatch
 from mlgym.backends.torch.steps import EpochPlan
 from mlgym.backends.torch.training import fast_paths
@@ -79,7 +79,10 @@ def try_alone(job: JobSpec, source: BatchSource, base: Path) -> Trial:
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
             members.groups.engines[0].step(step, inputs)
         members.add_evaluators_scores("val", members.score("val"))
-    convolves = any(isinstance(module, nn.modules.conv._ConvNd) for module in network.modules())
+    convolves = any(
+        isinstance(module, nn.modules.conv._ConvNd) and not isinstance(module, nn.Conv1d)
+        for module in network.modules()
+    )
     weight_bytes, activation_bytes = sum(weights.values()), sum(saved.values())
     seconds = weight_bytes * (1.5e-10 + step.rows * 2e-11) + activation_bytes * (3e-9 if convolves else 3e-10)
     # Besides the weights, a stack holds their gradients, two moments and the best weights.

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from datastack import default_storage
+from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.member import evaluation_size
 from mlgym.backends.torch.member_state import MemberState
 from mlgym.backends.torch.module_state import (
@@ -18,7 +19,7 @@ from mlgym.backends.torch.module_state import (
     snapshot,
 )
 from mlgym.backends.torch.network import CPU, Network, build_network
-from mlgym.backends.torch.randomness import KeyedDraws, own_random_state, seed_globally
+from mlgym.backends.torch.randomness import own_random_state, seed_globally
 from mlgym.backends.torch.state.contents import identical, same
 from mlgym.backends.torch.state.graph import Graph, is_atom, readable
 from mlgym.backends.torch.state.shared import SharedState

@@ -7,9 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from mlgym.backends.torch.batch_source import BatchSource
-from mlgym.backends.torch.engines import LoneEngine
 from mlgym.backends.torch.finish import finish
-from mlgym.backends.torch.linear import QuickKernels
 from mlgym.backends.torch.loop import Loop
 from mlgym.backends.torch.replay.executor import ReplayMismatch
 from mlgym.backends.work_item import WorkItem
@@ -63,15 +61,12 @@ def fast_paths(loop: Loop) -> dict[str, str]:
     stacked, replayed = ([entry[column] for entry in usage] for column in (0, 1))
     obstacle = next((obstacle for *_, obstacle in usage if obstacle), None)
     apart = groups.difference and f"`{groups.difference}` differs between jobs"
-    quick = any(stacked) or any(isinstance(e, LoneEngine) and e.draws is QuickKernels for e in groups.engines)
     return {
         "stack": _verdict(
             any(stacked), apart, setup.why_no_kernels or loop.item.why_alone or "it is the only job left"
         ),
         "replay": _verdict(any(replayed), obstacle, "it takes too few steps to repay a recording"),
-        "kernels": _verdict(
-            quick and loop.source.device.type == "cpu", None, setup.why_no_kernels or "torch's own are as quick"
-        ),
+        "kernels": _verdict(not setup.why_no_kernels, None, setup.why_no_kernels or ""),
     }
 
 

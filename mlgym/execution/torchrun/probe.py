@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from mlgym.backends.torch.batch_source import BatchSource, float_type
+from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.module_state import copied, restore, snapshot
 from mlgym.backends.torch.network import Network
 from mlgym.backends.torch.probe import on_one_batch
-from mlgym.backends.torch.randomness import KeyedDraws, seed_globally
+from mlgym.backends.torch.randomness import seed_globally
 from mlgym.backends.torch.settings import cpu_settings
 from mlgym.core.job_config import digest, entry
 from mlgym.execution.gym import Assignment

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from mlgym.backends.torch.randomness import own_random_state, seed_globally
 from mlgym.backends.torch.replay.graphs import CudaGraph
@@ -34,7 +34,7 @@ class ReplayMismatch(Exception):
 class _Part:
     function: Function
     calls: int = 0
-    observed: bool = False
+    observations: int = 0  # the first shows which code runs, and the second whether that changes anything
     recording: Recording | None = None
     inputs: Inputs | None = None  # where the recording reads them
     trusted: bool = False
@@ -79,7 +79,7 @@ class StepExecutor:
         self._seed(inputs)
         if part is None or part.refused or not self._is_due(part):
             return function(inputs)
-        if not part.observed:
+        if part.observations < 2:
             return self._observe(part, inputs)
         return self._try(part, inputs) if part.recording else self._record(part, inputs)
 
@@ -109,7 +109,7 @@ class StepExecutor:
     def _is_due(self, part: _Part) -> bool:
         part.calls += 1
         expected = part.calls * self._epochs_left / max(1, self._epochs_seen)
-        return part.observed or (part.calls > self._patience and expected >= FEWEST_CALLS)
+        return part.observations > 0 or (part.calls >= self._patience and expected >= FEWEST_CALLS)
 
     def _seed(self, inputs: Inputs) -> None:
         if self.seeds:
@@ -129,7 +129,7 @@ class StepExecutor:
         if self._graph and (change := self._change()):
             self._graph = None
             for part in self.parts.values():
-                part.calls, part.observed, part.recording, part.trusted = 0, False, None, False
+                part.calls, part.observations, part.recording, part.trusted = 0, 0, None, False
             repaid = self.replays - self._replays_before >= FEWEST_CALLS
             self._patience, self._replays_before = 1 if repaid else 2 * self._patience, self.replays
             self.obstacle = self.obstacle or (None if repaid else f"{change} keeps changing")
@@ -139,6 +139,8 @@ class StepExecutor:
 
     def _observe(self, part: _Part, inputs: Inputs) -> Sequence[Any]:
         results, seen = observe(lambda: part.function(inputs))
+        if part.observations and self._graph and (change := self._change()):
+            seen.obstacle = seen.obstacle or f"each step changes {change}"
         self._check_state()
         if seen.obstacle:
             self._refuse(part, seen.obstacle)
@@ -147,7 +149,7 @@ class StepExecutor:
         graph.extend({}, seen.code.items())
         graph.watch()
         self._modes = [(module, module.training) for module in graph.of_type(nn.Module)]
-        part.observed = True
+        part.observations += 1
         if not graph.complete:
             self._refuse(part, "its code reaches too many objects to watch them")
         elif change := self._change():  # at once, as an iterator seems to
@@ -158,6 +160,7 @@ class StepExecutor:
         """A recorded run may round differently, so it is undone, and Python does the real one."""
         assert self._graph
         part.inputs = fixed = inputs.cloned()
+        memories = [(tensor, tensor.data) for tensor in self._graph.of_type(Tensor)]
         try:
             with own_random_state():
                 part.recording = RECORDINGS[self.device](lambda: part.function(fixed))
@@ -168,6 +171,8 @@ class StepExecutor:
         if change := self._change():
             self._refuse(part, f"each step changes {change}")
             self._graph.reset()
+            for tensor, memory in memories:  # it may have assigned `.data`
+                tensor.data = memory
             for module, training in self._modes:
                 module.training = training
         return part.function(inputs)

@@ -29,6 +29,7 @@ _KERNELS = """
     select slice cumsum flip roll repeat tril triu diagonal unfold sort topk masked_fill where floor_divide
     gelu elu silu softplus leaky_relu hardtanh hardswish hardsigmoid mish glu log_sigmoid threshold _prelu_kernel
     copy _to_copy clone fill zero zeros ones full zeros_like ones_like full_like new_zeros new_ones new_full
+    mkldnn_rnn_layer _assert_async empty_permuted ge sum _fused_rms_norm adaptive_avg_pool2d
     _weight_norm_interface scalar_tensor arange eye empty empty_like new_empty empty_strided new_empty_strided
 """.split()  # noqa: SIM905
 
@@ -61,6 +62,22 @@ class Call:
     def views(self) -> list[View]:
         return [leaf for leaf in tree_leaves([self.args, self.kwargs]) if isinstance(leaf, View)]
 
+    def written(self) -> list[View]:
+        """The tensors that it changes in place."""
+        if "batch_norm" in self.kernel.__name__:  # which does so undeclared
+            return self.views()
+        if not isinstance(self.kernel, torch._ops.OpOverload):
+            return [self.args[-1]]
+        given = [*self.args, *map(self.kwargs.get, [a.name for a in self.kernel._schema.arguments[len(self.args) :]])]
+        pairs = zip(self.kernel._schema.arguments, given, strict=True)
+        return [
+            leaf
+            for a, value in pairs
+            if a.alias_info and a.alias_info.is_write
+            for leaf in tree_leaves(value)
+            if isinstance(leaf, View)
+        ]
+
 
 def with_numpy(function: Callable[..., Any], *tensors: Tensor) -> None:
     """Call a numpy function that writes into its last argument. A recording would not see it otherwise."""
@@ -72,7 +89,11 @@ def with_numpy(function: Callable[..., Any], *tensors: Tensor) -> None:
 
 @cache
 def _is_recordable(kernel: Any) -> bool:
-    name, tags = kernel.overloadpacket.__name__.removesuffix("_backward").removesuffix("_"), set(kernel.tags)
+    packet = kernel.overloadpacket
+    name = packet.__name__.removesuffix("_backward").removesuffix("_")
+    tags = set(kernel.tags).union(
+        *(getattr(packet, form).tags for form in packet.overloads() if form in ("default", "Tensor", "Scalar"))
+    )
     is_view = kernel.is_view or name in ("_unsafe_view", "unsafe_split", "squeeze", "unsqueeze", "t", "transpose")
     is_plain = bool(tags & {Tag.pointwise, Tag.reduction}) and Tag.nondeterministic_seeded not in tags
     return name in _KERNELS or is_plain or (is_view and name != "lift_fresh")
@@ -142,7 +163,9 @@ class Recorder(TorchDispatchMode):
             self.made |= new
             self.bytes += sum(self.memories[memory].nbytes() for memory in new)
             self.calls.append(replace(call, results=results))
-        elif call.kernel._schema.is_mutable and Tag.inplace_view not in call.kernel.tags:
+        elif (
+            call.kernel._schema.is_mutable or call.kernel.overloadpacket is aten._assert_async
+        ) and Tag.inplace_view not in call.kernel.tags:
             self.calls.append(call)
 
 

@@ -19,13 +19,17 @@ from mlgym.backends.torch.replay.recording import Recorder, Recording, Unrecorda
 aten = torch.ops.aten
 
 BYTES_PER_KERNEL = 100_000  # copying these takes as long as the Python around one kernel
+_READ_ONLY_SHAPES = {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
+# Their Python bindings cost a microsecond less than `torch.ops`, and also write into a given tensor for a number.
+_BOUND_IN_PYTHON = {"add", "sub", "mul", "div", "addcmul", "neg", "sigmoid", "exp", "log", "lerp", "mm", "addmm"}
 
 
 class Tape(Recording):
     def __init__(self, function: Callable[[], Sequence[Any]]) -> None:
         recorder = Recorder()
         outputs = tree_map_only(Tensor, recorder.view, list(self.run_and_undo(recorder, function)))
-        memories = _share_memory(recorder, {view.memory for view in outputs if isinstance(view, View)})
+        constants = _fold_constants(recorder)
+        memories = _share_memory(recorder, constants | {view.memory for view in outputs if isinstance(view, View)})
 
         def tensor(view: View) -> Tensor:
             return torch.empty(0, dtype=view.dtype).set_(memories[view.memory], view.offset, view.shape, view.stride)
@@ -45,6 +49,23 @@ class Tape(Recording):
             for step in self._steps:
                 step()
         return self.outputs
+
+
+def _fold_constants(recorder: Recorder) -> set[int]:
+    """Drops the calls that give the same each time. Their memory still holds that, and is returned."""
+    written = {view.memory for call in recorder.calls for view in call.written()}
+    constants: set[int] = set()
+    calls = []
+    for call in recorder.calls:
+        made = {view.memory for view in call.results if view}
+        reads_values = made and call.kernel.overloadpacket.__name__ not in _READ_ONLY_SHAPES
+        inputs = {view.memory for view in call.views()} if reads_values else set()
+        if made and inputs <= constants and not made & written:
+            constants |= made
+        else:
+            calls.append(call)
+    recorder.calls = calls
+    return constants
 
 
 def _share_memory(recorder: Recorder, kept: set[int]) -> dict[int, torch.UntypedStorage]:
@@ -94,6 +115,18 @@ def _writing_form(kernel: Any) -> tuple[Any, list[str]] | None:
 def _bound(kernel: Any, args: Any, kwargs: dict[str, Any], results: list[Any]) -> Iterator[partial[Any]]:
     if not isinstance(kernel, torch._ops.OpOverload):
         yield partial(kernel, *(tensor.numpy() for tensor in args))
+    elif kernel.overloadpacket.__name__ in _BOUND_IN_PYTHON and isinstance(args[0], Tensor):
+        yield partial(
+            getattr(torch, kernel.overloadpacket.__name__), *args, **kwargs, **dict(zip(["out"], results, strict=False))
+        )
+    elif kernel.overloadpacket.__name__.removesuffix("_") in (*_BOUND_IN_PYTHON, "copy") and not results:
+        yield partial(getattr(Tensor, kernel.overloadpacket.__name__), *args, **kwargs)
+    elif kernel is aten.relu.default:
+        yield partial(torch.clamp_min, args[0], 0, out=results[0])
+    elif kernel in (aten.select_backward.default, aten.slice_backward.default):
+        view = aten.select.int if kernel is aten.select_backward.default else aten.slice.Tensor
+        yield partial(results[0].zero_)
+        yield partial(view(results[0], *args[2:]).copy_, args[0])
     elif not results:
         yield partial(kernel._op, *args, **kwargs)
     elif kernel in (aten.clone.default, aten._to_copy.default):

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.module_state import map_tensors
-from mlgym.backends.torch.randomness import KeyedDraws, own_random_state, seed_globally
+from mlgym.backends.torch.randomness import own_random_state, seed_globally
 from mlgym.backends.torch.stacking.arrangement import Arrangement, cropped
 from mlgym.backends.torch.stacking.layout import Layout
 from mlgym.backends.torch.stacking.vmapped import VmappedNetwork, as_unstackable

@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils._pytree import tree_leaves
 
 from mlgym.backends.torch.internals import is_batched, unwrapped
-from mlgym.backends.torch.linear import QuickKernels
-from mlgym.backends.torch.stacking.embedding import embedding
+from mlgym.backends.torch.kernels.embedding import embedding
+from mlgym.backends.torch.kernels.mode import QuickKernels
 from mlgym.backends.torch.stacking.padding import Padding
 from mlgym.core.errors import Unstackable
 
@@ -51,6 +52,7 @@ class StackedCalls(QuickKernels):
         super().__init__(key)
         self.originals, self.floats, self.padding = originals, floats, padding
         self.error: Exception | None = None  # kept, since the user's code may catch it and go another way
+        self._unfilled: dict[int, Tensor] = {}
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -65,6 +67,12 @@ class StackedCalls(QuickKernels):
     def _call(self, func: Callable[..., Any], types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if func in _REFUSED:
             raise Unstackable(f"it {_REFUSED[func]}")
+        if self._unfilled and any(id(value) in self._unfilled for value in tree_leaves([args, kwargs])):
+            raise Unstackable("it draws in place into a tensor that all jobs have in common")
+        if func is torch._is_all_true and is_batched(args[0]):
+            return _require_all(args[0])
+        if func is Tensor.view and not isinstance(args[-1], torch.dtype) and not kwargs:
+            return args[0].reshape(*args[1:])  # a stack may keep it in another layout, of which there is no such view
         if func is functional.embedding:
             return embedding(*args, **kwargs)
         if func in _ANSWERS and is_batched(args[0]):
@@ -74,6 +82,13 @@ class StackedCalls(QuickKernels):
             if len(outcomes) == 1:  # as in `if self.dropout > 0`
                 return outcomes.pop()
         return super().__torch_function__(func, types, args, kwargs)
+
+    def fill(self, tensor: Tensor, values: Tensor) -> Tensor:
+        """`torch.empty(…).normal_()` has no room for each member's values, so only the call's result may be used."""
+        if is_batched(tensor) or not is_batched(values):
+            return tensor.copy_(values)
+        self._unfilled[id(tensor)] = tensor
+        return values
 
     def _real(self, tensor: Tensor) -> Tensor:
         """The tensor whose place in autograd is that of a lone job's."""
@@ -92,6 +107,17 @@ class StackedCalls(QuickKernels):
         if self._learning or (tensor.shape, tensor.dtype) != (values.shape, values.dtype):
             raise Unstackable("it assigns `.data` within a step")
         tensor.detach().copy_(values)
+
+
+def _require_all(valid: Tensor) -> bool:
+    """`torch.distributions` checks its arguments so. As a kernel that raises, the check is part of a recording."""
+    all_valid = unwrapped(valid).all()
+    if all_valid.is_cuda:  # where a failed kernel would end the process
+        if not all_valid:
+            raise Unstackable("a distribution's argument is not valid")
+    else:
+        torch._assert_async(all_valid, "A distribution's argument is not valid")
+    return True
 
 
 _ANSWERS: dict[Any, Callable[..., Any]] = {

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from mlgym.backends.torch.stacking.arrangement import Arrangement, padded
-from mlgym.backends.torch.stacking.update_rules import ADAM, Columns, Rule
+from mlgym.backends.torch.stacking.update_rules import ADAM, Columns, Rule, fused_adam
 from mlgym.core.errors import Unstackable
 
 FUSED_ON = ("cpu",)  # a CUDA graph would freeze the fused kernel's numbers, and there would be a launch for each set
@@ -109,8 +109,8 @@ class FlatOptimizer(FlatWeights):
 
     def _update(self, members: slice, first: int, part: slice, keep_grads: bool) -> None:
         if self._is_fused:
-            for kernel, tensors, numbers in self._fused_calls(members, first, part):
-                kernel(*tensors, **numbers, amsgrad=False, maximize=False)
+            for call in self._fused_calls(members, first, part):
+                call()
             return
         columns = {name: column[members] for name, column in self.columns.items()}
         columns |= {name: flat[members, part] for name, flat in self.slots.items()}
@@ -124,16 +124,16 @@ class FlatOptimizer(FlatWeights):
         if key not in self._fused:
             rows_by_numbers = defaultdict(list)
             for row in range(members.start, members.stop):
-                g = self.optimizers[row].param_groups[self.group]
-                numbers = float(g["lr"]), *map(float, g["betas"]), g["weight_decay"], g["eps"]
-                rows_by_numbers[g["decoupled_weight_decay"], numbers].append(row)
-            self._fused[key] = []
+                rows_by_numbers[tuple(self._numbers[row].values())].append(row)
             buffers = [self.weights, self.grads, self.slots["exp_avg"], self.slots["exp_avg_sq"]]
-            for (decoupled, numbers), rows in rows_by_numbers.items():
-                tensors = [[buffer[row, part] for row in rows] for buffer in buffers]
-                tensors += [[], [self.steps[row, first] for row in rows]]
-                named = dict(zip(("lr", "beta1", "beta2", "weight_decay", "eps"), numbers, strict=True))
-                self._fused[key].append((torch._fused_adamw_ if decoupled else torch._fused_adam_, tensors, named))
+            self._fused[key] = [
+                fused_adam(
+                    [[buffer[row, part] for row in rows] for buffer in buffers],
+                    [self.steps[row, first] for row in rows],
+                    self.optimizers[rows[0]].param_groups[self.group],
+                )
+                for rows in rows_by_numbers.values()
+            ]
         return self._fused[key]
 
 

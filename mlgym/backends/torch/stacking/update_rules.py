@@ -1,7 +1,8 @@
 """torch's common optimizers as formulas over a whole stack, in which each member has its own numbers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -102,3 +103,29 @@ def rules_for(optimizer: Optimizer) -> list[Rule] | None:
     if any(group.get(name) for group in optimizer.param_groups for name in unusual):
         return None
     return [_NESTEROV if group.get("nesterov") else rule for group in optimizer.param_groups]
+
+
+def fused_adam(tensors: Sequence[list[Tensor]], steps: list[Tensor], group: dict[str, Any]) -> Callable[[], None]:
+    """torch's one-pass kernel, for weights, gradients and both moments, whose step counts have been raised."""
+    kernel = torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_
+    numbers = dict(zip(("beta1", "beta2"), map(float, group["betas"]), strict=True))
+    numbers |= {name: float(group[name]) for name in ("lr", "weight_decay", "eps")}
+    return partial(kernel, *tensors, [], steps, **numbers, amsgrad=False, maximize=False)
+
+
+def step_fused_adam(optimizer: Optimizer) -> bool:
+    """What a lone job's `optimizer.step()` does, without the Python that takes longer than a small model's update.
+
+    False, with nothing done, for any optimizer or state that is not the usual one.
+    """
+    if rules_for(optimizer) != [ADAM] or not (group := optimizer.param_groups[0]).get("fused"):
+        return False
+    weights = [weight for weight in group["params"] if weight.grad is not None]
+    grads, states = [weight.grad for weight in weights], [optimizer.state.get(weight) for weight in weights]
+    if not states or not all(states) or any(grad.is_sparse or not grad.is_contiguous() for grad in grads):
+        return False
+    first, second, steps = ([state[name] for state in states] for name in (*ADAM.slots, "step"))  # type: ignore[index]
+    with torch.no_grad():
+        torch._foreach_add_(steps, 1)
+        fused_adam([weights, grads, first, second], steps, group)()
+    return True

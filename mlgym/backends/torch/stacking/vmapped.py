@@ -1,5 +1,6 @@
 """Runs the template's modules once, under `vmap`, on the tensors of several members."""
 
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.func import vmap
 
-from mlgym.backends.torch.randomness import KeyedDraws, random_state
+from mlgym.backends.torch.draws import KeyedDraws
+from mlgym.backends.torch.randomness import random_state
 from mlgym.backends.torch.stacking.arrangement import Arrangement
 from mlgym.backends.torch.stacking.calls import StackedCalls
 from mlgym.backends.torch.stacking.padding import Padding
@@ -43,6 +45,7 @@ class VmappedNetwork:
         self.floats = {position: [values[row] for row in rows] for position, values in arrangement.floats.items()}
         device = self.template.member.source.device
         self._float_tensors = {p: torch.tensor(v, dtype=torch.float64, device=device) for p, v in self.floats.items()}
+        self._seeds = [arrangement.layouts[row].member.job.seed for row in rows]
         self._views: dict[tuple[int, int], dict[int, Tensor]] = {}
 
     def views(self, members: slice) -> dict[int, Tensor]:
@@ -58,7 +61,7 @@ class VmappedNetwork:
         losses, assigned = self._call(lambda *batch: self.network(*batch)[1], members, inputs)
         losses, views = losses.mean(1), self.views(members)
         weights = [views[index] for index in self.trainable]
-        found = torch.autograd.grad(losses, weights, torch.full_like(losses, share), allow_unused=True)
+        found = torch.autograd.grad(losses.sum() * share, weights, allow_unused=True)
         gradients: dict[int, Any] = dict(zip(self.trainable, found, strict=True))
         hooked = {i: g for i, g in gradients.items() if g is not None and self.template.tensors[i]._backward_hooks}
         if hooked:
@@ -110,8 +113,11 @@ class VmappedNetwork:
 
         axis, before = None if inputs.one_batch else 0, random_state()
         floats = {position: values[members] for position, values in self._float_tensors.items()}
-        all_members = vmap(one_member, in_dims=(0, 0, axis, axis, 0), randomness="error")
-        outputs = all_members(self.views(members), floats, inputs.x, inputs.y, inputs.keys)
+        one_seed = len(set(self._seeds[members])) == 1  # then the members' draws are the same, and are made once
+        all_members = vmap(one_member, in_dims=(0, 0, axis, axis, None if one_seed else 0), randomness="error")
+        outputs = all_members(
+            self.views(members), floats, inputs.x, inputs.y, inputs.keys[0] if one_seed else inputs.keys
+        )
         if before != random_state():  # the members would share them
             raise Unstackable("it draws random numbers that are not keyed to its seed")
         return outputs
@@ -135,5 +141,5 @@ def as_unstackable(error: Exception) -> Exception:
         return Unstackable("it has random draws that cannot be stacked")
     if "data-dependent control flow" in str(error) or ".item()" in str(error):
         return Unstackable("it reads a tensor's values into Python")
-    first_sentence = (str(error).split(". ")[0].splitlines() or [""])[0]
+    first_sentence = re.split(r"\. |\n| \(see ", str(error))[0]
     return Unstackable(f"it fails in a stack ({type(error).__name__}: {first_sentence[:150]})")

@@ -5,7 +5,7 @@ An object of the graph is written as its path, and a new one as its class's name
 """
 
 import random
-from collections import deque
+from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
@@ -19,7 +19,15 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 from torch.utils.hooks import RemovableHandle
 
-from mlgym.backends.torch.state.contents import UNKNOWN_POSITION, Contents, access, identical, same, write
+from mlgym.backends.torch.state.contents import (
+    MODULE_TABLES,
+    UNKNOWN_POSITION,
+    Contents,
+    access,
+    identical,
+    same,
+    write,
+)
 from mlgym.backends.torch.state.graph import Graph, Node, put_back, readable
 from mlgym.backends.torch.state.names import code_name, find, find_code, name_of
 from mlgym.core.errors import InputError
@@ -164,6 +172,9 @@ class _Writer:
             return {"frozen": [self.write(type(value)), list(map(self.write, value))]}
         if isinstance(value, MethodType):
             return {"method": [self.write(value.__self__), value.__name__]}
+        if isinstance(value, RemovableHandle):
+            tables = [table() for table in (value.hooks_dict_ref, *value.extra_dict_ref)]
+            return {"handle": [value.id, [self._table(table) for table in tables if table is not None]]}
         if isinstance(value, partial):
             return {"partial": list(map(self.write, (value.func, value.args, value.keywords)))}
         if isinstance(value, FunctionType) and find_code(name := code_name(value.__code__)):
@@ -172,6 +183,14 @@ class _Writer:
         number = len(self.new)
         self.new[id(value)] = number, value
         return {"new": {"number": number} | self._new(value)}
+
+    def _table(self, table: Any) -> Any:
+        """An empty table of hooks is no node of the graph, and is found by way of its module."""
+        for node in () if table else self.graph.nodes:
+            for name in MODULE_TABLES if isinstance(node.value, nn.Module) else ():
+                if vars(node.value).get(name) is table:
+                    return {"table": [node.path, name]}
+        return self.write(table)
 
     def _new(self, value: Any) -> dict[str, Any]:
         kind, read = type(value), access(type(value)).read
@@ -231,6 +250,13 @@ class _Reader:
             case "method":
                 owner = self.read(body[0])
                 return MethodType(getattr(type(owner), body[1]), owner)
+            case "table":
+                return vars(self.node(body[0]).value)[body[1]]
+            case "handle":
+                first, *others = [*map(self.read, body[1])] or [OrderedDict()]
+                handle = RemovableHandle(first, extra_dict=others)
+                handle.id = body[0]
+                return handle
             case "partial":
                 function, arguments, keywords = map(self.read, body)
                 return partial(function, *arguments, **keywords)

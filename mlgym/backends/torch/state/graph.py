@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from operator import is_
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,10 @@ class Node:
     def child_path(self, label: str | int) -> str:
         if isinstance(label, str):
             return f"{self.path}.{label}"
+        if self.kind is FunctionType and label >= 2:  # after the two kinds of default
+            return f"{self.path}.{self.value.__code__.co_freevars[label - 2]}"
+        if self.kind in (Variable, CellType):
+            return f"{self.path}:"
         key = self.contents.items[label - 1] if self.contents and isinstance(self.value, dict) and label % 2 else None
         return f"{self.path}[{key if isinstance(key, str) else label}]"
 
@@ -61,7 +65,7 @@ class Node:
 def readable(path: str) -> str:
     """A path as the user would write it."""
     path = re.sub(r"\._(?:modules|parameters|buffers)\[([^]]*)\]", r".\1", path)
-    return path.removeprefix("network.").removeprefix("predictor.")
+    return path.replace(":", "").removeprefix("network.").removeprefix("predictor.")
 
 
 def is_users_code(module: str | None) -> bool:
@@ -90,10 +94,10 @@ class Graph:
     """The objects that `roots` reach, as they are now. The values in tensors are no part of it.
 
     With `follow_code`, it includes the classes of the user's objects and the globals that their code names. It does not
-    enter the objects whose ids are `excluded`.
+    enter the objects whose ids are `excluded`, nor the globals whose names are.
     """
 
-    def __init__(self, roots: dict[str, Any], follow_code: bool = False, excluded: Container[int] = ()) -> None:
+    def __init__(self, roots: dict[str, Any], follow_code: bool = False, excluded: Container[int | str] = ()) -> None:
         self.follow_code, self.excluded = follow_code, excluded
         self.nodes: list[Node] = []
         self.by_id: dict[int, Node] = {}
@@ -125,7 +129,12 @@ class Graph:
 
     def _enter(self, node: Node) -> None:
         value, read = node.value, access(node.kind).read
-        if read is None or id(value) in self.excluded or not self._is_followed(value):
+        if (
+            read is None
+            or id(value) in self.excluded
+            or (node.kind is Variable and node.label in self.excluded)
+            or not self._is_followed(value)
+        ):
             return
         contents = node.contents = read(value)
         for label, child in contents.children():

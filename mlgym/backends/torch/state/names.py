@@ -16,7 +16,6 @@ from typing import Any
 import torch
 import xxhash
 from torch import nn
-from torch.utils.hooks import RemovableHandle
 
 from mlgym.backends.torch.state.graph import Graph, is_users_code
 from mlgym.core.batch import Batch
@@ -27,7 +26,7 @@ _KNOWN = {
     f"{value.__module__}:{value.__qualname__}": value
     for value in (
         *(object, bool, int, float, str, list, tuple, dict, set, frozenset),
-        *(Counter, OrderedDict, defaultdict, deque, SimpleNamespace, RemovableHandle, Batch),
+        *(Counter, OrderedDict, defaultdict, deque, SimpleNamespace, Batch),
     )
 }
 _FUNCTIONS = {"torch": torch._C._VariableFunctions, "functional": nn.functional}

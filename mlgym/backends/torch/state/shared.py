@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from mlgym.backends.torch.state.changes import Changes, apply_changes, changes_in, unstorable_in
-from mlgym.backends.torch.state.contents import UNKNOWN_POSITION, Contents, identical, same
+from mlgym.backends.torch.state.contents import UNKNOWN_POSITION, Contents, Variable, identical, same
 from mlgym.backends.torch.state.graph import LARGEST_ARRAY, Graph, Node, put_back, readable
 from mlgym.core.errors import InputError, Unstackable
 from mlgym.core.job_config import JobConfig, component_of, entry, nodes_in
@@ -64,16 +64,34 @@ class SharedState:
     """What the code of a job's components can reach. Built-in components have none, and then this costs nothing."""
 
     def __init__(
-        self, job_config: JobConfig, job_objects: Iterable[Any] = (), jobs: int = 1, network_only: bool = False
+        self,
+        job_config: JobConfig,
+        job_objects: Iterable[Any] = (),
+        jobs: int = 1,
+        network_only: bool = False,
+        built: Sequence[Any] = (),
     ) -> None:
         self.jobs = jobs  # that are training
         self.network_code = users_factories(job_config, IN_NETWORK)
         self.other_code = {} if network_only else users_factories(job_config, AROUND_NETWORK)
-        self._excluded = set(map(id, job_objects))
+        self._excluded: set[int | str] = set(map(id, job_objects))
+        self._excluded |= self._used_only_to_build(built) if built else set()
         self._logs = self._find_logs()
         self._start, self._last = self._record(), self._record()
         self._untouched = self._record()  # as `_start`, but without the values that have ever changed
         self._touched = False
+
+    def _used_only_to_build(self, built: Sequence[Any]) -> set[int | str]:
+        """Jobs are built one after the other anyway, so what no later code can reach is of no concern."""
+        factories = self.network_code | self.other_code
+        if not factories:
+            return set()
+        constructors = {id(factory.__init__) for factory in factories.values() if isinstance(factory, type)}  # type: ignore[misc]
+        later = Graph({"built": list(built)}, True, constructors)
+        names = {node.label for node in later.nodes if node.kind is Variable}
+        nodes = Graph(factories, True, self._excluded).nodes
+        unreached = {id(n.value) for n in nodes if n.kind in (list, set, dict) and id(n.value) not in later.by_id}
+        return unreached | {node.label for node in nodes if node.kind is Variable and node.label not in names}
 
     def _find_logs(self) -> set[int]:
         """A list that just one component outside the network reaches may be its log, and is no input to any job."""
@@ -211,5 +229,5 @@ def _has_module(written: Any) -> bool:
 
 
 def _shared(path: str, how: str) -> str:
-    name = readable(path.removesuffix(":values")).removesuffix("[0]")
+    name = readable(path.removesuffix(":values"))
     return f"all jobs in a process share `{name}`, which {how}"
