@@ -8,7 +8,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from mlgym.backends.torch.draws import KeyedDraws
-from mlgym.backends.torch.kernels.mode import QuickKernels
+from mlgym.backends.torch.quick_kernels import QuickKernels
 from mlgym_openset.autoencoder import Autoencoder
 
 

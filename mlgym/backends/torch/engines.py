@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from mlgym.backends.torch.draws import KeyedDraws
-from mlgym.backends.torch.kernels.mode import QuickKernels
 from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.module_state import copied, snapshot
+from mlgym.backends.torch.quick_kernels import QuickKernels
 from mlgym.backends.torch.randomness import seed_globally
 from mlgym.backends.torch.replay.executor import StepExecutor
-from mlgym.backends.torch.stacking.update_rules import step_fused_adam
 from mlgym.backends.torch.state.shared import SharedState
 from mlgym.backends.torch.steps import Inputs, Step
+from mlgym.backends.torch.update_rules import step_fused_adam
 from mlgym.core.batch import Predictions
 
 OPTIMIZER_SEED, SCHEDULER_SEED = 1, 2  # added to a step's key

@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from mlgym.backends.torch.internals import is_batched, unwrapped
 from mlgym.backends.torch.kernels.embedding import embedding
-from mlgym.backends.torch.kernels.mode import QuickKernels
+from mlgym.backends.torch.quick_kernels import QuickKernels
 from mlgym.backends.torch.stacking.padding import Padding
 from mlgym.core.errors import Unstackable
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from mlgym.backends.torch.stacking.arrangement import Arrangement, padded
-from mlgym.backends.torch.stacking.update_rules import ADAM, Columns, Rule, fused_adam
+from mlgym.backends.torch.update_rules import ADAM, Columns, Rule, fused_adam
 from mlgym.core.errors import Unstackable
 
 FUSED_ON = ("cpu",)  # a CUDA graph would freeze the fused kernel's numbers, and there would be a launch for each set

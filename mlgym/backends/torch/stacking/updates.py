@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 from mlgym.backends.torch.stacking.arrangement import Arrangement, padded
 from mlgym.backends.torch.stacking.flat_optimizers import FlatOptimizer, FlatWeights
 from mlgym.backends.torch.stacking.layout import Layout
-from mlgym.backends.torch.stacking.update_rules import Rule, rules_for
+from mlgym.backends.torch.update_rules import Rule, rules_for
 from mlgym.core.errors import Unstackable
 
 
