@@ -23,7 +23,8 @@ from mlgym.backends.torch.members import Members
 from mlgym.backends.torch.module_state import copied
 from mlgym.backends.torch.network import Network
 from mlgym.backends.torch.randomness import seed_globally
-from mlgym.backends.torch.steps import Inputs, RowTable, Step
+from mlgym.backends.torch.step_inputs import Inputs
+from mlgym.backends.torch.steps import RowTable, Step
 from mlgym.core.batch import Predictions
 from mlgym.scoring.evaluation import Scored
 

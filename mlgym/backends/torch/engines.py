@@ -15,7 +15,8 @@ from mlgym.backends.torch.quick_kernels import QuickKernels
 from mlgym.backends.torch.randomness import seed_globally
 from mlgym.backends.torch.replay.executor import StepExecutor
 from mlgym.backends.torch.state.shared import SharedState
-from mlgym.backends.torch.steps import Inputs, Step
+from mlgym.backends.torch.step_inputs import Inputs
+from mlgym.backends.torch.steps import Step
 from mlgym.backends.torch.update_rules import step_fused_adam
 from mlgym.core.batch import Predictions
 

@@ -15,7 +15,8 @@ from mlgym.backends.torch.stacking.engine import StackEngine, kinds_among
 from mlgym.backends.torch.stacking.layout import Layout
 from mlgym.backends.torch.stacking.updates import rules_of
 from mlgym.backends.torch.state.graph import Graph
-from mlgym.backends.torch.steps import Inputs, RowTable, evaluation_keys
+from mlgym.backends.torch.step_inputs import Inputs
+from mlgym.backends.torch.steps import RowTable, evaluation_keys
 from mlgym.core.errors import Unstackable
 from mlgym.core.garbage import collector_paused
 

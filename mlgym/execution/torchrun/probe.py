@@ -58,18 +58,18 @@ def _mixes_rows(assignment: Assignment) -> bool:
     rows = torch.from_numpy(train[:: max(1, len(train) // ROWS)][:ROWS].copy())
     batch, start = batch_source.fetch(rows, member.parts["collator"]), copied(snapshot(network))
     everything = torch.arange(len(rows))
-    own = everything[: len(rows) // 2]
+    half = everything[: len(rows) // 2]
 
     def differ(other: Tensor, training: bool) -> bool:
         outcomes = []
         for chosen in (everything, other):
             restore(network, start)
             x, y = _picked(batch, chosen, len(rows))
-            outcomes.append(_outcome(network, x, y, len(own), training))
+            outcomes.append(_outcome(network, x, y, len(half), training))
         return any((a - b).norm() > TOLERANCES[precision] * a.norm() for a, b in zip(*outcomes, strict=True))
 
     # Among other rows, the shapes and so the random draws stay. In a shorter batch they do not, so there are none.
-    return bool(len(own)) and (differ(own[everything % len(own)], training=True) or differ(own, training=False))
+    return bool(len(half)) and (differ(half[everything % len(half)], training=True) or differ(half, training=False))
 
 
 def _outcome(network: Network, x: Any, y: Tensor, counted: int, training: bool) -> list[Tensor]:

@@ -17,7 +17,7 @@ from mlgym.backends.torch.replay.recording import MOST_BYTES, Recording, Unrecor
 from mlgym.backends.torch.replay.side_effects import observe
 from mlgym.backends.torch.replay.tape import Tape
 from mlgym.backends.torch.state.graph import Graph, readable
-from mlgym.backends.torch.steps import Inputs
+from mlgym.backends.torch.step_inputs import Inputs
 
 RECORDINGS: dict[str, type[Recording]] = {"cpu": Tape, "cuda": CudaGraph}
 FEWEST_CALLS = 12  # that a part can be expected to have; fewer would not repay recording it

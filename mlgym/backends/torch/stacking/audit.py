@@ -21,7 +21,7 @@ from mlgym.backends.torch.stacking.layout import Layout
 from mlgym.backends.torch.stacking.vmapped import VmappedNetwork, as_unstackable
 from mlgym.backends.torch.state.changes import changes_in
 from mlgym.backends.torch.state.contents import same
-from mlgym.backends.torch.steps import Inputs
+from mlgym.backends.torch.step_inputs import Inputs
 from mlgym.core.errors import Unstackable
 
 # Relative, by the narrowest type that the step computes in.

@@ -14,7 +14,7 @@ from mlgym.backends.torch.randomness import random_state
 from mlgym.backends.torch.stacking.arrangement import Arrangement
 from mlgym.backends.torch.stacking.calls import StackedCalls
 from mlgym.backends.torch.stacking.padding import Padding
-from mlgym.backends.torch.steps import Inputs
+from mlgym.backends.torch.step_inputs import Inputs
 from mlgym.core.batch import Predictions
 from mlgym.core.errors import Unstackable
 
