@@ -25,6 +25,7 @@ from datastack import (
     default_storage,
     fingerprint,
     fingerprint_folder,
+    is_offline,
 )
 
 _GLOVE_ARCHIVE = Resource(
@@ -165,7 +166,9 @@ class SentenceTransformer(_CachedEmbedding):
         import sentence_transformers
 
         try:
-            model = sentence_transformers.SentenceTransformer(self.source, revision=self.commit, device=self.device)
+            model = sentence_transformers.SentenceTransformer(
+                self.source, revision=self.commit, device=self.device, local_files_only=is_offline()
+            )
         except (OSError, ValueError) as error:
             raise mlgym.InputError(f"The model {self.source} does not load: {error}") from error
         return np.asarray(model.encode(texts or [""], show_progress_bar=False), np.float32)[: len(texts)]
@@ -177,7 +180,12 @@ def _commit(model: str, revision: str | None) -> str:
 
     for name in ("modules.json", "config.json"):
         try:
-            return Path(hf_hub_download(model, name, revision=revision)).parent.name
+            return Path(hf_hub_download(model, name, revision=revision, local_files_only=is_offline())).parent.name
         except Exception as error:  # the hub's errors share no narrower base
             problem = str(error).strip().partition("\n")[0]
+    if is_offline():
+        raise mlgym.InputError(
+            f"The model {model} is not in the Hugging Face cache, and DATASTACK_OFFLINE forbids downloading it. "
+            "Run once without that variable, or give the model's folder as `path`."
+        )
     raise mlgym.InputError(f"Cannot get the model {model} from the Hugging Face hub: {problem}")

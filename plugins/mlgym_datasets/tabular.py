@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import BinaryIO, Literal
+from urllib.parse import quote
 
 import numpy as np
 
@@ -13,7 +14,9 @@ _KDD_FILES = {
     "train": ("KDDTrain+.txt", "md5:f5592a95d1d1428348dfa6ca9652a800"),
     "test": ("KDDTest+.txt", "md5:7c6d1b1af246690766394920d6b4c751"),
 }
-_KDD_PAGE = "https://www.unb.ca/cic/datasets/nsl.html"
+# The University of New Brunswick no longer offers the files. The checksums show that a copy is unchanged.
+_KDD_PAGE = "https://github.com/defcom17/NSL_KDD"
+_KDD_SITE = "https://raw.githubusercontent.com/defcom17/NSL_KDD/master/"
 _KDD_COLUMNS = """
     duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent hot num_failed_logins logged_in
     num_compromised root_shell su_attempted num_root num_file_creations num_shells num_access_files num_outbound_cmds
@@ -58,7 +61,10 @@ def _prepare_arrhythmia(files: dict[str, BinaryIO]) -> Prepared:
 
 
 NSL_KDD = DatasetFactory(
-    "nsl_kdd", [Resource(name, (), md5, page=_KDD_PAGE) for name, md5 in _KDD_FILES.values()], _prepare_kdd, version=1
+    "nsl_kdd",
+    [Resource(name, (_KDD_SITE + quote(name),), md5, page=_KDD_PAGE) for name, md5 in _KDD_FILES.values()],
+    _prepare_kdd,
+    version=1,
 )
 ARRHYTHMIA = DatasetFactory("arrhythmia", [_ARRHYTHMIA_FILE], _prepare_arrhythmia, version=1)
 

@@ -135,6 +135,14 @@ def test_data_prepared_into_minio_needs_no_raw_files(storage, bucket, scheme, mo
     assert (data.rows.fingerprint(), data.columns) == (expected.rows.fingerprint(), expected.columns)
 
 
+def test_nsl_kdd_is_sought_in_a_copy_since_its_home_has_withdrawn_it(monkeypatch):
+    monkeypatch.delenv("DATASTACK_MIRROR")
+    with pytest.raises(DatastackError, match=r"Get it from https://github\.com/defcom17/NSL_KDD"):
+        tabular.nsl_kdd(MemoryStorage())
+    for resource, ending in zip(tabular.NSL_KDD.resources, ["/KDDTrain%2B.txt", "/KDDTest%2B.txt"], strict=True):
+        assert resource.checksum and resource.urls[0].endswith(ending)
+
+
 def test_nsl_kdd_holds_the_files_values(storage):
     folder = shared_data("nsl_kdd")
     data = tabular.nsl_kdd(storage)

@@ -1,5 +1,7 @@
 import gzip
 import json
+import os
+import subprocess
 import sys
 from importlib.util import find_spec
 
@@ -9,6 +11,7 @@ import pytest
 from datastack import DatastackError, MemoryStorage
 from mlgym import InputError
 from mlgym_datasets.embeddings import Glove, SentenceTransformer
+from support.flaky import Reply, serve
 from support.outside import require, shared_data
 
 VECTORS = "cat 1 0\ndog 0 1\n"
@@ -69,6 +72,7 @@ def test_the_node_is_plain_data(tmp_path):
 
 def test_sentence_transformer(monkeypatch):
     require(find_spec("sentence_transformers"), "sentence-transformers is not installed")
+    monkeypatch.delenv("DATASTACK_OFFLINE")
     storage, texts = MemoryStorage(), ["A man plays the guitar.", "Someone makes music.", "Interest rates fell."]
     try:
         embedding = SentenceTransformer(storage, "all-MiniLM-L6-v2")
@@ -80,6 +84,28 @@ def test_sentence_transformer(monkeypatch):
     monkeypatch.setattr(SentenceTransformer, "_compute", None)
     again = SentenceTransformer(storage, embedding.node["model"], embedding.node["revision"])
     assert np.array_equal(again(texts), vectors)
+
+
+def test_offline_the_hub_is_not_contacted(monkeypatch):
+    require(find_spec("sentence_transformers"), "sentence-transformers is not installed")
+    with monkeypatch.context() as online:
+        online.delenv("DATASTACK_OFFLINE")
+        try:
+            SentenceTransformer(MemoryStorage())(["fills the cache"])
+        except InputError as error:
+            require(False, str(error))
+    script = """
+from datastack import MemoryStorage
+from mlgym_datasets.embeddings import SentenceTransformer
+print(SentenceTransformer(MemoryStorage())(["A text."]).shape)
+SentenceTransformer(MemoryStorage(), "never/downloaded")"""
+    requests = []
+    with serve(lambda request: requests.append(request.path) or Reply(404, {})) as hub:
+        environment = os.environ | {"HF_ENDPOINT": f"http://{hub}"}
+        result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert result.stdout.strip() == "(1, 384)", result.stderr
+    assert "never/downloaded is not in the Hugging Face cache, and DATASTACK_OFFLINE" in result.stderr
+    assert requests == []
 
 
 def test_a_missing_package_is_named(monkeypatch):
