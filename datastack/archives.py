@@ -1,6 +1,7 @@
 """Reads zip, tar and gzip files as streams. Nothing is extracted to disk, so no member can land outside a folder."""
 
 import gzip
+import stat
 import tarfile
 import zipfile
 import zlib
@@ -52,7 +53,7 @@ def _members(archive: BinaryIO) -> Iterator[tuple[str, int, Callable[[], Any]]]:
     if _starts_with(archive, b"PK\x03\x04"):
         with zipfile.ZipFile(archive) as zipped:
             for entry in zipped.infolist():
-                is_link = entry.external_attr >> 28 == 0xA
+                is_link = stat.S_ISLNK(entry.external_attr >> 16)  # the upper half holds the Unix file mode
                 if not entry.is_dir() and not is_link:
                     yield entry.filename, entry.file_size, partial(zipped.open, entry)
     else:

@@ -14,7 +14,7 @@ class MissingKey(DatastackError):
 
 
 class TableError(DatastackError):
-    """A table that is mended in the file, as `problem` says, or else read with other `settings`."""
+    """A table that cannot be read. `problem` says what to fix in the file, and `settings` which options may help."""
 
     def __init__(self, problem: str, settings: str = ""):
         super().__init__(f"{problem} {settings}".rstrip())

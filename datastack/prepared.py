@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from itertools import pairwise
 from typing import BinaryIO
 
 import numpy as np
@@ -22,7 +23,8 @@ def cached(storage: StorageConnector, key: str, compute: Callable[[], Arrays]) -
         with storage.get(key) as stream:
             return read_arrays(stream)
     except (MissingKey, ValueError, KeyError, RuntimeError, OSError, *DAMAGED):
-        pass  # zipfile may take damage for a password or a wild offset. A storage that fails raises none of these.
+        # Depending on the damaged byte, zipfile raises any of these. A StorageError is not damage, and passes through.
+        pass
     arrays = compute()
     try:
         with tempfile.TemporaryFile() as file:
@@ -60,5 +62,6 @@ def read_arrays(stream: BinaryIO) -> Arrays:
             else:
                 text = entries[f"text/{name}"].tobytes().decode(errors="surrogatepass")
                 ends = entries[f"ends/{name}"].tolist()
-                arrays[name] = np.array([text[a:b] for a, b in zip([0, *ends], ends, strict=False)], dtype=object)
+                texts = [text[start:end] for start, end in pairwise([0, *ends])]
+                arrays[name] = np.array(texts, dtype=object)
     return arrays

@@ -19,7 +19,7 @@ class Resource:
     archive: "Resource | None" = None  # the archive to take it from, if it has no URL of its own
     folders: tuple[str | os.PathLike[str], ...] = ()  # where to look after the mirrors
     page: str | None = None  # where a person gets it, if no program can
-    path: Path | None = None  # the user's own file, which no mirror stands in for
+    path: Path | None = None  # a file that the user named. Mirrors are then not searched
 
     @classmethod
     def from_path(cls, path: str | os.PathLike[str], name: str | None = None) -> "Resource":

@@ -60,9 +60,11 @@ class Retriever:
             return path.open("rb")
         if resource.archive:
             return self._extract(resource, resource.archive, scratch)
-        key = f"datasets/{self.dataset}/raw/{fingerprint(resource.checksum or resource.urls)[:16]}/{resource.name}"
+        source_hash = fingerprint(resource.checksum or resource.urls)[:16]
+        key = f"datasets/{self.dataset}/raw/{source_hash}/{resource.name}"
         if self.storage.has(key):
-            if resource.is_official(stored := self.storage.get(key)):
+            stored = self.storage.get(key)
+            if resource.is_official(stored):
                 return stored
             stored.close()
         if not resource.urls:
@@ -73,7 +75,7 @@ class Retriever:
             download(resource, scratch)
         except DownloadError as error:
             raise self._not_found(resource, str(error)) from None
-        # Only a whole, checked file reaches the storage, so processes may race or die here without locks.
+        # Only a whole, checked file reaches the storage, so several processes can do this without a lock.
         scratch.seek(0)
         self.storage.put(key, scratch)
         return scratch

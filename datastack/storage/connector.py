@@ -42,7 +42,7 @@ def checked_key(key: str) -> str:
 
 
 def checked_prefix(prefix: str) -> str:
-    checked_key(prefix + "x")
+    checked_key(prefix + "x")  # a prefix is valid if it can start a key
     return prefix
 
 

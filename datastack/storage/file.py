@@ -22,7 +22,7 @@ class FileStorage:
     def put(self, key: str, data: bytes | BinaryIO) -> None:
         path = self._path(key)
         partial = path.with_name(PARTIAL + uuid.uuid4().hex)
-        with _explained("write", path):
+        with _as_storage_error("write", path):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with partial.open("xb") as file:
@@ -35,24 +35,27 @@ class FileStorage:
             _sync_folder(path.parent)
 
     def get(self, key: str) -> BinaryIO:
-        with _explained("read", path := self._path(key)):
+        path = self._path(key)
+        with _as_storage_error("read", path):
             try:
                 return path.open("rb")
             except _ABSENT:
                 raise MissingKey(f"There is no '{key}' in {self.root}.") from None
 
     def has(self, key: str) -> bool:
-        with _explained("read", path := self._path(key)):
+        path = self._path(key)
+        with _as_storage_error("read", path):
             return path.is_file()
 
     def delete(self, key: str) -> None:
         if self.has(key):
-            with _explained("delete", path := self._path(key)):
+            path = self._path(key)
+            with _as_storage_error("delete", path):
                 path.unlink(missing_ok=True)
 
     def list(self, prefix: str = "") -> list[str]:
         top = self.root / checked_prefix(prefix).rpartition("/")[0]
-        with _explained("list", top):
+        with _as_storage_error("list", top):
             keys = [
                 Path(folder, name).relative_to(self.root).as_posix()
                 for folder, _, names in os.walk(top, onerror=_raise_unless_absent)
@@ -66,7 +69,7 @@ class FileStorage:
 
 
 @contextmanager
-def _explained(action: str, path: Path) -> Iterator[None]:
+def _as_storage_error(action: str, path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

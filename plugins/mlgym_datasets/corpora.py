@@ -85,13 +85,14 @@ def _prepare_reuters(files: dict[str, BinaryIO]) -> Prepared:
     for part, topics, text in re.findall(story, sgml, re.DOTALL):
         plain = re.sub(r"<DATELINE>[^<]*|</?[A-Z]+>", " ", text)
         stories[part.lower()].append((html.unescape(plain).strip(), set(re.findall(r"<D>(.*?)</D>", topics))))
-    common = set.intersection(*({topic for _, topics in rows for topic in topics} for rows in stories.values()))
-    return Prepared(
-        {
-            part: _texts((text, min(topics & common)) for text, topics in rows if len(topics & common) == 1)
-            for part, rows in stories.items()
-        }
-    )
+    train_topics = {topic for _, topics in stories["train"] for topic in topics}
+    test_topics = {topic for _, topics in stories["test"] for topic in topics}
+    common = train_topics & test_topics
+    parts = {}
+    for part, rows in stories.items():
+        with_common_topics = [(text, list(topics & common)) for text, topics in rows]
+        parts[part] = _texts((text, topics[0]) for text, topics in with_common_topics if len(topics) == 1)
+    return Prepared(parts)
 
 
 def _comments(rows: list[dict[str, str]]) -> ArrayDataset:
@@ -105,9 +106,9 @@ def jigsaw_factory(train: Path | None, test: Path | None) -> DatasetFactory:
     if train is None:
         resources = [Resource(name, page=_JIGSAW_PAGE) for name in ("train.csv", "test.csv", "test_labels.csv")]
     else:
-        resources = [
-            Resource.from_path(path, name) for path, name in ((train, "train.csv"), (test, "test.csv")) if path
-        ]
+        resources = [Resource.from_path(train, "train.csv")]
+        if test:
+            resources.append(Resource.from_path(test, "test.csv"))
 
     def prepare(files: dict[str, BinaryIO]) -> Prepared:
         try:

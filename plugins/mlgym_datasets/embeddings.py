@@ -56,7 +56,9 @@ class Embedding(Protocol):
 class _CachedEmbedding(ABC):
     def __init__(self, storage: StorageConnector | None, **node: Any):
         self.storage = storage or default_storage()
-        self.node = {key: str(v.absolute()) if isinstance(v, Path) else v for key, v in node.items() if v is not None}
+        self.node = {key: value for key, value in node.items() if value is not None}
+        if "path" in self.node:
+            self.node["path"] = str(self.node["path"].absolute())
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """One float32 vector per text, stored under the content of the texts and of the model."""
@@ -85,10 +87,11 @@ class Glove(_CachedEmbedding):
                 raise mlgym.InputError(f"GloVe has 50, 100, 200 or 300 dimensions, not {dimensions}.")
             file = Resource(f"glove.6B.{dimensions}d.txt", (), _GLOVE_CHECKSUMS[dimensions], archive=_GLOVE_ARCHIVE)
         else:
-            file = Resource.from_path(path := Path(path))
+            path = Path(path)
+            file = Resource.from_path(path)
         super().__init__(storage, use="embedding/glove", dimensions=dimensions, path=path)
         self.dimensions = dimensions
-        # The version also stands for how texts are cut into words and pooled.
+        # Raise the version also after a change to how texts are cut into words or pooled.
         self.factory = DatasetFactory("glove", [file], _read_word_vectors, version=1)
 
     @cached_property
@@ -97,7 +100,8 @@ class Glove(_CachedEmbedding):
 
     def _compute(self, texts: list[str]) -> np.ndarray:
         table = self.factory.load(self.storage).parts["words"]
-        if self.dimensions not in (None, width := table.x.shape[1]):
+        width = table.x.shape[1]
+        if self.dimensions not in (None, width):
             raise mlgym.InputError(f"{self.factory.resources[0].name} has {width} dimensions, not {self.dimensions}.")
         row_of = {word: row for row, word in enumerate(table.labels)}
         vectors = np.zeros((len(texts), width), np.float32)
@@ -105,7 +109,8 @@ class Glove(_CachedEmbedding):
             words = _TOKEN.findall(text.lower().replace("’", "'").replace("n't", " n't"))
             if rows := [row for row in map(row_of.get, words) if row is not None]:
                 vector[:] = table.x.take(rows, 0).mean(0)
-        if (blank := np.count_nonzero(~vectors.any(1))) > len(texts) / 2:
+        blank = np.count_nonzero(~vectors.any(1))
+        if blank > len(texts) / 2:
             warnings.warn(f"GloVe knows no word in {blank:,} of {len(texts):,} texts. They are zeros.", stacklevel=1)
         return vectors
 
@@ -121,7 +126,8 @@ def _read_word_vectors(files: dict[str, BinaryIO]) -> Prepared:
             if not line or (not words and re.fullmatch(r"\d+ \d+", line)):  # fastText's header
                 continue
             width = width or line.count(" ")
-            *word, rest = line.split(" ", max(1, line.count(" ") - width + 1))  # a few words hold spaces
+            spaces_in_word = max(0, line.count(" ") - width)  # a few words hold spaces
+            *word, rest = line.split(" ", spaces_in_word + 1)
             words.append(" ".join(word))
             yield rest
         if not words:
@@ -171,7 +177,9 @@ class SentenceTransformer(_CachedEmbedding):
             )
         except (OSError, ValueError) as error:
             raise mlgym.InputError(f"The model {self.source} does not load: {error}") from error
-        return np.asarray(model.encode(texts or [""], show_progress_bar=False), np.float32)[: len(texts)]
+        # Without texts, one is made up so that the empty result still has the model's width.
+        vectors = model.encode(texts or [""], show_progress_bar=False)
+        return np.asarray(vectors, np.float32)[: len(texts)]
 
 
 def _commit(model: str, revision: str | None) -> str:

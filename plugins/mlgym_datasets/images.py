@@ -72,10 +72,14 @@ _EMNIST_ROWS = {"train": 124_800, "test": 20_800}
 
 def _read_idx(files: dict[str, BinaryIO], name: str) -> np.ndarray:
     data = decompressed(files[name]).read()
-    if len(data) >= 8 and data[:3] == b"\0\0\x08" and len(data) >= (start := 4 + 4 * data[3]):
-        shape = struct.unpack_from(f">{data[3]}I", data, 4)
-        if len(data) == start + math.prod(shape):
-            return np.frombuffer(data, np.uint8, offset=start).reshape(shape)
+    # The header has three bytes for the type, one for the number of dimensions, and four for each one's size.
+    if len(data) >= 8 and data.startswith(b"\0\0\x08"):
+        dimensions = data[3]
+        header_size = 4 + 4 * dimensions
+        if len(data) >= header_size:
+            shape = struct.unpack_from(f">{dimensions}I", data, 4)
+            if len(data) == header_size + math.prod(shape):
+                return np.frombuffer(data, np.uint8, offset=header_size).reshape(shape)
     raise DatastackError(f"{name} is not a complete IDX file of bytes.")
 
 
@@ -98,10 +102,13 @@ def _prepare_mnist(files: dict[str, BinaryIO]) -> Prepared:
 
 def emnist_factory(*parts: str) -> DatasetFactory:
     def prepare(files: dict[str, BinaryIO]) -> Prepared:
-        stored = {name: _read_part(files, f"emnist-letters-{name}") for name in parts}
         letters = np.array(list(ascii_lowercase))
-        # The files hold each image transposed, and count letters from 1.
-        return Prepared({n: ArrayDataset(p.x.swapaxes(2, 3).copy(), letters[p.labels - 1]) for n, p in stored.items()})
+        prepared = {}
+        for part in parts:
+            stored = _read_part(files, f"emnist-letters-{part}")
+            # The files hold each image transposed, and count letters from 1.
+            prepared[part] = ArrayDataset(stored.x.swapaxes(2, 3).copy(), letters[stored.labels - 1])
+        return Prepared(prepared)
 
     names = [f"emnist-letters-{part}-{kind}-ubyte.gz" for part in parts for kind in ("images-idx3", "labels-idx1")]
     return DatasetFactory("emnist_letters", [Resource(name, archive=_EMNIST_ARCHIVE) for name in names], prepare, 1)
@@ -129,7 +136,8 @@ def fashion_mnist(storage: StorageConnector) -> mlgym.Data:
 @mlgym.register("data", "emnist_letters")
 def emnist_letters(storage: StorageConnector, part: Literal["test", "train", "all"] = "test") -> mlgym.Data:
     """EMNIST: handwritten letters of 28×28 pixels, labelled a to z. By default the 20,800 of its test part."""
-    parts = emnist_factory(*(_EMNIST_ROWS if part == "all" else [part])).load(storage).parts
+    names = list(_EMNIST_ROWS) if part == "all" else [part]
+    parts = emnist_factory(*names).load(storage).parts
     for name, rows in parts.items():
         # No checksum is published for the single files, so a mirror's copy may be anything.
         if len(rows) != _EMNIST_ROWS[name]:

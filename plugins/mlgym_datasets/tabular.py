@@ -82,11 +82,15 @@ def nsl_kdd(
     prepared = NSL_KDD.load(storage)
     parts: Mapping[str, Dataset] = prepared.parts
     if grouping:
-        seen, tested = (set(np.unique(parts[name].labels).tolist()) for name in ("train", "test"))
-        attacks = set(_KDD_RARE_ATTACKS.split()) if grouping.endswith("_imbalanced") else (seen | tested) - {"normal"}
-        kept = {"train": attacks, "test": attacks & seen if grouping.startswith("outlier") else attacks - seen}
+        in_train = set(np.unique(parts["train"].labels).tolist())
+        in_test = set(np.unique(parts["test"].labels).tolist())
+        all_attacks = (in_train | in_test) - {"normal"}
+        attacks = set(_KDD_RARE_ATTACKS.split()) if grouping.endswith("_imbalanced") else all_attacks
+        test_attacks = attacks & in_train if grouping.startswith("outlier") else attacks - in_train
+        kept = {"train": attacks, "test": test_attacks}
         parts = {name: binarized(part, ["normal"], kept[name]) for name, part in parts.items()}
-    columns = tuple(mlgym.Column(name, tuple(prepared.info.get(name, ())) or None) for name in _KDD_COLUMNS.split())
+    categories = {name: tuple(values) for name, values in prepared.info.items()}
+    columns = tuple(mlgym.Column(name, categories.get(name)) for name in _KDD_COLUMNS.split())
     return as_data(parts, all_samples(parts), columns=columns, positive=MINORITY if grouping else None)
 
 

@@ -79,9 +79,10 @@ def jigsaw(
         flags["toxic_only"] = flags["toxic"] & (part.labels.sum(1) == 1)
         is_toxic = part.labels.any(1)
         rows = with_labels(part, np.where(is_toxic, "toxic", "non_toxic"))
-        parts[name] = (
-            subset(rows, ~is_toxic | flags[grouping if name == "test" else "toxic_only"]) if grouping else rows
-        )
+        if grouping:
+            kept_kind = grouping if name == "test" else "toxic_only"
+            rows = subset(rows, ~is_toxic | flags[kept_kind])
+        parts[name] = rows
     return _embedded(parts, embedding or Glove(storage), "toxic")
 
 

@@ -34,9 +34,9 @@ def xor_circles(rows: Rows = 2000, noise: Noise = 0.05, outliers: Count = 0, see
     def place(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         side = rng.choice([-1.0, 1.0], len(labels))
         centres = np.stack([side, np.where(labels == 1, -side, side)], 1)
-        return centres + 0.5 * np.sqrt(rng.random((len(labels), 1))) * _on_circle(
-            rng.uniform(0, 2 * np.pi, len(labels))
-        )
+        radii = 0.5 * np.sqrt(rng.random((len(labels), 1)))  # the root spreads points evenly over a disc
+        angles = rng.uniform(0, 2 * np.pi, len(labels))
+        return centres + radii * _on_circle(angles)
 
     return _toy(place, rows, noise, outliers, seed)
 
@@ -46,7 +46,9 @@ def bounding_gaussians(rows: Rows = 2000, noise: Noise = 0.25, outliers: Count =
     """One Gaussian in the plane, ringed by eight of the other class. `outliers` adds uniform points, labelled 2."""
 
     def place(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return 2.0 * (labels[:, None] == 0) * _on_circle(rng.integers(8, size=len(labels)) * np.pi / 4)
+        radii = 2.0 * (labels[:, None] == 0)
+        angles = rng.integers(8, size=len(labels)) * np.pi / 4
+        return radii * _on_circle(angles)
 
     return _toy(place, rows, noise, outliers, seed)
 
