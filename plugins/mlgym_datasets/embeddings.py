@@ -5,6 +5,7 @@ import re
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -172,14 +173,26 @@ class SentenceTransformer(_CachedEmbedding):
         import sentence_transformers
 
         try:
-            model = sentence_transformers.SentenceTransformer(
-                self.source, revision=self.commit, device=self.device, local_files_only=is_offline()
-            )
+            with _hub_offline_if_asked():
+                model = sentence_transformers.SentenceTransformer(self.source, revision=self.commit, device=self.device)
         except (OSError, ValueError) as error:
             raise mlgym.InputError(f"The model {self.source} does not load: {error}") from error
         # Without texts, one is made up so that the empty result still has the model's width.
         vectors = model.encode(texts or [""], show_progress_bar=False)
         return np.asarray(vectors, np.float32)[: len(texts)]
+
+
+@contextmanager
+def _hub_offline_if_asked() -> Iterator[None]:
+    """`local_files_only` is not enough: the hub's client still makes a request for its telemetry."""
+    from huggingface_hub import constants
+
+    before = constants.HF_HUB_OFFLINE
+    constants.HF_HUB_OFFLINE = before or is_offline()
+    try:
+        yield
+    finally:
+        constants.HF_HUB_OFFLINE = before
 
 
 def _commit(model: str, revision: str | None) -> str:
@@ -188,7 +201,8 @@ def _commit(model: str, revision: str | None) -> str:
 
     for name in ("modules.json", "config.json"):
         try:
-            return Path(hf_hub_download(model, name, revision=revision, local_files_only=is_offline())).parent.name
+            with _hub_offline_if_asked():
+                return Path(hf_hub_download(model, name, revision=revision)).parent.name
         except Exception as error:  # the hub's errors share no narrower base
             problem = str(error).strip().partition("\n")[0]
     if is_offline():
