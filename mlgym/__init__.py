@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mlgym.core.task import UNKNOWN
     from mlgym.data.source import Data
     from mlgym.results import Results, load
+    from mlgym.scoring.metrics.base import Metric
     from mlgym.scoring.outputs import complete
     from mlgym.verification import verify
 
@@ -31,6 +32,7 @@ __all__ = [
     "Fold",
     "InputError",
     "MLgymError",
+    "Metric",
     "PerMember",
     "Predictions",
     "Results",
@@ -55,6 +57,7 @@ _HOMES = {
     "mlgym.core.errors": ["InputError", "MLgymError"],
     "mlgym.core.fold": ["Fold"],
     "mlgym.core.batch": ["Batch", "Predictions"],
+    "mlgym.scoring.metrics.base": ["Metric"],
     "mlgym.scoring.outputs": ["complete"],
 }
 
