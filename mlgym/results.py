@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from torch import nn
 
     from mlgym.core.batch import Batch
-    from mlgym.inference.trained import Trained
+    from mlgym.inference.predictor import Predictor
+    from mlgym.inference.torch_model import TorchModel
 
 
 def load(folder: str | Path, *, trust_code: bool = False) -> "Results":
@@ -96,14 +97,22 @@ class Results:
 
         `epoch` picks one that the checkpointing strategy has kept, in place of the best.
         """
-        return self._trained(job, epoch).module()
+        return self._torch_model(job, epoch).module()
 
     def predict(self, inputs: Any, job: str | None = None, keep: Sequence[str] = ()) -> "DataFrame":
         """Predictions for a file, a data frame or an array, with columns matched by name and classes by label.
 
         `keep` names columns of the input, such as an id, to copy to the output.
         """
-        return self._trained(job, None).predict(inputs, keep)
+        return self.predictor(job).predict(inputs, keep)
+
+    def predictor(self, job: str | None = None, device: str = "cpu") -> "Predictor":
+        """The model, loaded once, with `.predict(inputs, keep=())` and `.stream(inputs, keep=())`."""
+        from mlgym.inference.models import checked_device, load_model
+        from mlgym.inference.predictor import Predictor
+
+        model = load_model(self.folder, self.state, self._finished(job), self.trust_code, checked_device(device))
+        return Predictor(self.folder, self.state, model, self.trust_code)
 
     def predictions(self, job: str | None = None, split: str | None = None) -> "DataFrame":
         """What was predicted for each row of a split: by default `test`, or `val` where the job has none."""
@@ -114,7 +123,7 @@ class Results:
     def batches(self, job: str | None = None) -> dict[str, "Batch"]:
         """The raw inputs and targets of `val` and of each scored split, for `model(job)`. It loads the data again."""
         splits = self._predicted(self._finished(job))
-        return self._trained(job, None).batches({name: rows["row"] for name, rows in splits.items()})
+        return self._torch_model(job, None).batches({name: rows["row"] for name, rows in splits.items()})
 
     def plot_curves(self, jobs: list[str] | None = None, metrics: list[str] | None = None) -> "Figure":
         from mlgym.reports.plots import plot_curves
@@ -148,19 +157,10 @@ class Results:
             raise InputError(f"The job {found.id} has no model: its status is '{self.state.status(found)}'.")
         return found
 
-    def _trained(self, job: str | None, epoch: int | None) -> "Trained":
-        from mlgym.inference.trained import Trained
-        from mlgym.runs.damage import require_whole
-        from mlgym.runs.folder import storage_of
+    def _torch_model(self, job: str | None, epoch: int | None) -> "TorchModel":
+        from mlgym.inference.models import load_torch_model
 
-        found = self._finished(job)
-        try:
-            return Trained(self.folder, self.state, found, epoch, self.trust_code)
-        except InputError:
-            assert found.result
-            for key in filter(None, [found.result.weights, found.kept.get(epoch or 0)]):
-                require_whole(self.folder, storage_of(self.folder, self.state, found), key)
-            raise
+        return load_torch_model(self.folder, self.state, self._finished(job), self.trust_code, epoch=epoch)
 
     def _predicted(self, job: Job) -> dict[str, dict[str, "np.ndarray"]]:
         from mlgym.runs.damage import require_whole

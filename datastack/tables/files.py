@@ -45,11 +45,11 @@ def read_table(
             import pyarrow.parquet
 
             arrow = pyarrow.parquet.read_table(path) if path.is_dir() else pyarrow.parquet.ParquetFile(path).read()
-            table = _named(arrow, path.name, written)
+            table = named_table(arrow, path.name, written)
         elif path.suffix.lower() in EXCEL:
             table = _read_excel(path, written, expected)
         elif suffix in RECORDS:
-            table = _named(RECORDS[suffix](path, written.encoding), path.name, written)
+            table = named_table(RECORDS[suffix](path, written.encoding), path.name, written)
         else:
             table = read_delimited(path, written, Hints(expected, as_text, labels, precise))
     except (OSError, pa.ArrowException) as error:
@@ -70,10 +70,10 @@ def from_frame(frame: Any, written: Format | None = None) -> Table:
             columns.append(pa.array(values, from_pandas=True))
         except pa.ArrowException:  # numbers and text in one column
             columns.append(pa.array(values.astype("string"), from_pandas=True))
-    return _named(pa.table(columns, names=list(map(str, frame.columns))), "The data frame", written or Format())
+    return named_table(pa.table(columns, names=list(map(str, frame.columns))), "The data frame", written or Format())
 
 
-def _named(arrow: pa.Table, source: str, written: Format) -> Table:
+def named_table(arrow: pa.Table, source: str, written: Format) -> Table:
     arrow = arrow.select([index for index, name in enumerate(arrow.column_names) if not name.startswith(PANDAS_INDEX)])
     return Table(arrow.rename_columns(column_names(arrow.column_names, arrow.num_columns, source)), source, written)
 

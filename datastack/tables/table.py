@@ -48,6 +48,7 @@ class Table:
     arrow: pa.Table
     source: str  # for messages
     format: Format
+    first_row: int = 0  # its position in the file, if the table is a chunk of one
 
     def __len__(self) -> int:
         return self.arrow.num_rows
@@ -75,7 +76,9 @@ class Table:
     def _cells(self) -> dict[str, Cells]:
         marks = self.format.decimal or OTHER_MARK.get(self.format.thousands or ""), self.format.thousands
         return {
-            name: Cells(name, values, f"{self.source}, column '{name}'", *marks, self.format.missing_in(name))
+            name: Cells(
+                name, values, f"{self.source}, column '{name}'", *marks, self.format.missing_in(name), self.first_row
+            )
             for name, values in zip(self.names, self.arrow.columns, strict=True)
         }
 

@@ -26,6 +26,7 @@ class Cells:
     decimal: str | None = None  # None where nothing else in the file shows it
     thousands: str | None = None
     missing: tuple[str, ...] = ()
+    first_row: int = 0
 
     @property
     def is_text(self) -> bool:
@@ -34,7 +35,7 @@ class Cells:
 
     def error(self, row: int, problem: str, settings: str = "") -> TableError:
         value = str(self.values[int(row)]) if self.values[int(row)].is_valid else ""
-        return TableError(f"{self.where}, data row {row + 1}: {value[:60]!r} {problem}", settings)
+        return TableError(f"{self.where}, data row {self.first_row + row + 1}: {value[:60]!r} {problem}", settings)
 
     def blank(self) -> np.ndarray:
         if self.is_text:

@@ -183,6 +183,7 @@ def predict(
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy this input column to the output. May be repeated.")
     ] = None,
+    device: Annotated[str, Option(help="cpu, cuda, or one GPU such as cuda:1.")] = "cpu",
     trust_code: TrustCode = False,
 ) -> None:
     """Apply the selected model, with its fitted preprocessing, to new rows."""
@@ -193,7 +194,8 @@ def predict(
         raise InputError("--output would overwrite the input. Choose another file.")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
-        write_predictions(load(folder, trust_code=trust_code).predict(input, job, keep or ()), output)
+        predictor = load(folder, trust_code=trust_code).predictor(job, device)
+        write_predictions(predictor.stream(input, keep or ()), output)
 
 
 @app.command()

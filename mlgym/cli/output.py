@@ -3,10 +3,15 @@
 import csv
 import io
 import re
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlgym.core.errors import InputError
+from mlgym.core.files import replacing
 from mlgym.reports.export import as_json
 
 if TYPE_CHECKING:
@@ -17,26 +22,75 @@ _SIGNS_OR_NUMBER = re.compile(r"[-+/]+|[-+][0-9.,]+([eE][-+]?[0-9]+)?%?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def write_predictions(frame: "DataFrame", path: Path | None) -> None:
+def write_predictions(frames: Iterable["DataFrame"], path: Path | None) -> None:
+    """One frame at a time. A file appears only once it is whole."""
     suffix = path.suffix.lower() if path else ".csv"
     if suffix not in (".csv", ".json", ".parquet"):
         raise InputError(f"Cannot write {path}: the name must end in .csv, .json or .parquet.")
-    try:
+    if not path:
+        sys.stdout.writelines(_csv_parts(frames))
+        return
+    with replacing(path) as partial:
         if suffix == ".parquet":
-            frame.to_parquet(path)
-            return
+            _write_parquet(frames, partial)
+        else:
+            with partial.open("w", encoding="utf-8", newline="") as file:
+                file.writelines(_json_parts(frames) if suffix == ".json" else _csv_parts(frames))
+
+
+def _csv_parts(frames: Iterable["DataFrame"]) -> Iterator[str]:
+    for number, frame in enumerate(frames):
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        if not number:
+            writer.writerow(_cells(list(map(str, frame))))
+        columns = [
+            _plain(values) if values.dtype.kind in "biuf" else _cells(_plain(values)) for _, values in frame.items()
+        ]
+        writer.writerows(zip(*columns, strict=True))
+        yield text.getvalue()
+
+
+def _json_parts(frames: Iterable["DataFrame"]) -> Iterator[str]:
+    for number, frame in enumerate(frames):
         columns = {str(name): _plain(values) for name, values in frame.items()}
-        rows = zip(*columns.values(), strict=True)
-        if suffix == ".json":
-            text = as_json([dict(zip(columns, row, strict=True)) for row in rows])
-        else:
-            text = _as_csv([list(columns), *rows])
-        if path:
-            path.write_text(text + "\n", encoding="utf-8")
-        else:
-            print(text)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+        items = as_json([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)])
+        yield ("," if number else "[") + items.removeprefix("[").removesuffix("\n]")
+    yield "\n]\n"
+
+
+def _write_parquet(frames: Iterable["DataFrame"], path: Path) -> None:
+    """A column's type is known only after the last frame, so they wait on disk."""
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+        parts: list[Path] = []
+        kinds = defaultdict(set)
+        for frame in frames:
+            mixed = [name for name, values in frame.items() if values.dtype == object and _has_text(values)]
+            table = pa.Table.from_pandas(frame.astype(dict.fromkeys(mixed, "string")), preserve_index=False)
+            parts.append(Path(folder, str(len(parts))))
+            pyarrow.parquet.write_table(table, parts[-1], compression=None)
+            for column in table.schema:
+                kinds[column.name].add(column.type)
+        schema = pa.schema({name: _common_type(found) for name, found in kinds.items()})
+        with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+            for part in parts:
+                writer.write_table(pyarrow.parquet.read_table(part).cast(schema))
+
+
+def _has_text(column: Any) -> bool:
+    return any(isinstance(value, str) for value in column)
+
+
+def _common_type(kinds: set[Any]) -> Any:
+    import pyarrow as pa
+
+    try:
+        return pa.unify_schemas([pa.schema({"": kind}) for kind in kinds], promote_options="permissive")[0].type
+    except pa.ArrowException:
+        return pa.large_string()
 
 
 def _plain(column: Any) -> list[Any]:
@@ -47,11 +101,9 @@ def _plain(column: Any) -> list[Any]:
     return [value if isinstance(value, int | float | None) else str(value) for value in values]
 
 
-def _as_csv(rows: list[Any]) -> str:
-    text = io.StringIO()
-    cells = ([_cell(value) if type(value) is str else value for value in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows(cells)
-    return text.getvalue().removesuffix("\n")
+def _cells(values: list[Any]) -> list[Any]:
+    safe = {value: _cell(value) for value in set(values) if type(value) is str}
+    return [safe.get(value, value) for value in values]
 
 
 def _cell(text: str) -> str:

@@ -17,6 +17,7 @@ Factory = TypeVar("Factory", bound=Callable[..., Any])
 BUILT_IN_MODULES = (
     "mlgym.data.components",
     "mlgym.data.converter",
+    "mlgym.data.readers",
     "mlgym.search",
     "mlgym.data.validators",
     "mlgym.components.losses",

@@ -25,6 +25,7 @@ INJECTED = {
     "embedding": ("storage",),
     "optimizer": (*_JOB, "params"),
     "scheduler": (*_JOB, "optimizer", "total_steps", "higher_is_better"),
+    "reader": (*_JOB, "settings", "build"),
     "search": (),
     "validator": (),
 }
@@ -39,6 +40,7 @@ CALLED_WITH = {
     "loss": ("predictions", 2),
     "metric": ("predictions", 2),
     "post_processor": ("predictions", 1),
+    "reader": ("source", 1),
     "sampler": ("targets", 2),
     "trainer": ("model", 4),
     "validator": ("data", 1),

@@ -1,40 +1,61 @@
 """Reads a table of new rows as the training table was read."""
 
-import os
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from datastack.errors import TableError
-from datastack.tables import Cells, Field, Format, Table, encode, read_table
+from datastack.tables import Cells, Field, Format, Table, encode
+from datastack.tables.chunks import read_chunks
+from datastack.tables.fields import Embed
 from datastack.tables.layout import DELIMITERS
-from mlgym.core.data_record import DataRecord, Reader
+from mlgym.core.data_record import Reader
 from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError, suggest
 from mlgym.data.columns import align, columns_of
 from mlgym.data.table import require_columns
 
-Build = Callable[[Any], Any]
+
+class TableEncoder:
+    def __init__(self, spec: DataSpec, reader: Reader, embed: Embed) -> None:
+        self.spec, self.reader, self.embed = spec, reader, embed
+        self.fields, self.format = input_fields(spec, reader), _file_format(reader)
+
+    def encode(self, table: Table, fields: list[Field]) -> tuple[np.ndarray, list[Field]]:
+        """The model's columns that these fields make, and the fields as the table has them."""
+        if not table.format.header:
+            table = _renumbered(table, self.fields, self.reader)
+        require_columns(table, [field.name for field in fields])
+        x, found = encode(table, fields, self.embed)
+        columns = columns_of(found)
+        names = {column.name for column in columns}
+        return align(x, columns, tuple(column for column in self.spec.columns if column.name in names)), found
+
+    def chunks(self, path: Path, keep: Sequence[str]) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
+        """The samples and the kept columns of each chunk."""
+        fields = self.fields
+        as_text = [*keep, *(field.name for field in fields if field.kind in ("category", "text"))]
+        dated: set[str] = set()  # the columns whose dates have been read in some format
+        for table in read_chunks(path, self.format, expected=[fields[0].name], as_text=as_text, precise=()):
+            x, found = self.encode(table, fields)
+            for before, now in zip(fields, found, strict=True):
+                if now.name in dated and now.date_format != before.date_format:
+                    raise InputError(
+                        f"{path.name}, column '{now.name}': the dates after data row {table.first_row} do not fit the "
+                        f"format '{before.date_format}' of those before. Write all like 2024-12-31."
+                    )
+                if now.kind == "date" and not table[table.find(now.name) or table.names[0]].blank().all():
+                    dated.add(now.name)
+            fields = found
+            yield x, _kept(table, keep)
 
 
-def read_kept(source: Any, data: DataRecord, names: Sequence[str]) -> dict[str, Any]:
-    """These columns of the new rows, as they are written."""
-    if hasattr(source, "columns"):
-        columns = {str(name): values.array for name, values in source.items()}
-        if absent := [name for name in names if name not in columns]:
-            raise InputError(f"The data frame has no column '{absent[0]}' to keep. {suggest(absent[0], columns)}")
-        return {name: columns[name] for name in names}
-    fields = input_fields(DataSpec.from_record(data), data["reader"])
-    if not fields or not isinstance(source, str | os.PathLike) or Path(source).suffix in (".npy", ".npz"):
-        raise InputError("Columns can be kept only where the model takes a table, and the input is one.")
-    with without_advice_on_settings():
-        table = open_table(Path(source), fields, data["reader"], names)
+def _kept(table: Table, names: Sequence[str]) -> dict[str, Any]:
     kept = {}
     for name in names:
         if (found := table.find(name)) is None:
@@ -50,52 +71,19 @@ def _as_written(cells: Cells) -> Any:
     values = cells.texts() if cells.is_text else cells.values.to_pylist()
     if cells.is_text and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) for text in cells.distinct[1]):
         return np.array(values).astype(np.int64)
-    return pd.Series(values).convert_dtypes(convert_string=False).array  # a workbook stores 7 as 7.0
-
-
-@contextmanager
-def without_advice_on_settings() -> Iterator[None]:
-    """The settings are the run's, and can no longer change."""
-    try:
-        yield
-    except TableError as error:
-        raise InputError(error.problem) from None
-
-
-def open_table(path: Path, fields: list[Field], reader: Reader, kept: Sequence[str] = ()) -> Table:
-    as_text = [*kept, *(field.name for field in fields if field.kind in ("category", "text"))]
-    return read_table(
-        path, file_format(reader), expected=[fields[0].name], as_text=as_text, precise=(), keep_blank=True
-    )
+    column = pd.Series(values)
+    return (column if cells.is_text else column.convert_dtypes()).array  # a workbook stores 7 as 7.0
 
 
 def input_fields(spec: DataSpec, reader: Reader) -> list[Field]:
-    if reader.get("kind") == "table":
+    if "fields" in reader:
         return [Field(**field) for field in reader["fields"]]
-    if all(column.name == f"x{index}" for index, column in enumerate(spec.columns)):
-        return []  # arrays, whose columns have no names of their own
     return [Field(column.name, "number" if column.categories is None else "category") for column in spec.columns]
 
 
-def file_format(reader: Reader) -> Format:
+def _file_format(reader: Reader) -> Format:
     written = Format(**reader.get("format", {}))
     return replace(written, delimiter=None) if written.delimiter in (*DELIMITERS, " ") else written
-
-
-def embedding_of(reader: Reader, build: Build) -> Any:
-    if not reader.get("embedding"):
-        raise InputError("The run does not record how its texts were embedded.")
-    return build(reader["embedding"])
-
-
-def from_table(table: Table, spec: DataSpec, reader: Reader, build: Build) -> np.ndarray:
-    fields = input_fields(spec, reader)
-    if not table.format.header:
-        table = _renumbered(table, fields, reader)
-    require_columns(table, [field.name for field in fields])
-    embed = embedding_of(reader, build) if any(field.kind == "text" for field in fields) else None
-    x, found = encode(table, fields, embed)
-    return align(x, columns_of(found), spec.columns)
 
 
 def _renumbered(table: Table, fields: list[Field], reader: Reader) -> Table:
@@ -108,14 +96,14 @@ def _renumbered(table: Table, fields: list[Field], reader: Reader) -> Table:
     return table
 
 
-def from_plain_table(path: Path) -> np.ndarray:
+def plain_chunks(path: Path) -> Iterator[np.ndarray]:
     """Columns by position. A first row without any number is a header, as is the 0, 1, 2, … that pandas writes."""
-    table = read_table(path, Format(header=False), keep_blank=True)
+    with closing(read_chunks(path, Format(header=False))) as chunks:
+        table = next(chunks)
     first = [str(table[name].values[0]).strip().removesuffix(".0") for name in table.names]
     counts_up = len(first) > 2 and first == [str(index) for index in range(len(first))]
     if counts_up:
         warnings.warn(f"The first row of {path.name} counts up from 0, and is taken as its header.", stacklevel=1)
-    if counts_up or not any(cell.lstrip("+-.")[:1].isdigit() for cell in first):
-        table = read_table(path, keep_blank=True)
-    names = [name for name in table.names if name != "Unnamed: 0"]
-    return np.stack([table[name].numbers() for name in names], axis=1)
+    has_header = counts_up or not any(cell.lstrip("+-.")[:1].isdigit() for cell in first)
+    for table in read_chunks(path, Format(header=has_header)):
+        yield np.stack([table[name].numbers() for name in table.names if name != "Unnamed: 0"], axis=1)

@@ -14,10 +14,12 @@ from mlgym.config.user_code.observer import Observer, observing
 from mlgym.config.user_code.reads import BASE, DIGITS, Reads, contradicted, describe_change, outdated
 from mlgym.config.user_code.sources import file_hash, source_files
 from mlgym.config.user_code.values import Values
+from mlgym.config.user_code.walk import Walk
 from mlgym.core.errors import InputError
-from mlgym.core.job_config import nodes_in
+from mlgym.core.job_config import component_of, nodes_in
 from mlgym.core.problems import Location
 from mlgym.core.registry import components, file_of
+from mlgym.planning.code import is_users_component
 from mlgym.runs.code_copy import copied_base, current_reads, find_base
 from mlgym.runs.state import RunState
 
@@ -32,18 +34,33 @@ def import_components(folder: Path, state: RunState, entries: list[Any], trust_c
             sys.path.append(base)  # modules that are imported by name are not in the copy
 
 
-@contextmanager
-def unchanged_code(folder: Path, state: RunState, entries: list[Any]) -> Iterator[None]:
-    """For a block that uses these components. It raises if they, or what they read in it, are not as in training."""
-    base, recorded = find_base(folder, state), _recorded_reads(state)
-    with observing() as observer:
-        changes = _changed_values(state, entries, observer, base)
-        if not changes:
+class CodeGuard:
+    """Called, it guards a block that uses these components: they, and what they read in it, must be as in training."""
+
+    def __init__(self, folder: Path, state: RunState, entries: list[Any]) -> None:
+        self.state, self.entries = state, entries
+        self.base, self.recorded = find_base(folder, state), _recorded_reads(state)
+        used = {node["use"]: component_of(node) for node in nodes_in(entries)}
+        self.components = [component for component in used.values() if is_users_component(component)]
+        self._accepted: list[Any] | None = None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        if not self.components:
+            yield
+            return
+        with observing() as observer:
+            if (values := self._values()) != self._accepted:  # else the full check would find what it found before
+                _refuse(_changed_values(self.state, self.entries, observer, self.base))
             try:
                 yield
             finally:  # also when the block fails, since the change is the likely cause
-                _refuse([describe_change(name) for name in contradicted(recorded, observer.reads, base)])
-        _refuse(changes)
+                _refuse([describe_change(name) for name in contradicted(self.recorded, observer.reads, self.base)])
+        self._accepted = values
+
+    def _values(self) -> list[Any]:
+        walks = [Walk(component, module_reads) for component in self.components]
+        return [{name: variable.digest for name, variable in walk.variables.items()} for walk in walks]
 
 
 def _refuse(changes: list[str]) -> None:

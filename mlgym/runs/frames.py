@@ -10,6 +10,10 @@ from mlgym.core.task import TASKS
 
 
 def prediction_frame(rows: dict[str, np.ndarray], data: DataRecord) -> pd.DataFrame:
+    return pd.DataFrame(prediction_columns(rows, data))
+
+
+def prediction_columns(rows: dict[str, np.ndarray], data: DataRecord) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     classes = _as_spelled(data)
     for name in ("row", "target", "label", "value", "score", "reject", "probabilities"):
@@ -24,7 +28,14 @@ def prediction_frame(rows: dict[str, np.ndarray], data: DataRecord) -> pd.DataFr
             columns |= {f"{title}_{index}": column for index, column in enumerate(values.reshape(len(values), -1).T)}
         else:
             columns[title] = values.ravel()
-    return pd.DataFrame(columns).infer_objects()
+    return {name: _narrowed(values) for name, values in columns.items()}
+
+
+def _narrowed(values: np.ndarray) -> Any:
+    """Labels that are all numbers, or all booleans, get that type."""
+    if values.dtype != object or isinstance(values[0] if len(values) else "", str):
+        return values
+    return pd.Series(values, copy=False).infer_objects().array
 
 
 def _as_spelled(data: DataRecord) -> list[Label]:

@@ -7,10 +7,10 @@ import pytest
 from datastack import ArrayDataset
 from mlgym.core.errors import InputError
 from mlgym.data.description import describe
-from mlgym.data.new_rows import read_inputs
 from mlgym.data.prepare import as_data
 from mlgym.data.source import Data
 from mlgym.data.table import table
+from support.new_rows import read_inputs
 
 TRAIN = """age,zip,weight,seen,note,label
 31,01,70.5,13/01/1970,short,ill

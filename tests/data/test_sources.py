@@ -13,9 +13,9 @@ from mlgym.core.errors import InputError
 from mlgym.data.arrays import arrays, digits
 from mlgym.data.description import describe
 from mlgym.data.images import images
-from mlgym.data.new_rows import read_inputs
 from mlgym.data.prepare import as_data, fingerprint
 from mlgym.data.source import Data
+from support.new_rows import read_inputs
 
 X = np.arange(24, dtype=np.float32).reshape(12, 2)
 Y = np.array([0, 1, 2] * 4)

@@ -106,7 +106,7 @@ def outdated(records: Iterable[Mapping[str, str]], base: Path = Path()) -> Reads
 
 def contradicted(records: Iterable[Mapping[str, str]], reads: Mapping[str, str], base: Path) -> list[str]:
     """Those of the reads that found something else than when they were recorded."""
-    inputs = _inputs(records, base)
+    inputs = _inputs(records, base) if reads else {}
     return [name for name, found in portable(reads, base).items() if name in inputs and found not in inputs[name]]
 
 

@@ -1,0 +1,51 @@
+"""What a predictor applies, whichever backend trained it."""
+
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+
+from mlgym.backends.torch.network import CPU
+from mlgym.core.batch import Predictions
+from mlgym.core.data_record import DataRecord
+from mlgym.core.errors import InputError
+from mlgym.inference.torch_model import TorchModel
+from mlgym.runs.damage import require_whole
+from mlgym.runs.folder import storage_of
+from mlgym.runs.state import Job, RunState
+
+
+class Model(Protocol):
+    data: DataRecord
+    fills_gaps: bool  # whether a missing number is allowed in any column
+
+    def predict(self, samples: Any, chunk: int = 0) -> Predictions:
+        """From raw samples to labels, values, scores and probabilities, on the CPU. `chunk` seeds random draws."""
+
+
+def load_model(folder: Path, state: RunState, job: Job, trust_code: bool, device: torch.device = CPU) -> Model:
+    return load_torch_model(folder, state, job, trust_code, device)
+
+
+def load_torch_model(
+    folder: Path, state: RunState, job: Job, trust_code: bool, device: torch.device = CPU, epoch: int | None = None
+) -> TorchModel:
+    assert job.result
+    try:
+        return TorchModel(folder, state, job, trust_code, device, epoch)
+    except InputError:
+        for key in filter(None, [job.result.weights, job.kept.get(epoch or 0)]):
+            require_whole(folder, storage_of(folder, state, job), key)
+        raise
+
+
+def checked_device(name: str) -> torch.device:
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise InputError(f"A predictor runs on cpu, cuda or one GPU such as cuda:1, not on '{name}'.")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"There is no {name}: torch sees {torch.cuda.device_count()} GPUs. Use cpu.")
+    return device if device.type == "cuda" else CPU
