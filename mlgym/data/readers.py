@@ -65,7 +65,7 @@ class ArrayReader:
         if keep:
             raise _cannot_keep()
         try:
-            stored = {"x": np.lib.format.open_memmap(path, "r")}
+            stored: dict[str, np.ndarray] = {"x": np.lib.format.open_memmap(path, "r")}
         except (OSError, ValueError):  # several arrays, or a fault that the next call explains
             stored = load_arrays(path)
         if "x" not in stored and len(stored) != 1:
