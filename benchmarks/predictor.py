@@ -32,6 +32,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--table", type=Path, help="A CSV file to train on and to repeat; by default a made-up one.")
     parser.add_argument("--target", default="target")
+    parser.add_argument("--task", choices=["classification", "regression"])
     parser.add_argument("--cpu-time", action="store_true", help="For a busy machine.")
     arguments = parser.parse_args()
     clock = time.process_time if arguments.cpu_time else time.perf_counter
@@ -46,7 +47,8 @@ def main() -> None:
         table, large = arguments.table or Path(folder, "table.csv"), Path(folder, "large.csv")
         if not arguments.table:
             made_up_table().to_csv(table, index=False)
-        config = {"epochs": 1, "model": "mlp", "data": {"use": "table", "path": str(table), "target": arguments.target}}
+        data = {"use": "table", "path": str(table), "target": arguments.target, "task": arguments.task}
+        config = {"epochs": 1, "model": "mlp", "data": data}
         results = mlgym.run(config, Path(folder, "run"), workers=0, device="cpu", quiet=True)
         predictor, frame = results.predictor(), pd.read_csv(table)
 
