@@ -15,6 +15,7 @@ RATE, EPOCHS, TOLERANCE = 0.03, 6, 1e-7
 STAY_STACKED = {
     *("WeightAveraging", "BornAgain", "LotteryTicket", "TorchPrune", "GrowingDepth", "LoraMerge", "ResetHead"),
     *("AlternatingFreeze", "FrozenBatchNorm", "NumpyTemperature", "EarlyDropout", "UncertaintyWeighting", "Lookahead"),
+    *("KeepsLastGradient", "DecaysWhenZeroing", "ResetsOneStepCount", "AugmentsWhileTraining", "WeightForEachRow"),
 }
 
 

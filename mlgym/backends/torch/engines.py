@@ -135,6 +135,8 @@ class LoneEngine:
             self.training.run("after_step", part, inputs)
 
     def _backward(self, step: Step, inputs: Inputs) -> Tensor:
+        if step.fresh and self.setup.users_code_in_step and self.member.overrides_zero_grad():
+            step = step._replace(fresh=not self.member.zero_gradients())
         if not (step.fresh and step.update):  # the sum of several gradients is in no place that a recording could know
             seed_globally(int(inputs.seeds[0]))
             self.training.disturb()
@@ -143,6 +145,8 @@ class LoneEngine:
         if not self.training.ran_python:
             for parameter, grad in zip(self.parameters, grads, strict=True):
                 parameter.grad = grad
+            if self.setup.users_code_in_step:
+                self.before_users_code()
         return loss
 
     def _gradients(self, step: Step, inputs: Inputs) -> Sequence[Any]:
@@ -201,10 +205,15 @@ class LoneEngine:
         if improved[0]:
             self.member.best = copied(snapshot(self.network))
 
+    def before_users_code(self) -> None:
+        """It may keep a gradient, which the next replay would overwrite."""
+        for parameter in self.parameters if not self.training.ran_python else ():
+            parameter.grad = copied(parameter.grad)
+
     def after_users_code(self) -> None:
         self.training.disturb()
 
     def _nothing_to_do(self, *_: Any) -> None:
         """It works on the member's own objects."""
 
-    write_back = write_back_modes = before_users_code = refresh = release = _nothing_to_do
+    write_back = write_back_modes = refresh = release = _nothing_to_do

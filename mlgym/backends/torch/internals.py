@@ -30,6 +30,17 @@ def unwrapped(tensor: Tensor) -> Tensor:
     return torch._C._functorch.get_unwrapped(tensor) if is_batched(tensor) else tensor
 
 
+def memory_of(tensor: Tensor) -> int:
+    """The same for all views of a tensor."""
+    with torch._C.DisableTorchFunction():
+        return unwrapped(tensor).untyped_storage()._cdata
+
+
+def users_of_memory(tensor: Tensor) -> int:
+    """It grows by one with each view of the tensor that is alive."""
+    return torch._C._storage_Use_Count(memory_of(tensor))
+
+
 def on_all_members(function: Callable[..., Any], *tensors: Tensor | None) -> Any:
     """Calls a function outside the stack's `vmap`, on tensors whose first axis is that of the members.
 

@@ -93,6 +93,16 @@ class Member:
     def optimized(self) -> list[torch.Tensor]:
         return [p for optimizer in self.optimizers for group in optimizer.param_groups for p in group["params"]]
 
+    def overrides_zero_grad(self) -> bool:
+        usual = torch.optim.Optimizer.zero_grad
+        return any(getattr(optimizer.zero_grad, "__func__", None) is not usual for optimizer in self.optimizers)
+
+    def zero_gradients(self) -> bool:
+        """Calls the optimizers' `zero_grad`. True if a weight still has a gradient."""
+        for optimizer in self.optimizers:
+            optimizer.zero_grad()
+        return any(parameter.grad is not None for parameter in self.optimized())
+
     def batches(self, split: str) -> "Batches":
         return Batches(self, self.job.fold.splits[split])
 

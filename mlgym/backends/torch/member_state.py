@@ -42,6 +42,7 @@ class MemberState:
             "progress": asdict(member.progress),
             "loss_sum": member.loss_sum,
             "order": member.drawn_order,
+            "gradients": [weight.grad for weight in member.optimized()] if member.overrides_zero_grad() else [],
         }
 
     def unstorable(self, state: State) -> list[Unstorable]:
@@ -65,6 +66,8 @@ class MemberState:
         member.drawn_order = None if state["order"] is None else np.asarray(state["order"])
         for optimizer, stored in zip(member.optimizers, state["optimizers"], strict=True):
             _load_in_place(optimizer, stored)
+        for weight, gradient in zip(member.optimized(), state.get("gradients", ()), strict=False):
+            weight.grad = copied(gradient, device)
         for scheduler, stored in zip(member.schedulers, state["schedulers"], strict=True):
             if stored is not None:
                 scheduler.load_state_dict(stored)

@@ -18,6 +18,7 @@ from mlgym.backends.torch.batch_source import BatchSource
 from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.hooks import check_hooks, loss_owners
 from mlgym.backends.torch.loop import Loop
+from mlgym.backends.torch.member import is_users
 from mlgym.backends.torch.members import Members
 from mlgym.backends.torch.replay.executor import FEWEST_CALLS, ReplayMismatch
 from mlgym.backends.torch.steps import EpochPlan
@@ -33,6 +34,8 @@ def on_one_batch(job: JobSpec) -> JobSpec:
     size = job.job_config["batch_size"]
     train, val = (rows[:: max(1, len(rows) // size)][:size] for rows in (job.fold.train, job.fold.val))
     changes: Any = {"batches_per_epoch": None, "drop_last": False, "track": []}
+    if is_users(job.job_config["sampler"]):  # it may keep a weight for each training row
+        train, changes["batches_per_epoch"] = job.fold.train, 1
     return replace(job, job_config=job.job_config | changes, fold=Fold(train, val))
 
 

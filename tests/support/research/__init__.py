@@ -1,3 +1,3 @@
 """Idioms of research code. Importing this fills `base.IDIOMS`."""
 
-from support.research import late_changes, models, parts, surgery  # noqa: F401
+from support.research import aliases, late_changes, models, parts, surgery  # noqa: F401

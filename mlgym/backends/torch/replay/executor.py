@@ -152,6 +152,8 @@ class StepExecutor:
         part.observations += 1
         if not graph.complete:
             self._refuse(part, "its code reaches too many objects to watch them")
+        elif large := graph.too_large(seen.code):
+            self._refuse(part, f"`{readable(large.path)}` is too large to watch")
         elif change := self._change():  # at once, as an iterator seems to
             self._refuse(part, f"{change} cannot be watched")
         return results

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
-from mlgym.backends.torch.internals import is_batched, unwrapped
+from mlgym.backends.torch.internals import is_batched, memory_of, unwrapped, users_of_memory
 from mlgym.backends.torch.kernels.embedding import embedding
 from mlgym.backends.torch.quick_kernels import QuickKernels
 from mlgym.backends.torch.stacking.padding import Padding
@@ -47,12 +47,30 @@ class StackedCalls(QuickKernels):
     """`originals` gives the template's tensor for the id of each that is held, and `floats` the members' numbers."""
 
     def __init__(
-        self, key: Tensor, originals: dict[int, Tensor], floats: dict[int, list[float]], padding: Padding | None
+        self,
+        key: Tensor,
+        held: list[Tensor],
+        originals: dict[int, Tensor],
+        floats: dict[int, list[float]],
+        padding: Padding | None,
     ) -> None:
         super().__init__(key)
         self.originals, self.floats, self.padding = originals, floats, padding
         self.error: Exception | None = None  # kept, since the user's code may catch it and go another way
         self._unfilled: dict[int, Tensor] = {}
+        self._users = {} if self._learning else {memory_of(tensor): users_of_memory(tensor) for tensor in held}
+        self._given_as_data: list[tuple[Tensor, int]] = []  # each with its version at that time
+
+    def finish(self, held: dict[int, Tensor], assigned: dict[int, Tensor]) -> None:
+        """A stack copies the values that are assigned, so two names for one tensor would come apart."""
+        if self.error:
+            raise self.error
+        given = [*assigned.values(), *(values for values, _ in self._given_as_data)]
+        kept = {memory_of(tensor) for index, tensor in held.items() if index not in assigned} if given else set()
+        is_repeated = len({unwrapped(tensor).data_ptr() for tensor in given}) < len(given)
+        is_changed_later = any(unwrapped(values)._version != version for values, version in self._given_as_data)
+        if is_repeated or is_changed_later or not kept.isdisjoint(map(memory_of, given)):
+            raise Unstackable("it makes two tensors share their memory as it trains")
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -69,7 +87,7 @@ class StackedCalls(QuickKernels):
             raise Unstackable(f"it {_REFUSED[func]}")
         if self._unfilled and any(id(value) in self._unfilled for value in tree_leaves([args, kwargs])):
             raise Unstackable("it draws in place into a tensor that all jobs have in common")
-        if func is torch._is_all_true and is_batched(args[0]):
+        if func is torch._is_all_true:
             return _require_all(args[0])
         if func is Tensor.view and not isinstance(args[-1], torch.dtype) and not kwargs:
             return args[0].reshape(*args[1:])  # a stack may keep it in another layout, of which there is no such view
@@ -106,6 +124,9 @@ class StackedCalls(QuickKernels):
     def _set_data(self, tensor: Tensor, values: Tensor) -> None:
         if self._learning or (tensor.shape, tensor.dtype) != (values.shape, values.dtype):
             raise Unstackable("it assigns `.data` within a step")
+        if users_of_memory(tensor) > self._users.get(memory_of(tensor), 0):  # which would see the new values
+            raise Unstackable("it assigns `.data` while it keeps a view of the old values")
+        self._given_as_data.append((values, unwrapped(values)._version))
         tensor.detach().copy_(values)
 
 

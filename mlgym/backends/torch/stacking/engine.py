@@ -60,11 +60,14 @@ class StackEngine:
         return Graph(roots | {"optimizers": stepped_here}, excluded=set(map(id, groups)))
 
     def set_training(self, training: bool) -> None:
-        self.template.member.network.train(training)
+        for member in self.members if self.setup.has_users_parts else self.members[:1]:
+            member.network.train(training)
 
     def step(self, step: Step, inputs: Inputs) -> Tensor:
         members = step.members
         if self.setup.users_code_in_step:
+            if step.fresh:
+                self._zero_gradients(members)
             self._require_unchanged("its collator or dataset")
         if not self._audited:
             self._audited = True
@@ -81,6 +84,16 @@ class StackEngine:
                 self._run(self.training, ("after_step", step), hook, members, inputs)
         return losses
 
+    def _zero_gradients(self, members: slice) -> None:
+        """A stack overwrites its gradients, so an optimizer's `zero_grad` must drop them all."""
+
+        def zero(member: Member) -> None:
+            if member.zero_gradients():
+                raise Unstackable("its optimizer's `zero_grad` keeps gradients")
+
+        if self.members[0].overrides_zero_grad():
+            self.setup.shared.for_each(self.members[members], zero)
+
     def _backward(self, step: Step, inputs: Inputs) -> tuple[Tensor, frozenset[int]]:
         losses, gradients = self.vmapped.gradients(step.members, inputs, step.share)
         self.updates.store(step.members, gradients, step.fresh)
@@ -96,7 +109,7 @@ class StackEngine:
             self.updates.apply(step.members, unused, keep_grads)
 
         def step_alone(row: int) -> None:
-            self.updates.show_gradients(row, unused)
+            self.updates.show_gradients(row, unused, copy=self.setup.has_users_parts)
             if self.setup.has_users_parts:
                 seed_globally(int(inputs.seeds[row - step.first]) + OPTIMIZER_SEED)
             for optimizer in self.updates.stepping[row]:
@@ -167,12 +180,13 @@ class StackEngine:
     def before_users_code(self) -> None:
         self.write_back()
         for row, unused in enumerate(self._unused if self._last_step and not self.stale else ()):
-            self.updates.show_gradients(row, unused)
+            self.updates.show_gradients(row, unused, copy=True)
 
     def after_users_code(self) -> None:
         self.training.disturb()
         self.stale = self.stale or any(graph.changed() for graph in self._watches)
         self.stale = self.stale or any(rules_of(layout) != self.rules for layout in self.layouts)
+        self.stale = self.stale or any(optimizer.step_counts_have_parted() for optimizer in self.updates.flat)
 
     def refresh(self) -> None:
         for optimizer in () if self.stale else self.updates.flat:

@@ -77,10 +77,17 @@ class FlatOptimizer(FlatWeights):
             for state, step in zip(states[index], column.unbind(), strict=True):
                 state["step"] = step
         # Neighbours that have taken equally many steps are updated as one. A weight that was frozen has taken fewer.
-        differs = [] if self.steps.is_meta else (self.steps[:, 1:] != self.steps[:, :-1]).any(0).tolist()
-        self._cuts = {0, len(self.indices), *(position for position, cut in enumerate(differs, 1) if cut)}
+        self._cuts = {0, len(self.indices), *self._where_counts_differ()}
         for optimizer in self.optimizers:
             vars(optimizer)["_opt_called"] = True  # else a scheduler warns that it steps before its optimizer
+
+    def _where_counts_differ(self) -> set[int]:
+        differs = [] if self.steps.is_meta else (self.steps[:, 1:] != self.steps[:, :-1]).any(0).tolist()
+        return {position for position, differ in enumerate(differs, 1) if differ}
+
+    def step_counts_have_parted(self) -> bool:
+        """As when the user's code has reset the count of one weight in place."""
+        return not self._where_counts_differ() <= self._cuts
 
     def refresh(self) -> None:
         """Take over the numbers that schedulers have changed, in place, where a CUDA graph will read them."""

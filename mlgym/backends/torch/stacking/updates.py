@@ -74,10 +74,12 @@ class Updates:
             optimizer.step(members, unused, keep_grads)
         return ()
 
-    def show_gradients(self, row: int, unused: frozenset[int]) -> None:
-        """Give a member's parameters the `.grad` that they would have alone."""
+    def show_gradients(self, row: int, unused: frozenset[int], copy: bool) -> None:
+        """Give a member's parameters the `.grad` that they would have alone. Code that may keep one needs a `copy`."""
         if not self._rows:
             self._rows = {index: list(self.arrangement.rows(index, grads)) for index, grads in self.grads.items()}
         for index, tensor in enumerate(self.arrangement.layouts[row].tensors):
-            if tensor.is_leaf:
-                tensor.grad = self._rows[index][row] if index in self._rows and index not in unused else None
+            if index in self._rows and index not in unused:
+                tensor.grad = self._rows[index][row].clone() if copy else self._rows[index][row]
+            elif tensor.is_leaf:
+                tensor.grad = None

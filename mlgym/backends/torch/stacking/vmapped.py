@@ -104,8 +104,7 @@ class VmappedNetwork:
             calls = self._calls(held, floats, members, key)
             with self.template.holding(held | self.common, floats | self.arrangement.integers) as assigned:
                 result = function(x, y, calls)
-            if calls.error:
-                raise calls.error
+            calls.finish(held, assigned)
             outputs = list(result[0].values()) if function is self.network else []
             if calls.padding and calls.padding.axes(outputs):
                 raise Unstackable("it returns a tensor whose size differs between jobs")
@@ -118,6 +117,8 @@ class VmappedNetwork:
         outputs = all_members(
             self.views(members), floats, inputs.x, inputs.y, inputs.keys[0] if one_seed else inputs.keys
         )
+        if any(values._version for values in floats.values()):
+            raise Unstackable("it changes a number that differs between jobs as it trains")
         if before != random_state():  # the members would share them
             raise Unstackable("it draws random numbers that are not keyed to its seed")
         return outputs
@@ -130,7 +131,7 @@ class VmappedNetwork:
             tensor.__class__ = nn.Parameter if isinstance(original, nn.Parameter) else Tensor
         values = {id(tensor): self.floats[position][members] for position, tensor in floats.items()}
         padded = [(held[index], axes) for index, axes in self.arrangement.padded_axes.items()]
-        return StackedCalls(key, originals, values, Padding(padded) if padded else None)
+        return StackedCalls(key, list(held.values()), originals, values, Padding(padded) if padded else None)
 
 
 def as_unstackable(error: Exception) -> Exception:

@@ -7,7 +7,10 @@ An object of the graph is written as its path, and a new one as its class's name
 import random
 from collections import OrderedDict, deque
 from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from enum import Enum
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType
@@ -45,6 +48,15 @@ _GENERATORS: dict[str, Any] = {
 _VALUES: dict[str, tuple[Any, Any, Any]] = {  # the type, how to write one, and how to read it
     "bytes": (bytes, bytes.hex, bytes.fromhex),
     "complex": (complex, str, complex),
+    "fraction": (Fraction, str, Fraction),
+    "decimal": (Decimal, str, Decimal),
+    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "timedelta": (
+        timedelta,
+        lambda span: [span.days, span.seconds, span.microseconds],
+        lambda parts: timedelta(*parts),
+    ),
     "path": (Path, str, Path),
     "size": (torch.Size, list, torch.Size),
     "device": (torch.device, str, torch.device),
@@ -105,7 +117,7 @@ def changes_in(graph: Graph) -> Changes:
 
 def _iterator(node: Node, now: Contents) -> Unstorable:
     has_moved = now.state is not UNKNOWN_POSITION or getattr(node.value, "gi_suspended", False)
-    return Unstorable(node.path, now.state, f"a {node.kind.__name__}, whose position cannot be stored", has_moved)
+    return Unstorable(node.path, now.state, f"a {node.kind.__name__}, whose state cannot be stored", has_moved)
 
 
 def written(graph: Graph, value: Any, path: str) -> Any:

@@ -1,30 +1,38 @@
 """Reads and writes what one Python object holds, whatever its type."""
 
 import os
+import pickle
 import random
 import sys
+import threading
 import weakref
 from argparse import Namespace
 from array import array
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import date, timedelta
+from decimal import Decimal
 from enum import Enum
+from fractions import Fraction
 from functools import lru_cache, partial
 from io import IOBase
 from itertools import chain
 from pathlib import PurePath
+from queue import Queue
 from types import CellType, FunctionType, GeneratorType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+import xxhash
 from torch import Tensor, nn
 
 Result = TypeVar("Result")
 
 ATOMS = (
     *(type(None), int, float, complex, str, bytes, range, slice, Enum, PurePath),
+    *(Fraction, Decimal, date, timedelta),
     *(np.generic, np.dtype, torch.dtype, torch.device, torch.Size),
 )
 """Values that cannot change, and so are compared by equality."""
@@ -223,15 +231,24 @@ _ACCESS: list[tuple[Any, Access]] = [
     (random.Random, _state(random.Random.getstate, random.Random.setstate)),
     (GeneratorType, _state(lambda generator: UNKNOWN_POSITION if generator.gi_frame else "finished")),
     (bytearray | array, _state(bytes)),
-    (SimpleNamespace | Namespace | torch.optim.Optimizer, _OBJECT),
+    (Queue, Access(lambda queue: Contents({"queue": queue.queue}, []))),
+    (SimpleNamespace | Namespace | threading.local | torch.optim.Optimizer, _OBJECT),
 ]
+
+
+def is_frame(kind: type) -> bool:
+    """Whether it is a table or a column of pandas, which need not be imported to tell."""
+    return any(base.__name__ == "NDFrame" for base in kind.__mro__)
 
 
 @cached_by_type
 def access(kind: type) -> Access:
     if found := next((entry for types, entry in _ACCESS if issubclass(kind, types)), None):
         return found
-    package, module = kind.__module__.partition(".")[0], kind.__module__
+    if is_frame(kind):  # a change is seen, but can be neither stored nor undone
+        return _state(lambda frame: xxhash.xxh3_64_digest(pickle.dumps(frame)))
+    module = str(kind.__module__)  # of a compiled metaclass, it is a descriptor
+    package = module.partition(".")[0]
     has_attributes = any("__dict__" in vars(base) for base in kind.__mro__) or bool(_slots(kind))
     if not has_attributes:
         return _state(lambda _: UNKNOWN_POSITION) if issubclass(kind, Iterator) else _CLOSED

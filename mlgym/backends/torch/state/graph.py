@@ -24,6 +24,7 @@ from mlgym.backends.torch.state.contents import (
     cached_by_type,
     environment_table,
     identical,
+    is_frame,
     same,
     write,
 )
@@ -70,7 +71,9 @@ def readable(path: str) -> str:
 
 def is_users_code(module: str | None) -> bool:
     """The user's files and notebooks, and packages that have registered a component."""
-    package = (module or "").partition(".")[0]
+    if not isinstance(module, str):
+        return False
+    package = module.partition(".")[0]
     if package in ("mlgym", "torch", "builtins"):
         return False
     namespace = vars(sys.modules[module]) if module in sys.modules else {"__name__": module}
@@ -148,9 +151,15 @@ class Graph:
     def _is_followed(self, value: Any) -> bool:
         if isinstance(value, type):
             return self.follow_code and is_users_code(value.__module__)
-        if self.follow_code and isinstance(value, np.ndarray):
-            return value.nbytes <= LARGEST_ARRAY
-        return not (self.follow_code and isinstance(value, list | tuple | dict) and len(value) > LONGEST_CONTAINER)
+        return not (self.follow_code and _is_large(value))
+
+    def too_large(self, code: Iterable[CodeType]) -> Node | None:
+        """An object that was left out for its size, although this code may read it."""
+        names = {name for block in code for name in (*names_in(block), *block.co_freevars)}
+        for node in self.nodes:
+            if not node.contents and _is_large(node.value) and re.findall(r"\.(\w+)", node.path)[-1] in names:
+                return node
+        return None
 
     def _add_globals(self, code: CodeType, scope: dict[str, Any]) -> None:
         names = names_in(code)
@@ -220,6 +229,14 @@ class Graph:
             tensors,
             [node for node in nodes if node.contents and node.contents.state is not None],
         )
+
+
+def _is_large(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.nbytes > LARGEST_ARRAY
+    if isinstance(value, list | tuple | dict):
+        return len(value) > LONGEST_CONTAINER
+    return is_frame(type(value)) and value.size > LONGEST_CONTAINER
 
 
 def put_back(node: Node, contents: Contents) -> None:

@@ -3,10 +3,14 @@
 A job that trains alone has it to itself. Jobs that train side by side must each find it as they would alone.
 """
 
-from collections import deque
+import dis
+import re
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import pairwise
+from types import CodeType, FunctionType
 from typing import Any, TypeVar
 
 import torch
@@ -14,7 +18,7 @@ from torch import Tensor, nn
 
 from mlgym.backends.torch.state.changes import Changes, apply_changes, changes_in, unstorable_in
 from mlgym.backends.torch.state.contents import UNKNOWN_POSITION, Contents, Variable, identical, same
-from mlgym.backends.torch.state.graph import LARGEST_ARRAY, Graph, Node, put_back, readable
+from mlgym.backends.torch.state.graph import LARGEST_ARRAY, Graph, Node, is_users_code, put_back, readable
 from mlgym.core.errors import InputError, Unstackable
 from mlgym.core.job_config import JobConfig, component_of, entry, nodes_in
 
@@ -94,13 +98,20 @@ class SharedState:
         return unreached | {node.label for node in nodes if node.kind is Variable and node.label not in names}
 
     def _find_logs(self) -> set[int]:
-        """A list that just one component outside the network reaches may be its log, and is no input to any job."""
+        """A list that the code only ever appends to is a log, and no input to any job."""
         if not self.other_code:
             return set()
-        groups = [self.network_code, *({key: factory} for key, factory in self.other_code.items())]
-        graphs = [Graph(roots, True, self._excluded) for roots in groups]
-        lists = {id(value) for graph in graphs[1:] for value in graph.of_type(list)}
-        return {key for key in lists if sum(key in graph.by_id for graph in graphs) == 1}
+        graph = Graph(self.network_code | self.other_code, True, self._excluded)
+        code = [function.__code__ for function in graph.of_type(FunctionType) if is_users_code(function.__module__)]
+        holders = Counter(id(child) for node in graph.nodes if node.contents for _, child in node.contents.children())
+        return {
+            id(node.value)
+            for node in graph.nodes
+            if node.kind is list
+            and holders[id(node.value)] == 1
+            and (name := re.search(r"\.(\w+):?$", node.path))
+            and all(_only_appends(block, name[1]) for block in code)
+        }
 
     def _record(self) -> _Record:
         graph = Graph(self.network_code, True, self._excluded)  # first, so that its paths need no other component
@@ -201,6 +212,13 @@ class SharedState:
             with suppress(TypeError):
                 before.reset()
             self.accept()
+
+
+def _only_appends(code: CodeType, name: str) -> bool:
+    instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
+    uses = [following for i, following in pairwise(instructions) if i.argval == name and i.opname != "LOAD_CLOSURE"]
+    inner = [block for block in code.co_consts if isinstance(block, CodeType)]
+    return all(use.argval in ("append", "extend") for use in uses) and all(_only_appends(b, name) for b in inner)
 
 
 def _forget_changed(node: Node, now: Contents) -> None:
