@@ -13,7 +13,7 @@ test: .venv/installed-dev
 
 test-gpu: .venv/installed-dev
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
-	$(BIN)/pytest tests/backends tests/execution -k "cuda or gpu"
+	$(BIN)/pytest -m gpu
 	$(MAKE) benchmark
 
 benchmark: .venv/installed-dev

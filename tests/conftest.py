@@ -13,6 +13,14 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.update(DATASTACK_OFFLINE="1", DATASTACK_MIRROR=str(MIRROR), AWS_EC2_METADATA_DISABLED="true")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no GPU")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def dataset_cache(tmp_path_factory):
     os.environ["DATASTACK_STORAGE"] = str(tmp_path_factory.mktemp("datastack"))

@@ -18,6 +18,7 @@ class Settings(TypedDict, total=False):
     stack: bool
     plain: bool  # since format 2
     processes: int
+    stack_bytes: int  # on GPUs
 
 
 class ExperimentRecord(TypedDict):

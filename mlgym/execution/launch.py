@@ -27,6 +27,7 @@ from mlgym.execution.launch_events import copy_code, launch_event, plan_event
 from mlgym.execution.options import Options
 from mlgym.execution.progress import Display
 from mlgym.planning import overview
+from mlgym.planning.capacity import Capacity
 from mlgym.planning.packing import Packer
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import first_stage
@@ -66,7 +67,8 @@ class Launch:
             self.plan = Plan(study, storage, past)
             if resumed:
                 self.plan.keep_identities(past)
-            capacity = gym.capacity()
+            capacity = _capacity(gym, past)
+            self.notes += [capacity.note] if capacity.note else []
             self.packer = Packer(self.plan, capacity, options.stack and capacity.processes == 1, options.plain)
             self.discards = discards(folder, past, self.plan.configs, options.plain, resumed) if reuses else []
             for event in self.discards:
@@ -141,13 +143,23 @@ class Launch:
 
     def _settings(self) -> Settings:
         """What a warm start on this machine keeps."""
-        return {
+        settings: Settings = {
             "workers": self.options.workers if self.options.cluster is None else None,
             "device": self.options.device,
             "stack": self.packer.stacking,
             "plain": self.options.plain,
             "processes": self.packer.capacity.processes,
         }
+        if self.packer.capacity.device == "cuda":
+            settings["stack_bytes"] = self.packer.capacity.stack_bytes
+        return settings
+
+
+def _capacity(gym: Gym, past: RunState) -> Capacity:
+    """However much memory is free now, a warm start packs its later stages as the unbroken run would have."""
+    capacity = gym.capacity()
+    recorded = past.launches[-1]["settings"].get("stack_bytes") if past.launches else None
+    return replace(capacity, stack_bytes=recorded) if recorded else capacity
 
 
 def _keeps_stacks(past: RunState, stacking: bool) -> bool:

@@ -3,6 +3,7 @@
 import gc
 from collections import deque
 from collections.abc import Callable
+from functools import cache, partial
 
 import torch
 
@@ -16,7 +17,7 @@ from mlgym.core.events import ErrorMessage, Message
 from mlgym.data.source import Data
 from mlgym.execution.gym import Assignment
 from mlgym.execution.shipping import Environment, reporting_reads
-from mlgym.planning.capacity import Capacity, local_capacity
+from mlgym.planning.capacity import local_capacity
 
 
 class Runner:
@@ -72,10 +73,7 @@ class InlineGym:
     """Trains in the caller's process, where a debugger can follow."""
 
     def __init__(self, device: str | None) -> None:
-        self.device = device
-
-    def capacity(self) -> Capacity:
-        return local_capacity(self.device, 1)
+        self.capacity = cache(partial(local_capacity, device, 1))
 
     def train(
         self,

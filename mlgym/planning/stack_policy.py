@@ -112,13 +112,12 @@ class StackPolicy:
         largest = min(room // max(1, trial.memory), LARGEST_STACK[self.device])
         if largest < 2 or trial.seconds > max(LONGEST_STEP[self.device], trial.kernels * SECONDS_PER_KERNEL):
             return StackDecision(jobs, trial, reason="a model of this size is no faster in a stack")
-        only_one = "no other job has the same architecture, data and settings" if len(jobs) == 1 else None
-        if only_one and self.device == "cpu":  # on a GPU, a stack of one has its optimizer in a CUDA graph
-            return StackDecision(jobs, trial, reason=only_one)
-        if (key, len(jobs) > 1) not in self._reasons:
-            self._reasons[key, len(jobs) > 1] = self._why_alone(jobs[0], list(map(self.plan.spec, self._kinds(jobs))))
-        fault = self._reasons[key, len(jobs) > 1]
-        return StackDecision(jobs, trial, 1 if fault or only_one else largest, not fault, fault or only_one)
+        if len(jobs) == 1:
+            return StackDecision(jobs, trial, reason="no other job has the same architecture, data and settings")
+        if key not in self._reasons:
+            self._reasons[key] = self._why_alone(jobs[0], list(map(self.plan.spec, self._kinds(jobs))))
+        fault = self._reasons[key]
+        return StackDecision(jobs, trial, 1 if fault else largest, not fault, fault)
 
     def _kinds(self, jobs: list[Job]) -> list[Job]:
         """The first job, the one least like it, and some with other settings of the model and the loss."""

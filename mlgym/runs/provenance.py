@@ -44,16 +44,16 @@ def processor() -> str:
     return next((line.partition(": ")[2] for line in description if line.startswith("model name")), platform.machine())
 
 
-def _gpus() -> list[str]:
-    """Asking torch would claim memory on a GPU for this process, which trains nothing."""
+def nvidia_smi(fields: str) -> list[str]:
+    """A line for each GPU. Asking torch would claim memory on a GPU for this process, which trains nothing."""
     try:
-        command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
         return subprocess.run(command, capture_output=True, check=True, text=True, timeout=30).stdout.splitlines()
     except (OSError, subprocess.SubprocessError):
         return []
 
 
 def hardware(cores: int) -> dict[str, Any]:
-    cpu, gpus = processor(), _gpus()
+    cpu, gpus = processor(), nvidia_smi("name")
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return {"system": platform.platform(), "cpu": cpu, "cores": cores, "memory_gb": round(memory / 2**30), "gpus": gpus}

@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 import mlgym
+from support.gpu import DEVICES
 from support.runs import assert_same_run, blobs, small, stack_sizes, sweep, train, weights
 
 GRID = {"seed": sweep(0, 1), "optimizer": {"use": "adam", "lr": sweep(0.1, 0.003), "weight_decay": sweep(0, 0.01)}}
 STOPPING = {"epochs": 10, "early_stopping": {"use": "patience", "epochs": 2}}
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
 
 def both_ways(tmp_path, device="cpu", **changes):
@@ -99,7 +99,7 @@ def test_folds_of_very_different_sizes(tmp_path, accumulate):
 
 
 def test_the_update_formula_of_a_gpu_equals_the_fused_kernel(tmp_path, monkeypatch):
-    monkeypatch.setattr("mlgym.backends.torch.stacking.flat_optimizers.FUSED_ON", ())
+    monkeypatch.setattr("mlgym.backends.torch.stacking.flat_optimizers.is_gpu", lambda device: True)
     both_ways(tmp_path, optimizer={"use": sweep("adam", "adamw"), "lr": sweep(0.1, 0.01), "weight_decay": 0.1})
 
 

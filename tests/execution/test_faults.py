@@ -18,6 +18,7 @@ import torch
 import mlgym
 from mlgym.execution.local.fork_server import WORKER_DEFAULTS
 from mlgym.runs.state import RunState
+from support.gpu import DEVICES
 from support.runs import assert_same_run, blobs, cli, command, events, invoke, small, sweep, train, write_config
 from support.waiting import wait_until
 
@@ -87,9 +88,7 @@ def test_f12_a_fault_in_one_job_fails_that_job_alone(tmp_path):
     assert "SIGKILL" in killed
 
 
-@pytest.mark.parametrize(
-    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
-)
+@pytest.mark.parametrize("device", DEVICES)
 def test_a_stack_that_runs_out_of_memory_splits(tmp_path, monkeypatch, device):
     from mlgym.backends.torch.loop import Loop
 

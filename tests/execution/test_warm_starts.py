@@ -254,7 +254,7 @@ def test_other_workers_give_the_same_within_rounding(tmp_path, config, monkeypat
     assert events(tmp_path / "copy", "start")[-1]["epoch"] == 2
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.gpu
 def test_on_a_gpu_and_from_it_to_the_cpu(tmp_path, config, monkeypatch):
     config |= {"precision": "float64", "model": {"use": "mlp", "dropout": 0.3}}
     straight = train(config, tmp_path / "straight", device="cuda")

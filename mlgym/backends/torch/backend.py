@@ -1,7 +1,7 @@
 """Gradient training with torch."""
 
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
@@ -9,6 +9,7 @@ import torch
 from mlgym.backends.backend import Trial
 from mlgym.backends.torch import probe, training
 from mlgym.backends.torch.batch_source import BatchSource, float_type
+from mlgym.backends.torch.gpu import is_gpu, on_gpu
 from mlgym.backends.torch.loop import Loop
 from mlgym.backends.torch.settings import cpu_settings, gpu_settings
 from mlgym.backends.work_item import JobSpec, WorkItem
@@ -25,8 +26,6 @@ class Backend:
     def __init__(self, device: str) -> None:
         self.device = torch.device(device)
         self._source: BatchSource | None = None
-        if self.device.type == "cuda":
-            torch.cuda.set_device(self.device)
 
     def source(self, job: JobSpec, data: Data) -> BatchSource:
         dtype = float_type(job.job_config["precision"])
@@ -51,5 +50,9 @@ class Backend:
     def train(
         self, item: WorkItem, data: Data, emit: Callable[[TrainingEvent], None], stop_asked: Callable[[], bool]
     ) -> None:
-        with cpu_settings(item.threads), gpu_settings() if self.device.type == "cuda" else nullcontext():
+        with ExitStack() as stack:
+            if is_gpu(self.device):
+                stack.enter_context(on_gpu(self.device))
+                stack.enter_context(gpu_settings())
+            stack.enter_context(cpu_settings(item.threads))
             training.train(item, self.source(item.jobs[0], data), emit, stop_asked, self.loop_type)

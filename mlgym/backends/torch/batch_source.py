@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from datastack import ArrayDataset
+from mlgym.backends.torch.gpu import free_bytes, is_gpu
 from mlgym.data.source import Data
 
 Collator = Callable[[list[tuple[Any, Any]]], tuple[Any, Any]]
@@ -24,7 +26,9 @@ def to_device(value: Any, device: torch.device, dtype: torch.dtype) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         value = torch.from_numpy(value if value.flags.writeable else value.copy())
     if isinstance(value, Tensor):
-        return value.to(device, dtype if value.is_floating_point() else None)
+        # Unpinned memory has been read by the time the call returns, so there is no need to wait for the GPU.
+        non_blocking = is_gpu(device) and value.is_cpu and not value.is_pinned()
+        return value.to(device, dtype if value.is_floating_point() else None, non_blocking=non_blocking)
     if isinstance(value, Mapping):
         return {key: to_device(item, device, dtype) for key, item in value.items()}
     return type(value)(to_device(item, device, dtype) for item in value) if type(value) in (list, tuple) else value
@@ -36,12 +40,18 @@ class BatchSource:
     def __init__(self, data: Data, device: torch.device, dtype: torch.dtype) -> None:
         self.data, self.device, self.dtype = data, device, dtype
         self.y = to_device(data.targets, device, dtype)
-        self.x: Tensor | None = None
+        self.x: Tensor | None = None  # the inputs, if they are one array of numbers
+        self._host_x: Tensor | None = None
         if isinstance(data.rows, ArrayDataset) and data.rows.in_memory and data.rows.x.dtype.kind in "biuf":
             with warnings.catch_warnings(action="ignore"):  # that the array is read-only: it is only read
-                x = torch.from_numpy(np.ascontiguousarray(data.rows.x))
-            if device.type != "cuda" or x.nbytes < torch.cuda.get_device_properties(device).total_memory // 3:
-                self.x = x.to(device)
+                self.x = self._host_x = torch.from_numpy(np.ascontiguousarray(data.rows.x))
+            if is_gpu(device) and self.x.nbytes < free_bytes(device) // 3:
+                with suppress(torch.OutOfMemoryError):  # another process may have taken the memory since
+                    self.x = self.x.to(device)
+
+    def move_to_host(self) -> None:
+        """From there, each batch is copied as it is needed. No result depends on where the data lies."""
+        self.x = self._host_x
 
     def fetch(self, rows: Tensor, collator: Collator | None = None) -> tuple[Any, Tensor]:
         """Inputs and targets. Resident data also takes `rows` with a leading axis of members."""
@@ -51,8 +61,8 @@ class BatchSource:
             x, y = collator(list(pairs))
             return to_device(x, self.device, self.dtype), to_device(torch.as_tensor(y), self.device, self.dtype)
         if self.x is not None:
-            x = self.x.index_select(0, rows.flatten().to(self.device)).unflatten(0, rows.shape)
+            x = self.x.index_select(0, rows.flatten().to(self.x.device)).unflatten(0, rows.shape)
         else:
             samples = self.data.rows.samples(rows.cpu().numpy())
             x = default_collate(samples) if isinstance(samples, list) else samples
-        return to_device(x, self.device, self.dtype), self.y[rows.to(self.device)]
+        return to_device(x, self.device, self.dtype), self.y[to_device(rows, self.device, self.dtype)]

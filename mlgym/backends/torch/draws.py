@@ -124,7 +124,7 @@ def _dropout(
             if is_transformed()
             else on_all_members(lambda all_values: all_values.ge_(threshold), values)
         )
-        mask = keep.to(input.dtype).mul_(1 / (1 - p) if p < 1 else 0.0)
+        mask = keep.to(input.device, input.dtype).mul_(1 / (1 - p) if p < 1 else 0.0)
     return input.mul_(mask) if inplace else input * mask
 
 
@@ -149,13 +149,15 @@ def _draw(kind: str, draws: KeyedDraws, *sizes: Any, size: Any = None, **options
 
 
 def _draw_like(kind: str, draws: KeyedDraws, input: Tensor, **options: Any) -> Tensor:
-    return _draw(kind, draws, input.shape, **{"dtype": input.dtype, "device": input.device, **options})
+    given = {name: value for name, value in options.items() if value is not None}
+    return _draw(kind, draws, input.shape, **{"dtype": input.dtype, "device": input.device, **given})
 
 
 def _normal(draws: KeyedDraws, mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) -> Tensor:
     given = [value for value in (mean, std) if isinstance(value, Tensor)]
     noise = draws.normal(torch.broadcast_shapes(*(value.shape for value in given)) if given else size)
-    noise = noise.to(given[0]) if given else _placed(noise, options, torch.get_default_dtype())
+    widest = max(given, key=Tensor.dim, default=None)  # the other may be a single number on the CPU
+    noise = _placed(noise, options, torch.get_default_dtype()) if widest is None else noise.to(widest)
     return (mean + std * noise).detach()
 
 

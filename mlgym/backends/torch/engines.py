@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mlgym.backends.torch.draws import KeyedDraws
+from mlgym.backends.torch.gpu import is_gpu
 from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.module_state import copied, snapshot
 from mlgym.backends.torch.quick_kernels import QuickKernels
@@ -77,7 +78,7 @@ def executors(members: list[Member], setup: Setup, seeds: bool) -> tuple[StepExe
     first = members[0]
     weights = len(members) * sum(tensor.nbytes for tensor in first.network.parameters())
     roots = {"network": first.network, "parameters": [g["params"] for o in first.optimizers for g in o.param_groups]}
-    make = partial(StepExecutor, roots, first.source.device.type, weights, setup.why_no_replay, seeds)
+    make = partial(StepExecutor, roots, is_gpu(first.source.device), weights, setup.why_no_replay, seeds)
     return make(), make()
 
 
@@ -90,8 +91,17 @@ def leave_stack(member: Member, tensors: list[Tensor]) -> None:
     for optimizer in member.optimizers:
         for moments in optimizer.state.values():
             moments.update(copied(moments))
+
+
+def lay_out_for_torch(member: Member) -> None:
+    """Puts a member that has left a stack as torch's kernels for a GPU want it. This waits for the device."""
+    for optimizer in member.optimizers:
+        for moments in optimizer.state.values():
             if "step" in moments and not optimizer.defaults.get("fused"):  # torch counts those on the host
                 moments["step"] = torch.as_tensor(moments["step"]).cpu()
+    for module in member.network.modules():
+        if isinstance(module, torch.nn.RNNBase):
+            module.flatten_parameters()
 
 
 class LoneEngine:

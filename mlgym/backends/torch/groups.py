@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from mlgym.backends.torch.engines import Engine, LoneEngine, Setup, leave_stack
+from mlgym.backends.torch.engines import Engine, LoneEngine, Setup, lay_out_for_torch, leave_stack
 from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.stacking.arrangement import Arrangement
 from mlgym.backends.torch.stacking.audit import audit
@@ -29,8 +29,9 @@ _LIKENESS: list[Callable[[Layout], Any]] = [
 
 
 class Groups:
-    def __init__(self, setup: Setup, stack_of_one: bool, lone: Callable[[Member, Setup], Engine] = LoneEngine) -> None:
-        self.setup, self.stack_of_one, self.lone = setup, stack_of_one, lone
+    def __init__(self, setup: Setup, lone: Callable[[Member, Setup], Engine] = LoneEngine) -> None:
+        self.setup, self.lone = setup, lone
+        self.stack_of_one = False  # for a trial of whether a job would stack
         self.members: list[Member] = []
         self.engines: list[Engine] = []
         self.difference: str | None = None  # the last thing that kept members apart
@@ -76,6 +77,7 @@ class Groups:
         if self.retired:
             tensors = Layout(member).tensors
             leave_stack(member, [t for t in tensors if t.untyped_storage().nbytes() > t.nbytes and not t._is_view()])
+            lay_out_for_torch(member)
         return self.lone(member, self.setup)
 
     def _tensors_outside_network(self, member: Member) -> list[Tensor | np.ndarray]:

@@ -36,10 +36,7 @@ class Members:
             self.shared.require_unchanged("each job sets as it is built")
             self.setup = self._setup(first, item.plain, why_no_replay)
             self.states = [MemberState(member, self.setup.has_users_parts) for member in self.all]
-        # On a GPU, even one job is quicker as a stack, whose optimizer step can be in a CUDA graph too.
-        self.groups = Groups(
-            self.setup, item.stackable and source.device.type == "cuda" and not item.plain, type(self).lone_engine
-        )
+        self.groups = Groups(self.setup, type(self).lone_engine)
         self.between_batches: Callable[[], None] = lambda: None
         self._evaluations: dict[Engine, Evaluation] = {}
 

@@ -46,17 +46,26 @@ def random_state() -> tuple[Any, ...]:
             random.getstate(),
             np.asarray(keys).tobytes(),
             position,
-            torch.default_generator.get_state().numpy().tobytes(),
+            [generator.get_state().numpy().tobytes() for generator in _generators()],
         )
+
+
+def _generators() -> list[torch.Generator]:
+    """The CPU's, and that of the GPU in use, which may not be read while a graph is being captured."""
+    if not torch.cuda.is_initialized() or torch.cuda.is_current_stream_capturing():
+        return [torch.default_generator]
+    return [torch.default_generator, torch.cuda.default_generators[torch.cuda.current_device()]]
 
 
 @contextmanager
 def own_random_state() -> Iterator[None]:
     """Leave the caller's random generators as they were."""
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    states = random.getstate(), np.random.get_state()
+    generators = [(generator, generator.get_state()) for generator in _generators()]
     try:
         yield
     finally:
         random.setstate(states[0])
         np.random.set_state(states[1])
-        torch.set_rng_state(states[2])
+        for generator, state in generators:
+            generator.set_state(state)

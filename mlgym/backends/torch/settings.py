@@ -1,6 +1,5 @@
 """torch's global settings while a job trains. The caller's come back afterwards."""
 
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -30,7 +29,6 @@ def gpu_settings(strict: bool = True) -> Iterator[None]:
 
     Attention takes its deterministic kernels only in strict mode, in which an operation that has none raises.
     """
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     backends: Any = torch.backends
     memory: Any = torch.utils.deterministic
     with ExitStack() as stack:
@@ -65,7 +63,16 @@ def _without_tf32() -> Iterator[None]:
         yield
 
 
-def lacks_deterministic_kernel(error: BaseException) -> str | None:
-    """The operation's name, if that is what the error is about."""
-    operation, found, _ = str(error).partition(" does not have a deterministic implementation")
-    return operation.rpartition(" ")[2].lstrip("(") if found else None
+def allow_nondeterministic_kernels() -> None:
+    """Until `gpu_settings` ends. An operation that has a deterministic kernel still takes it, except attention."""
+    torch.set_deterministic_debug_mode("warn")
+
+
+def lacks_deterministic_kernel(error: BaseException | None) -> str | None:
+    """The operation's name, if that is what the error or one of its causes is about."""
+    while error:
+        operation, found, _ = str(error).partition(" does not have a deterministic implementation")
+        if found and type(error) is RuntimeError:
+            return operation
+        error = error.__cause__
+    return None

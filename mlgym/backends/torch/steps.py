@@ -69,11 +69,11 @@ class RowTable:
             table[number, : len(line)] = line
         self.host_table, host_keys = torch.from_numpy(table), keys(max(self.lengths))
         self.is_resident = self.source.x is not None and not members[0].parts["collator"]
-        device = self.source.device
+        with_inputs = self.host_table.device if self.source.x is None else self.source.x.device
         self.table, self.line_index = (
-            t.to(device, non_blocking=True) for t in (self.host_table, torch.tensor(self.lines))
+            t.to(with_inputs, non_blocking=True) for t in (self.host_table, torch.tensor(self.lines))
         )
-        self.keys, self.seeds = host_keys.to(device, non_blocking=True), host_keys.numpy()
+        self.keys, self.seeds = host_keys.to(self.source.device, non_blocking=True), host_keys.numpy()
 
     def fetch(self, members: slice, batch: int, start: int, count: int) -> Inputs:
         keys, seeds, lines = self.keys[batch, members], self.seeds[batch, members], self.lines[members]

@@ -3,10 +3,12 @@
 That state is the one after the last audited epoch. It is not kept, but reached again from the checkpoint before it.
 """
 
+import gc
 from collections.abc import Callable
 from dataclasses import replace
 
 from mlgym.backends.torch.batch_source import BatchSource
+from mlgym.backends.torch.fallbacks import Fallbacks
 from mlgym.backends.torch.finish import finish
 from mlgym.backends.torch.loop import Loop
 from mlgym.backends.torch.replay.executor import ReplayMismatch
@@ -24,8 +26,20 @@ def train(
 ) -> None:
     """Raises Unstackable when the jobs are to go on alone, from the checkpoints that the log then has."""
     why_no_replay, unstackable, until = None, None, item.until
+    fallbacks = Fallbacks(source, len(item.jobs))
+
+    def note(how: str) -> None:
+        emit({"type": "note", "stack": item.stack, "text": f"Stack {item.stack} goes on {how}"})
+
     while True:
-        loop = loop_type(item, source, emit, stop_asked, why_no_replay)
+        how = None  # training goes on after a fall-back, which casts no doubt on any checkpoint
+        try:
+            loop = loop_type(item, source, emit, stop_asked, why_no_replay or fallbacks.why_no_replay)
+        except Exception as error:
+            if not (how := fallbacks.take(error)):
+                raise
+            note(how)
+            continue
         try:
             loop.announce()
             loop.train(until)
@@ -33,23 +47,29 @@ def train(
                 loop.save()
             if not unstackable:
                 paths = fast_paths(loop)
-                emit(finish(loop) | {"fast_paths": paths})
+                done = finish(loop) | {"fast_paths": paths}
+                emit(done | {"inexact": fallbacks.inexact} if fallbacks.inexact else done)
                 return
             if not until or (loop.epoch, 0) in loop.checkpoints.stored:
                 break
             until = 0  # its state cannot be stored
         except ReplayMismatch as mismatch:
             why_no_replay = f"{mismatch} in epoch {loop.epoch + 1}"
-            text = f"Stack {item.stack} goes on from epoch {loop.audited} without replays: {why_no_replay}."
-            emit({"type": "note", "stack": item.stack, "text": text})
-        except Unstackable as reason:
-            until, unstackable = 0 if unstackable else loop.audited, str(reason)
+            note(f"from epoch {loop.audited} without replays: {why_no_replay}.")
+        except Exception as error:
+            if how := fallbacks.take(error):
+                note(how)
+            elif isinstance(error, Unstackable):
+                until, unstackable = 0 if unstackable else loop.audited, str(error)
+            else:
+                raise
         loop.members.shared.reset()
         known_right = (min(loop.audited, until), 0)
-        item = replace(
-            item, checkpoints={at: keys for at, keys in loop.checkpoints.stored.items() if at <= known_right}
-        )
+        checkpoints = {at: keys for at, keys in loop.checkpoints.stored.items() if how or at <= known_right}
+        item = replace(item, checkpoints=checkpoints)
         del loop
+        if how:
+            gc.collect()  # the next loop needs this one's memory
     loop.members.shared.reset()
     raise Unstackable(unstackable)
 

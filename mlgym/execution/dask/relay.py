@@ -38,7 +38,11 @@ def worker_info(packages: list[str], with_gpus: bool) -> WorkerInfo:
     if with_gpus:
         import torch
 
-        gpus = [str(torch.cuda.get_device_properties(index).uuid) for index in range(torch.cuda.device_count())]
+        from mlgym.planning.gpus import find_gpus
+
+        here = find_gpus()
+        if not here.problem:  # GPUs are known by their position, so none can be left out
+            gpus = [str(torch.cuda.get_device_properties(device).uuid) for device in here.usable]
     versions = {name: found.version for name in packages for found in list(metadata.distributions(name=name))[:1]}
     versions["python"] = platform.python_version()
     return WorkerInfo(worker.id, worker.state.nthreads, gpus, versions, Path(worker.local_directory).resolve())

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from multiprocessing.connection import wait
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from mlgym.execution.gym import Assignment
 from mlgym.execution.local.process import Worker, WorkerStarter
 from mlgym.execution.local.shared_arrays import SharedArrays
 from mlgym.execution.local.worker import STOP
-from mlgym.planning.capacity import Capacity, local_capacity
+from mlgym.planning.capacity import local_capacity
 
 if TYPE_CHECKING:
     from mlgym.execution.shipping import Environment
@@ -30,15 +31,12 @@ class _Slot:
 
 class LocalGym:
     def __init__(self, device: str | None, workers: int | None, warm: bool) -> None:
-        self.device, self.count = device, workers
+        self.capacity = cache(partial(local_capacity, device, workers))
         self.arrays = SharedArrays()
         self.starter = WorkerStarter(descriptors=[self.arrays.file.fileno()])
         self.slots: dict[int, _Slot] = {}
         if warm:  # torch is then imported while the run is being planned
             self.starter.warm_up()
-
-    def capacity(self) -> Capacity:
-        return local_capacity(self.device, self.count)
 
     def train(
         self,

@@ -99,10 +99,14 @@ def batch_norm(
 ) -> Tensor:
     tensors: list[Any] = [input, weight, bias, running_mean, running_var]
     is_stacked = all(tensor is not None and is_batched(tensor) for tensor in tensors)
-    if not is_stacked or isinstance(momentum, Tensor) or input.stride(1) != 1 or not are_ordinary(*tensors):
+    if not is_stacked or isinstance(momentum, Tensor):
         return NotImplemented
     if training and input.numel() == input.shape[1]:
         return NotImplemented  # for torch's error
+    if not input.is_cpu:  # on the way to cuDNN, torch asks for a memory format, which `vmap` may refuse
+        return torch.native_batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps)[0]
+    if input.stride(1) != 1 or not are_ordinary(*tensors):
+        return NotImplemented
     return on_all_members(partial(_batch_norm, training, momentum, eps), *tensors)
 
 

@@ -19,7 +19,6 @@ from mlgym.backends.torch.replay.tape import Tape
 from mlgym.backends.torch.state.graph import Graph, readable
 from mlgym.backends.torch.step_inputs import Inputs
 
-RECORDINGS: dict[str, type[Recording]] = {"cpu": Tape, "cuda": CudaGraph}
 FEWEST_CALLS = 12  # that a part can be expected to have; fewer would not repay recording it
 MOST_PARTS = 64  # a collator may give ever new shapes
 
@@ -42,11 +41,12 @@ class _Part:
 
 
 class StepExecutor:
-    def __init__(self, roots: dict[str, Any], device: str, weights: int, why_not: str | None, seeds: bool) -> None:
+    def __init__(self, roots: dict[str, Any], on_gpu: bool, weights: int, why_not: str | None, seeds: bool) -> None:
         """`roots` reach all that the parts read. With `seeds`, Python's generators are seeded before it runs."""
-        if device not in RECORDINGS or (device == "cpu" and 4 * weights >= MOST_BYTES):
+        if not on_gpu and 4 * weights >= MOST_BYTES:
             why_not = why_not or "a step of this size would gain nothing"
-        self.roots, self.device, self.seeds = roots, device, seeds
+        self.roots, self.seeds = roots, seeds
+        self.recording_type: type[Recording] = CudaGraph if on_gpu else Tape
         self.enabled, self.obstacle = why_not is None, why_not
         self.parts: dict[Hashable, _Part] = {}
         self.replays = 0
@@ -165,7 +165,7 @@ class StepExecutor:
         memories = [(tensor, tensor.data) for tensor in self._graph.of_type(Tensor)]
         try:
             with own_random_state():
-                part.recording = RECORDINGS[self.device](lambda: part.function(fixed))
+                part.recording = self.recording_type(lambda: part.function(fixed))
         except Unrecordable as refusal:
             self._refuse(part, str(refusal))
         except Exception as error:  # if the fault is the step's own, Python meets it again below

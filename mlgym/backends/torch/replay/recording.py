@@ -102,14 +102,13 @@ def _is_recordable(kernel: Any) -> bool:
 class Recorder(TorchDispatchMode):
     """It lets the function run to its end even when it cannot be recorded, since the user's code may tidy up there."""
 
-    def __init__(self, for_tape: bool = True) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.for_tape = for_tape  # a CUDA graph takes any kernel that does not wait for the host
         self.calls: list[Call] = []
         self.memories: dict[int, torch.UntypedStorage] = {}  # held, so that no address comes twice
         self.made: set[int] = set()
         self.older: dict[int, tuple[Tensor, Tensor]] = {}  # all other memory that it used, and what that held before
-        self.bytes = 0
+        self.bytes = self.older_bytes = 0
         self.refusal: str | None = None
 
     @classmethod
@@ -139,12 +138,16 @@ class Recorder(TorchDispatchMode):
         name = kernel.overloadpacket.__name__
         if masked or (kernel is not aten.index.Tensor and not _READS_VALUES.isdisjoint(kernel.tags)):
             return "it reads a tensor's values into Python"
-        if self.for_tape and self.bytes > MOST_BYTES:
-            return "a step of this size would gain nothing"
-        is_known = _is_recordable(kernel) if self.for_tape else Tag.nondeterministic_seeded not in kernel.tags
-        on_one_device = len({tensor.device for tensor in given if tensor.ndim or name == "_to_copy"}) <= 1
-        if not is_known or name == "lift_fresh" or not on_one_device or not all(map(_is_dense, given)):
+        if name == "lift_fresh" or not all(map(_is_dense, given)):
             return f"the kernel {name} is not known to be safe"
+        return self.unsuited(kernel, given)
+
+    def unsuited(self, kernel: Any, given: list[Tensor]) -> str | None:
+        """What speaks against a tape."""
+        if self.bytes > MOST_BYTES:
+            return "a step of this size would gain nothing"
+        if not _is_recordable(kernel) or not all(tensor.is_cpu for tensor in given):
+            return f"the kernel {kernel.overloadpacket.__name__} is not known to be safe"
         return None
 
     def _keep_older(self, memories: list[torch.UntypedStorage]) -> None:
@@ -152,6 +155,7 @@ class Recorder(TorchDispatchMode):
             if memory.data_ptr() not in self.made and memory.data_ptr() not in self.older:
                 content = torch.empty(0, dtype=torch.uint8, device=memory.device).set_(memory)
                 self.older[memory.data_ptr()] = content, content.clone()
+                self.older_bytes += memory.nbytes()
 
     def _note(self, call: Call, outputs: list[Any]) -> None:
         if not all(output is None or _is_dense(output) for output in outputs):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from mlgym.backends.torch.engines import OPTIMIZER_SEED, Setup, executors, leave_stack
+from mlgym.backends.torch.gpu import is_gpu
 from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.module_state import State, copied, map_tensors, snapshot
 from mlgym.backends.torch.randomness import seed_globally
@@ -101,10 +102,10 @@ class StackEngine:
 
     def _update(self, step: Step, unused: frozenset[int], inputs: Inputs) -> None:
         keep_grads = self.setup.has_users_parts or bool(self.updates.stepping[0])
-        if inputs.keys.is_cuda:
-            self.training.run(
-                ("update", step, unused), lambda _: self.updates.apply(step.members, unused, keep_grads), inputs
-            )
+        if is_gpu(inputs.keys.device):
+            # A graph holds the stretches of weights that were updated as one when it was captured.
+            name = "update", step, unused, *(optimizer.stretches for optimizer in self.updates.flat)
+            self.training.run(name, lambda _: self.updates.apply(step.members, unused, keep_grads), inputs)
         else:
             self.updates.apply(step.members, unused, keep_grads)
 

@@ -12,11 +12,10 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from mlgym.backends.torch.gpu import is_gpu
 from mlgym.backends.torch.stacking.arrangement import Arrangement, padded
 from mlgym.backends.torch.update_rules import ADAM, Columns, Rule, fused_adam
 from mlgym.core.errors import Unstackable
-
-FUSED_ON = ("cpu",)  # a CUDA graph would freeze the fused kernel's numbers, and there would be a launch for each set
 
 
 class FlatWeights:
@@ -102,7 +101,13 @@ class FlatOptimizer(FlatWeights):
 
     @property
     def _is_fused(self) -> bool:
-        return self.rule is ADAM and self.weights.device.type in FUSED_ON
+        """A CUDA graph would freeze the fused kernel's numbers, and there would be a launch for each set of them."""
+        return self.rule is ADAM and not is_gpu(self.weights.device)
+
+    @property
+    def stretches(self) -> int:
+        """Of neighbouring weights that are updated as one. Their number only grows."""
+        return len(self._cuts) - 1
 
     def step(self, members: slice, unused: frozenset[int], keep_grads: bool) -> None:
         """A weight without a gradient takes no step: a zero would still move Adam, and weight decay would shrink it."""
