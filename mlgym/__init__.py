@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mlgym.api import resume, run
+    from mlgym.backends.torch.callbacks import Job
     from mlgym.classic.blueprint import Blueprint
     from mlgym.core.batch import Batch, Predictions
     from mlgym.core.data_spec import Column, DataSpec
@@ -31,6 +32,7 @@ __all__ = [
     "DataSpec",
     "Fold",
     "InputError",
+    "Job",
     "MLgymError",
     "Metric",
     "PerMember",
@@ -47,6 +49,7 @@ __all__ = [
 _HOMES = {
     "mlgym.verification": ["verify"],
     "mlgym.api": ["resume", "run"],
+    "mlgym.backends.torch.callbacks": ["Job"],
     "mlgym.results": ["Results", "load"],
     "mlgym.classic.blueprint": ["Blueprint"],
     "mlgym.core.registry": ["register"],

@@ -125,6 +125,21 @@ class Results:
         splits = self._predicted(self._finished(job))
         return self._torch_model(job, None).batches({name: rows["row"] for name, rows in splits.items()})
 
+    def logs(self) -> "DataFrame":
+        """A row for each image, text and file that callbacks have logged. Their numbers are in `epochs()`."""
+        import pandas as pd
+
+        from mlgym.runs.logged import logged_files
+
+        rows = [file | {"epoch": epoch} for job in self.state.jobs.values() for epoch, file in logged_files(job)]
+        return pd.DataFrame(rows, columns=["job", "epoch", "name", "kind", "key"]).astype({"epoch": "Int64"})
+
+    def logged(self, name: str, job: str | None = None, epoch: int | None = None) -> Any:
+        """What a callback has logged, by default last: a PIL image, a string, or a file's bytes."""
+        from mlgym.runs.logged import read_logged
+
+        return read_logged(self.folder, self.state, self._job(job), name, epoch)
+
     def plot_curves(self, jobs: list[str] | None = None, metrics: list[str] | None = None) -> "Figure":
         from mlgym.reports.plots import plot_curves
 

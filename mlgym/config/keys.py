@@ -19,4 +19,5 @@ NODE_LISTS = {
     "optimizer": ("optimizer", "adam"),
     "metrics": ("metric", None),
     "post_processors": ("post_processor", None),
+    "callbacks": ("callback", None),
 }

@@ -186,6 +186,8 @@ def _dropped(written: Any, checked: Any) -> Iterator[Problem]:
 
 
 def _naming_hint(component: Component) -> str:
+    if component.kind == "callback" and "job" in component.signature.settings:
+        return " A callback is a class, with methods such as `on_epoch_end(self, job)`."
     if (
         component.kind in CALLED_WITH
         and inspect.isfunction(component.factory)

@@ -1,5 +1,6 @@
 """The top-level keys of a config, and the rules that hold between them."""
 
+import math
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -8,8 +9,9 @@ from mlgym.config.keys import NODE_LISTS, NODES
 from mlgym.config.nodes import Checker
 from mlgym.config.tree import Map, Seq
 from mlgym.core.errors import suggest
-from mlgym.core.job_config import JobConfig, Node, component_of, dereferenced, entry, location_of
+from mlgym.core.job_config import JobConfig, Node, component_of, dereferenced, entry, location_of, nodes_in
 from mlgym.core.problems import Location
+from mlgym.core.registry import components, module_of
 from mlgym.core.signatures import Setting
 
 SEED = Setting("seed", Annotated[int, Field(ge=0, lt=2**32)], 0)
@@ -25,6 +27,7 @@ VALUES = {
         Setting("clip_norm", PositiveFloat | None, None),
         Setting("precision", Literal["float32", "float64", "bfloat16"], "float32"),
         Setting("select", str, "val/loss"),
+        Setting("select_from", PositiveInt | Literal["last"] | None, None),
         Setting("track", list[str], []),
     ]
 }
@@ -53,6 +56,21 @@ def check_keys(root: Map, checker: Checker) -> None:
     for key in REQUIRED:
         if root.get(key) is None and not any(f"'{key}'" in suggest(other, ALL_KEYS) for other in unknown):
             checker.note(root.where.get(key, root.at), f"The config needs '{key}'.")
+
+
+def spell_out_selection(root: Map, checker: Checker) -> None:
+    """`select: last` is short for `select: val/loss` with `select_from: last`."""
+    if root.get("select") == "last":
+        if root.get("select_from") is not None:
+            checker.note(root.where["select_from"], "With `select: last`, there is no `select_from` to set.")
+        root["select"] = VALUES["select"].default
+        root.put("select_from", "last", root.where["select"])
+
+
+def first_selectable(job_config: JobConfig) -> float:
+    """The first epoch that may be selected. A job that ends before it has its last epoch selected."""
+    first = job_config.get("select_from") or 1
+    return math.inf if first == "last" else first
 
 
 def check_entry(key: str, value: Any, at: Location, checker: Checker) -> Any:
@@ -93,6 +111,23 @@ def monitored(job_config: JobConfig, key: str) -> str:
     return dereferenced(entry(job_config, key)).get("monitor") or job_config["select"]
 
 
+def deciding_scores(job_config: JobConfig) -> dict[str, str]:
+    """The scores that decide something, by the key that names them."""
+    deciding = {"select": job_config["select"]}
+    for key in ("early_stopping", "scheduler"):
+        if (node := entry(job_config, key)) and (monitor := dereferenced(node).get("monitor")):
+            deciding[key] = monitor
+    return deciding
+
+
+def _may_be_loss_term(job_config: JobConfig, score: str) -> bool:
+    """Only running a user's loss shows which terms it has, so the trial step checks such a name."""
+    split, _, name = score.partition("/")
+    factories = [component_of(node).factory for node in nodes_in(job_config["loss"])]
+    has_users_loss = any(not module_of(factory).startswith("mlgym.") for factory in factories)
+    return split == "val" and has_users_loss and f"metric/{name}" not in components()
+
+
 def check_rules(job_config: JobConfig, root: Map, checker: Checker) -> None:
     def at(key: str) -> Location:
         return root.where.get(key, root.at)
@@ -105,13 +140,9 @@ def check_rules(job_config: JobConfig, root: Map, checker: Checker) -> None:
         if not isinstance(component_of(node).trait("higher_is_better"), bool):
             checker.note(at("metrics"), f"Register the metric '{name}' with higher_is_better=True or False.")
         names.append(name)
-    deciding: dict[str, str | None] = {"select": job_config["select"]}
-    for key in ("early_stopping", "scheduler"):
-        if node := entry(job_config, key):
-            deciding[key] = dereferenced(node).get("monitor")
     choices = [f"val/{name}" for name in directions(job_config)]
-    for key, metric in deciding.items():
-        if metric is None or metric in choices or None in job_config["metrics"]:
+    for key, metric in deciding_scores(job_config).items():
+        if metric in choices or None in job_config["metrics"] or _may_be_loss_term(job_config, metric):
             continue
         hint = suggest(metric, choices)
         if "/" in metric and not metric.startswith("val/"):

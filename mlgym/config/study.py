@@ -51,6 +51,7 @@ def expand(written: Map, name: str, checker: Checker) -> Study:
     schema.check_keys(written, checker)
     graph = link(written, checker.problems)
     root = graph.root
+    schema.spell_out_selection(root, checker)
     where = {key: root.where.get(key, root.at) for key in schema.ALL_KEYS}
     for key in schema.NEVER_SWEPT:
         if graph.axes(root.get(key)):
@@ -130,6 +131,8 @@ def _check_selection(configs: list[SweptConfig], at: Location, checker: Checker)
             checker.note(
                 at,
                 "The configs differ in their loss, so val/loss cannot compare them. "
-                "List a metric under `metrics` and name it in `select`, such as val/auroc.",
+                "List a metric under `metrics` and name it in `select`, such as val/auroc, or name a term of the loss."
+                + " To use each job's last epoch, add `select_from: last`."
+                * bool(config.job_config.get("select_from")),
             )
             return

@@ -47,6 +47,13 @@ class JobRecord(TypedDict):
     epochs: int
 
 
+class LoggedFile(TypedDict):
+    job: str
+    name: str
+    kind: Literal["image", "text", "file"]
+    key: str
+
+
 class _Stamped(TypedDict):
     """The log adds these as it appends the event."""
 
@@ -124,6 +131,7 @@ class EpochEvent(_OfStack):
     epoch: int
     seconds: float
     metrics: Metrics
+    files: NotRequired[list[LoggedFile]]  # that callbacks have logged
 
 
 class CheckpointEvent(_OfStack):
@@ -150,6 +158,7 @@ class DoneEvent(_OfStack):
     predictions: str
     fast_paths: NotRequired[dict[str, str]]  # since format 2, as is the next
     inexact: NotRequired[str | None]
+    files: NotRequired[list[LoggedFile]]  # that callbacks have logged after training
 
 
 class FailedEvent(_Stamped):

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, TypedDict, cast
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 import orjson
 
@@ -54,6 +54,9 @@ class JobConfig(TypedDict):
     optimizer: list[Node]
     metrics: list[Node]
     post_processors: list[Node]
+    # Runs of format 1 lack these.
+    callbacks: NotRequired[list[Node]]
+    select_from: NotRequired[int | Literal["last"] | None]
 
 
 class LocatedNode(dict[str, Any]):
@@ -72,7 +75,7 @@ class LocatedNode(dict[str, Any]):
 
 def entry(job_config: JobConfig, key: str) -> Any:
     """For a key that is only known at run time."""
-    return cast(Mapping[str, Any], job_config)[key]
+    return cast(Mapping[str, Any], job_config).get(key)
 
 
 def encode(value: Any) -> Any:

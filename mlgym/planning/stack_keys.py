@@ -10,7 +10,7 @@ from mlgym.planning.identity import Digests
 Setting = tuple[str | int, ...]  # the path to a number in a job's config
 Numbers = dict[Setting, float]
 
-_NEVER_APART = ("epochs", "clip_norm", "select")
+_NEVER_APART = ("epochs", "clip_norm", "select", "select_from")
 _DECIDE_FROM_HISTORY = ("early_stopping", "checkpointing")  # each member may have another of the built-in ones
 SMALLEST_PADDED = 32  # below this, a layer's size hardly shows in the time
 
@@ -33,7 +33,7 @@ class StackKeys:
                 not value or component_of(value).factory.__module__.startswith("mlgym.")
             ):
                 value = None
-            elif key in ("model", "loss", "optimizer", "scheduler", *_DECIDE_FROM_HISTORY):
+            elif key in ("model", "loss", "optimizer", "scheduler", "callbacks", *_DECIDE_FROM_HISTORY):
                 value = _without_numbers(value)
             self._entries[known] = digest(value), numbers
         return self._entries[known]

@@ -8,6 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
+from mlgym.config.schema import first_selectable
 from mlgym.core.events import DropEvent
 from mlgym.planning.plan import Plan
 from mlgym.runs.selection import jobs_by_algorithm, rank, winner
@@ -101,6 +102,7 @@ def _jobs_of(plan: Plan, waves: dict[Scope, Wave]) -> list[Job]:
 def _best_score(state: RunState, epochs: int, job: Job) -> float:
     """Only up to `epochs`: after a warm start, the history may already go further."""
     values = job.history.curve(state.select)[:epochs]
+    values = values[int(min(first_selectable(state.configs[job.config].job_config), len(values))) - 1 :]
     values = values[np.isfinite(values)]
     if not job.result or not len(values):
         return math.nan

@@ -117,8 +117,10 @@ class Delivery:
 
 
 def _file_keys(event: Event) -> list[str]:
+    if event["type"] == "epoch":
+        return [file["key"] for file in event.get("files", ())]
     if event["type"] == "done":
-        return [event["weights"], event["predictions"]]
+        return [event["weights"], event["predictions"], *(file["key"] for file in event.get("files", ()))]
     if event["type"] == "checkpoint" or event["type"] == "keep":
         return [event["key"]] if event["key"] else []
     return []

@@ -21,7 +21,7 @@ def damage_of(storage: StorageConnector, key: str) -> str | None:
                 checksum.update(chunk)
     except MissingKey:
         return f"{key} is missing from {storage.url}."
-    named = re.search(r"/([0-9a-f]{16})\.safetensors$", key)
+    named = re.search(r"/([0-9a-f]{16})\.\w+$", key)
     return f"{key} in {storage.url} is damaged." if named and named[1] != checksum.hexdigest() else None
 
 

@@ -1,6 +1,7 @@
 """Per-epoch metrics, kept in the arrays that a stack reports, so that an epoch replays as quickly for any size."""
 
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -20,6 +21,7 @@ class Block:
     first_epoch: int
     epochs: list[Metrics] = field(default_factory=list)
     seconds: float = 0.0
+    first_reports: dict[str, int] = field(default_factory=dict)  # by metric, as a position in `epochs`
     _tables: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
@@ -27,6 +29,8 @@ class Block:
         return self.first_epoch + len(self.epochs)
 
     def add(self, event: EpochEvent) -> None:
+        for name in event["metrics"]:
+            self.first_reports.setdefault(name, len(self.epochs))
         self.epochs.append(event["metrics"])
         self.seconds += event["seconds"]
 
@@ -49,6 +53,10 @@ class _Span:
     def __len__(self) -> int:
         return len(self.block.epochs) if self.limit is None else self.limit
 
+    def reports(self, metric: str) -> bool:
+        epochs = islice(self.block.epochs, self.block.first_reports[metric], len(self))
+        return any(metric in metrics and metrics[metric][self.column] is not None for metrics in epochs)
+
 
 @dataclass
 class History:
@@ -70,8 +78,8 @@ class History:
 
     @property
     def metrics(self) -> list[str]:
-        firsts = [(next(filter(None, span.block.epochs), {}), span.column) for span in self._spans if len(span)]
-        return list({name: None for metrics, column in firsts for name in column_of(metrics, column)})
+        """Also those that only some epochs have, as what a callback logs may be."""
+        return list({name: None for span in self._spans for name in span.block.first_reports if span.reports(name)})
 
     @property
     def seconds(self) -> float:

@@ -20,6 +20,7 @@ from mlgym.core.events import (
     JobsEvent,
     KeepEvent,
     LaunchEvent,
+    LoggedFile,
     NoteEvent,
     PlanEvent,
     ProgressEvent,
@@ -72,6 +73,7 @@ class Result:
     predictions: str
     fast_paths: dict[str, str] = field(default_factory=dict)  # "yes", or why not; format 1 has none
     inexact: str | None = None  # why a warm start would not be bit for bit
+    files: list[LoggedFile] = field(default_factory=list)  # that callbacks have logged after training
 
 
 @dataclass(eq=False)
@@ -94,6 +96,7 @@ class Job:
     history: History = field(default_factory=History)
     checkpoints: list[CheckpointEvent] = field(default_factory=list)  # oldest first; older ones may be deleted by now
     kept: dict[int, str] = field(default_factory=dict)  # weights that the checkpointing strategy keeps, by epoch
+    files: dict[int, list[LoggedFile]] = field(default_factory=dict)  # that callbacks have logged, by epoch
 
     def record(self) -> JobRecord:
         return JobRecord(
@@ -189,7 +192,7 @@ class RunState:
             job.last_result = None
             if event["restart"]:
                 job.history.rewind(0)
-                job.checkpoints, job.kept, job.stack = [], {}, None
+                job.checkpoints, job.kept, job.files, job.stack = [], {}, {}, None
 
     def _named(self, jobs: list[str]) -> list[Job]:
         return [self.all_jobs[job] for job in jobs]
@@ -243,6 +246,7 @@ class RunState:
             if job.last_result and job.last_result.trained > epoch:
                 job.last_result = None
             job.kept = {kept: key for kept, key in job.kept.items() if kept <= epoch}
+            job.files = {logged: files for logged, files in job.files.items() if logged <= epoch}
 
     def _on_progress(self, event: ProgressEvent) -> None:
         self.progress[event["stack"]] = event
@@ -254,6 +258,8 @@ class RunState:
             for column, job in enumerate(self._named(event["jobs"])):
                 job.history.follow(block, column)
         block.add(event)
+        for file in event.get("files", ()):
+            self.all_jobs[file["job"]].files.setdefault(event["epoch"], []).append(file)
         self.launch_epochs += len(event["jobs"])
         self.progress.pop(event["stack"], None)
 
@@ -281,6 +287,7 @@ class RunState:
                 predictions=event["predictions"],
                 fast_paths=event.get("fast_paths", {}),
                 inexact=event.get("inexact"),
+                files=[file for file in event.get("files", ()) if file["job"] == job.id],
             )
 
     def _on_failed(self, event: FailedEvent) -> None:

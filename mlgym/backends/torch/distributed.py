@@ -25,6 +25,7 @@ from mlgym.backends.torch.network import Network
 from mlgym.backends.torch.randomness import seed_globally
 from mlgym.backends.torch.step_inputs import Inputs
 from mlgym.backends.torch.steps import RowTable, Step
+from mlgym.components.loss_terms import Terms
 from mlgym.core.batch import Predictions
 from mlgym.scoring.evaluation import Scored
 
@@ -141,9 +142,11 @@ class _MeanLoss(nn.Module):
         self.network = network
         # A model may leave parameters unused. Where none is, torch warns of looking for them, which no user can mend.
         self.unused = nn.Parameter(next(network.parameters()).new_zeros(1))
+        self.means: Terms = {}  # of the loss's named terms, in the last call
 
     def forward(self, x: Any, y: Tensor, draws: KeyedDraws) -> Tensor:
-        return self.network(x, y, draws)[1].mean()
+        self.means = {name: values.mean() for name, values in self.network.terms(x, y, draws).items()}
+        return self.means.pop("loss")
 
 
 class SharedEngine(LoneEngine):
@@ -165,7 +168,7 @@ class SharedEngine(LoneEngine):
             self.parallel = DistributedDataParallel(_MeanLoss(self.network), find_unused_parameters=True)
         return self.parallel
 
-    def _backward(self, step: Step, inputs: Inputs) -> Tensor:
+    def _backward(self, step: Step, inputs: Inputs) -> Terms:
         assert isinstance(inputs, SharedInputs)
         share, parallel = inputs.share, self._wrapped()
         self._use(share)
@@ -174,7 +177,8 @@ class SharedEngine(LoneEngine):
         with nullcontext() if step.update else parallel.no_sync():
             loss = parallel(inputs.x, inputs.y, self.draws(inputs.keys[0])) * share.weight
             (loss * (step.share * dist.get_world_size())).backward()  # the gradients are averaged, not summed
-        return _Sum.apply(loss.detach())
+        shares = {"loss": loss.detach()} | {name: mean * share.weight for name, mean in parallel.module.means.items()}
+        return {name: _Sum.apply(value) for name, value in shares.items()}
 
     def after_step(self, inputs: Inputs) -> None:
         """The hook may change weights, so it must do the same in every process."""

@@ -1,6 +1,6 @@
 """The arithmetic of a step. The loop sees only this interface; a lone job is plain PyTorch behind it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -19,7 +19,9 @@ from mlgym.backends.torch.state.shared import SharedState
 from mlgym.backends.torch.step_inputs import Inputs
 from mlgym.backends.torch.steps import Step
 from mlgym.backends.torch.update_rules import step_fused_adam
+from mlgym.components.loss_terms import Terms
 from mlgym.core.batch import Predictions
+from mlgym.core.errors import InputError
 
 OPTIMIZER_SEED, SCHEDULER_SEED = 1, 2  # added to a step's key
 
@@ -45,8 +47,8 @@ class Engine(Protocol):
 
     def set_training(self, training: bool) -> None: ...
 
-    def step(self, step: Step, inputs: Inputs) -> Tensor:
-        """Train on one batch, and give each member's mean loss."""
+    def step(self, step: Step, inputs: Inputs) -> Terms:
+        """Train on one batch, and give each member's mean of the loss and of its named terms."""
 
     def predict(self, members: slice, inputs: Inputs) -> tuple[Predictions, Tensor]:
         """Predictions and losses, as members by rows."""
@@ -104,6 +106,13 @@ def lay_out_for_torch(member: Member) -> None:
             module.flatten_parameters()
 
 
+def _trainers_terms(returned: Any, device: torch.device) -> Terms:
+    terms = returned if isinstance(returned, Mapping) else {"loss": returned}
+    if terms.get("loss") is None:
+        raise InputError("A trainer returns the batch's loss, or a dict with that under 'loss'.")
+    return {name: torch.as_tensor(value, device=device).detach().mean() for name, value in terms.items()}
+
+
 class LoneEngine:
     stale = False
 
@@ -118,7 +127,7 @@ class LoneEngine:
     def set_training(self, training: bool) -> None:
         self.network.train(training)
 
-    def step(self, step: Step, inputs: Inputs) -> Tensor:
+    def step(self, step: Step, inputs: Inputs) -> Terms:
         member, network = self.member, self.network
         if self.setup.users_code_in_step:
             self.training.disturb()
@@ -127,15 +136,15 @@ class LoneEngine:
             self._keep_fused_kernels_safe()
             with self.draws(inputs.keys[0]):
                 loss = trainer(network.model, network.row_losses, network.batch(inputs.x, inputs.y), member.optimizers)
-            loss = torch.as_tensor(loss, device=inputs.keys.device).detach().mean()
+            terms = _trainers_terms(loss, inputs.keys.device)
             self.training.disturb()
         else:
-            loss = self._backward(step, inputs)
+            terms = self._backward(step, inputs)
             if step.update:
                 self._update(inputs)
         if step.update:
             self.after_step(inputs)
-        return loss
+        return terms
 
     def after_step(self, inputs: Inputs) -> None:
         def part(batch: Inputs) -> tuple[()]:
@@ -144,27 +153,29 @@ class LoneEngine:
         if self.network.step_hook_arguments:
             self.training.run("after_step", part, inputs)
 
-    def _backward(self, step: Step, inputs: Inputs) -> Tensor:
+    def _backward(self, step: Step, inputs: Inputs) -> Terms:
         if step.fresh and self.setup.users_code_in_step and self.member.overrides_zero_grad():
             step = step._replace(fresh=not self.member.zero_gradients())
         if not (step.fresh and step.update):  # the sum of several gradients is in no place that a recording could know
             seed_globally(int(inputs.seeds[0]))
             self.training.disturb()
-            return self._gradients(step, inputs)[0]
-        loss, *grads = self.training.run("backward", partial(self._gradients, step), inputs)
+            names, *values = self._gradients(step, inputs)
+            return dict(zip(names, values, strict=False))
+        names, *values = self.training.run("backward", partial(self._gradients, step), inputs)
         if not self.training.ran_python:
-            for parameter, grad in zip(self.parameters, grads, strict=True):
+            for parameter, grad in zip(self.parameters, values[len(names) :], strict=True):
                 parameter.grad = grad
             if self.setup.users_code_in_step:
                 self.before_users_code()
-        return loss
+        return dict(zip(names, values, strict=False))
 
     def _gradients(self, step: Step, inputs: Inputs) -> Sequence[Any]:
-        """The mean loss, and then each parameter's gradient."""
+        """The names of the loss's terms, their means, and then each parameter's gradient."""
         self.clear_gradients(step)
-        loss = self.network(inputs.x, inputs.y, self.draws(inputs.keys[0]))[1].mean()
+        terms = self.network.terms(inputs.x, inputs.y, self.draws(inputs.keys[0]))
+        loss, *others = (values.mean() for values in terms.values())
         (loss if step.share == 1 else loss * step.share).backward()
-        return loss.detach(), *(parameter.grad for parameter in self.parameters)
+        return tuple(terms), loss.detach(), *others, *(parameter.grad for parameter in self.parameters)
 
     def clear_gradients(self, step: Step) -> None:
         """The user's code may have added parameters. Those of no optimizer count only when gradients are clipped."""

@@ -10,8 +10,10 @@ from torch import Tensor
 
 from mlgym.backends.torch.engines import Engine
 from mlgym.backends.torch.member import Member, evaluation_size
+from mlgym.backends.torch.network import take_terms
 from mlgym.backends.torch.state.shared import SharedState
 from mlgym.backends.torch.steps import RowTable, evaluation_keys, neighbours
+from mlgym.core.errors import Misfit
 from mlgym.scoring.evaluation import Scored, Scorer, joined
 
 Predicted = dict[Any, Tensor]  # a batch's predictions, with two keys that no model uses
@@ -46,8 +48,12 @@ class Evaluation:
             if length:
                 outputs = joined(self._predict(table, run, length), length)
                 y, losses = outputs.pop(TARGETS), outputs.pop(LOSSES)
+                terms = {name: values.double().mean(1).tolist() for name, values in take_terms(outputs).items()}
+                if taken := terms.keys() & self.scorer.metrics.keys():
+                    raise Misfit(f"'{min(taken)}' is both a metric and a term of the loss. Rename one of them.")
                 for member, found in zip(members[run], self.scorer.score(outputs, y, losses), strict=True):
-                    scored[member] = replace(found, metrics=prefixed(split, found.metrics))
+                    means = {name: column[found.row] for name, column in terms.items()}
+                    scored[member] = replace(found, metrics=prefixed(split, found.metrics | means))
         return scored
 
     def _predict(self, table: RowTable, run: slice, length: int) -> Iterator[Predicted]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import safetensors.numpy
 
+from mlgym.backends.torch.logbook import take_logged
 from mlgym.backends.torch.loop import Loop
 from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.members import Members
@@ -12,13 +13,13 @@ from mlgym.backends.torch.module_state import State, baseline_of, copied, restor
 from mlgym.backends.torch.stored_model import check_stored
 from mlgym.backends.torch.tensor_files import save_members, store
 from mlgym.backends.work_item import Paused, metric_columns
-from mlgym.core.events import DoneEvent
+from mlgym.core.events import DoneEvent, LoggedFile
 from mlgym.scoring.evaluation import Scored
 
 
 def finish(loop: Loop) -> DoneEvent:
     members, storage = loop.members, loop.item.storage
-    finalizes = bool(members.all[0].network.hooks("finalize"))
+    finalizes = bool(members.all[0].network.hooks("finalize")) or "on_train_end" in members.hooks
     metrics = {member: dict(member.progress.best_metrics) for member in members.all}
     arrays: dict[str, Any] = {}
 
@@ -40,7 +41,11 @@ def finish(loop: Loop) -> DoneEvent:
         for member in members.all
     }
     members.shared.return_to(at_the_end)
-    return {
+    files: list[LoggedFile] = []
+    for member in members.all:
+        metrics[member], logged = take_logged(member, metrics[member], storage)
+        files += logged
+    event: DoneEvent = {
         "type": "done",
         "stack": loop.item.stack,
         "jobs": list(weights),
@@ -51,6 +56,7 @@ def finish(loop: Loop) -> DoneEvent:
         "weights": save_members(storage, "weights", weights),
         "predictions": store(storage, "predictions", safetensors.numpy.save(arrays)),
     }
+    return event | {"files": files} if files else event
 
 
 def _final_scores(loop: Loop, finalizes: bool) -> Iterator[tuple[Member, str, Scored]]:
@@ -87,6 +93,7 @@ def _return_to_best(members: Members, member: Member) -> None:
 def _finalize(members: Members, member: Member) -> None:
     members.groups.release(staying=[member])
     _return_to_best(members, member)
+    members.end_training(member)
     member.finalize()
     member.best = copied(snapshot(member.network)) | {"shared": members.shared.state()}
 

@@ -22,10 +22,18 @@ from mlgym.core.garbage import collector_paused
 
 # What members of a stack must have in common, from the least to the most. The first that passes an audit is used.
 _LIKENESS: list[Callable[[Layout], Any]] = [
-    lambda layout: (layout.structure, rules_of(layout)),
+    lambda layout: (layout.structure, rules_of(layout), layout.member.progress.in_eval_mode),
     lambda layout: (layout.shapes, layout.integers),
     lambda layout: layout.floats,
 ]
+
+
+def _watch(member: Member) -> Graph:
+    groups = [group for optimizer in member.optimizers for group in optimizer.param_groups]
+    roots = {"network": member.network, "groups": [optimizer.param_groups for optimizer in member.optimizers]}
+    graph = Graph(roots | {"parameters": [group["params"] for group in groups]}, excluded=set(map(id, groups)))
+    graph.watch()
+    return graph
 
 
 class Groups:
@@ -36,17 +44,22 @@ class Groups:
         self.engines: list[Engine] = []
         self.difference: str | None = None  # the last thing that kept members apart
         self.retired: list[tuple[bool, int, str | None]] = []  # of each past engine, as `usage` gives it
+        self._apart: list[Graph] = []  # of the members that train alone only while they are unlike the others
 
     def update(self, members: list[Member]) -> bool:
         """Have an engine for each of these members. True if the engines are new."""
         for engine in self.engines:
             engine.write_back()
         changed = not self.engines or any(engine.stale for engine in self.engines)
+        changed = changed or any(graph.changed() for graph in self._apart)
         if not changed and members == self.members:
             return False
         self.release(staying=members)
         with collector_paused():
             self.members, self.engines = members, list(self._engines(members, audited=not changed))
+        # A warm start would stack members that have become alike again, so this run must too.
+        alone = [e.members[0] for e in self.engines if len(members) > 1 and not isinstance(e, StackEngine)]
+        self._apart = list(map(_watch, alone)) if self.setup.has_users_parts else []
         return True
 
     def release(self, staying: Sequence[Member] = ()) -> None:

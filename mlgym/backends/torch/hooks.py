@@ -1,4 +1,4 @@
-"""Finds the optional methods that training calls on a model and a loss. One that would never run is refused."""
+"""Finds the optional methods of a model, a loss and callbacks. One that would never run is refused."""
 
 import difflib
 import inspect
@@ -13,6 +13,7 @@ from mlgym.components.loss_terms import Composed, FunctionModule
 from mlgym.core.errors import Misfit
 
 HOOKS = ("prepare", "after_step", "finalize")
+CALLBACK_HOOKS = ("on_train_start", "on_epoch_start", "on_epoch_end", "on_train_end")
 _LIKE_HOOKS = ("on_", "after_", "before_")
 
 
@@ -33,10 +34,12 @@ def takes(hook: Callable[..., Any]) -> int:
     return len(inspect.signature(hook).parameters)
 
 
-def check_hooks(network: nn.Module, owners: list[Any], factories: dict[str, Any]) -> list[str]:
+def check_hooks(network: nn.Module, owners: list[Any], callbacks: list[Any], factories: dict[str, Any]) -> list[str]:
     """Refuses a method that is meant as a hook and that nothing calls. Gives notes on those that may be meant so."""
-    code = Graph(factories | {"network": network}, follow_code=True)
+    code = Graph(factories | {"network": network, "callbacks": callbacks}, follow_code=True)
     called = {name for f in code.of_type(FunctionType) if is_users_code(f.__module__) for name in names_in(f.__code__)}
+    for callback in callbacks:
+        _check_callback(callback, called)
     notes = []
     for part in {id(part): part for part in (*owners, *network.modules())}.values():
         is_owner, kind = any(part is owner for owner in owners), type(part).__name__
@@ -45,11 +48,32 @@ def check_hooks(network: nn.Module, owners: list[Any], factories: dict[str, Any]
                 raise Misfit(
                     f"Nothing calls {kind}.{name}. MLgym calls it on the model and the loss; call it from theirs."
                 )
+            if name in CALLBACK_HOOKS:
+                raise Misfit(f"Nothing calls {kind}.{name}. Move it to a class that is listed under `callbacks`.")
             if is_owner and (near := difflib.get_close_matches(name.lower(), HOOKS, n=1, cutoff=0.85)):
                 raise Misfit(f"Nothing calls {kind}.{name}. Did you mean '{near[0]}'?")
             if is_owner and name.startswith(_LIKE_HOOKS):
                 notes.append(f"Nothing calls {kind}.{name}. The hooks are {', '.join(HOOKS)}.")
     return sorted(notes)
+
+
+def _check_callback(callback: Any, called: set[str]) -> None:
+    kind, listed = type(callback).__name__, f"A callback's hooks are {', '.join(CALLBACK_HOOKS)}."
+    for name in sorted(_users_methods(type(callback)) - called - set(CALLBACK_HOOKS)):
+        near = difflib.get_close_matches(name.lower(), CALLBACK_HOOKS, n=1, cutoff=0.8)
+        if near or name.startswith(_LIKE_HOOKS) or name in HOOKS:
+            hint = f"Did you mean '{near[0]}'?" if near else listed
+            if "step" in name or "batch" in name:
+                hint = f"{listed} For each step, give the model or the loss an `after_step`."
+            raise Misfit(f"Nothing calls {kind}.{name}. {hint}")
+    hooks = [name for name in CALLBACK_HOOKS if hasattr(callback, name)]
+    if not hooks:
+        raise Misfit(f"The callback {kind} has no hook, so it would do nothing. {listed}")
+    for name in hooks:
+        try:
+            inspect.signature(getattr(callback, name)).bind("job")
+        except TypeError:
+            raise Misfit(f"{kind}.{name} is called with the job alone: write `def {name}(self, job)`.") from None
 
 
 def _users_methods(kind: type) -> set[str]:

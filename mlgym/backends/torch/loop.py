@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-
 from mlgym.backends.torch.batch_source import BatchSource
 from mlgym.backends.torch.checkpoints import Checkpoints
 from mlgym.backends.torch.engines import SCHEDULER_SEED, Engine
+from mlgym.backends.torch.logbook import take_logged
+from mlgym.backends.torch.loss_sums import LossSums
 from mlgym.backends.torch.member import Member, is_users
 from mlgym.backends.torch.members import Members
 from mlgym.backends.torch.module_state import State, copied, snapshot
@@ -19,7 +18,7 @@ from mlgym.backends.torch.steps import EpochPlan, RowTable
 from mlgym.backends.torch.stored_model import check_early
 from mlgym.backends.work_item import Paused, WorkItem, metric_columns
 from mlgym.core.errors import Unstackable
-from mlgym.core.events import TrainingEvent
+from mlgym.core.events import EpochEvent, LoggedFile, TrainingEvent
 from mlgym.scoring.evaluation import Scored
 
 STEPS_BETWEEN_AUDITS = 1024
@@ -38,7 +37,7 @@ class _Running:
 
     engine: Engine
     plan: EpochPlan
-    loss_sums: Tensor
+    loss_sums: LossSums
 
 
 class Loop:
@@ -84,24 +83,33 @@ class Loop:
         self.members.between_batches = (
             (lambda: None) if self.members.setup.has_users_parts else self._checkpoint_or_pause
         )
+        if until and (self.epoch, self.batch) == (0, 0):
+            self.members.start_training()
         while self.epoch < until and (active := [member for member in self.members.all if self._goes_on(member)]):
             began = time.perf_counter()
             self.members.train_together(active)
             metrics = self._train_epoch(active)
             self._end_epoch(active, metrics)
-            self.emit(
-                {
-                    "type": "epoch",
-                    "stack": self.item.stack,
-                    "jobs": [member.job.id for member in active],
-                    "epoch": self.epoch,
-                    "seconds": round(time.perf_counter() - began, 4),
-                    "metrics": metric_columns([metrics[member] for member in active]),
-                }
-            )
+            self.emit(self._epoch_event(metrics, time.perf_counter() - began))
             self._keep_epoch()
             if self.epoch < until:
                 self._checkpoint_or_pause()
+
+    def _epoch_event(self, metrics: dict[Member, dict[str, float]], seconds: float) -> EpochEvent:
+        rows, files = [], list[LoggedFile]()
+        for member, scores in metrics.items():
+            numbers, stored = take_logged(member, scores, self.item.storage)
+            rows.append(numbers)
+            files += stored
+        event: EpochEvent = {
+            "type": "epoch",
+            "stack": self.item.stack,
+            "jobs": [member.job.id for member in metrics],
+            "epoch": self.epoch,
+            "seconds": round(seconds, 4),
+            "metrics": metric_columns(rows),
+        }
+        return event | {"files": files} if files else event
 
     def _goes_on(self, member: Member) -> bool:
         return not member.progress.stopped and member.progress.trained < member.config["epochs"]
@@ -109,7 +117,9 @@ class Loop:
     def _train_epoch(self, active: list[Member]) -> dict[Member, dict[str, float]]:
         members, setup = self.members, self.members.setup
         if not self.batch:
-            members.set_training(True)
+            members.start_epoch()
+            if "on_epoch_start" in members.hooks:
+                self._refresh()
         if is_users(active[0].config["sampler"]) and active[0].drawn_order is None:
             members.for_each(active, self._draw_order)
         batches = self._plan_epoch(active)
@@ -136,6 +146,8 @@ class Loop:
         lengths = {m: n for r in self._running for m, n in zip(r.engine.members, r.plan.rows.lengths, strict=True)}
         self._running = []
         metrics = {member: {"train/loss": member.loss_sum / lengths[member]} for member in active}
+        for member in active:
+            metrics[member] |= {f"train/{name}": total / rows for name, (total, rows) in member.progress.terms.items()}
         for member in active if active[0].schedulers else ():
             metrics[member]["train/lr"] = float(member.optimizers[0].param_groups[0]["lr"])
         return metrics
@@ -151,8 +163,7 @@ class Loop:
         self._running = []
         for engine in self.members.groups.engines:
             plan = EpochPlan(engine.members, self.members.shared, self.epoch + 1, self.table_type)
-            sums = torch.tensor([member.loss_sum for member in engine.members], dtype=torch.float64)
-            self._running.append(_Running(engine, plan, sums.to(self.source.device, non_blocking=True)))
+            self._running.append(_Running(engine, plan, LossSums(engine.members)))
             for executor in (engine.training, engine.scoring):
                 executor.begin_epoch(self.item.until - self.epoch)
         return max(running.plan.batches for running in self._running)
@@ -162,14 +173,12 @@ class Loop:
         for running in self._running:
             for step in running.plan.steps(self.batch):
                 inputs, members = running.plan.fetch(step, self.batch), running.engine.members
-                losses = running.engine.step(step, inputs)
-                is_whole = step.stop - step.first == len(members)
-                (running.loss_sums if is_whole else running.loss_sums[step.members]).add_(losses, alpha=step.rows)
+                running.loss_sums.add(step, running.engine.step(step, inputs))
                 if step.update and members[0].schedule_every == "step":
                     updated |= zip(members[step.members], inputs.seeds, strict=True)
 
         def step_schedulers(member: Member) -> None:
-            if self.members.setup.has_users_parts:
+            if is_users(member.config["scheduler"]):
                 seed_globally(int(updated[member]) + SCHEDULER_SEED)
             for scheduler in member.schedulers:
                 scheduler.step()
@@ -215,13 +224,7 @@ class Loop:
                 metrics[member] |= found.metrics
         if self.epoch + 1 == self.item.until:
             self.last_val = scored
-
-        def end_epoch(member: Member) -> None:
-            if setup.has_users_parts:
-                seed_globally(int(step_keys([member.job.seed], TRAINING, self.epoch + 1, 1)) - 1)
-            member.end_epoch(metrics[member])
-
-        members.for_each(active, end_epoch)
+        members.end_epoch(metrics)
         if setup.has_users_parts or active[0].schedulers:
             self._refresh()
         if not setup.audit_is_due and not setup.overrides_train and not any(map(self._goes_on, active)):
@@ -239,8 +242,7 @@ class Loop:
 
     def _write_loss_sums(self) -> None:
         for running in self._running:
-            for member, loss_sum in zip(running.engine.members, running.loss_sums.tolist(), strict=True):
-                member.loss_sum = loss_sum
+            running.loss_sums.write_back()
 
     def save(self) -> None:
         self._write_loss_sums()

@@ -21,7 +21,7 @@ from mlgym.backends.work_item import JobSpec
 from mlgym.components.loss_terms import FunctionModule
 from mlgym.components.optimizers import share_out
 from mlgym.components.strategies import oriented
-from mlgym.config.schema import directions, monitored
+from mlgym.config.schema import directions, first_selectable, monitored
 from mlgym.core.batch import Batch, Predictions
 from mlgym.core.builder import Builder, BuildError
 from mlgym.core.errors import InputError
@@ -50,6 +50,12 @@ class Progress:
     scores: list[float] = field(default_factory=list)  # of `select`, with higher better
     watched: list[float] = field(default_factory=list)  # what early stopping follows
     kept: list[int] = field(default_factory=list)
+    latest_metrics: dict[str, float] = field(default_factory=dict)  # only for callbacks
+    stop_asked: bool = False  # by a callback, for the end of this epoch
+    in_eval_mode: list[int] = field(default_factory=list)  # positions of the modules that a callback trains so
+    terms: dict[str, tuple[float, int]] = field(default_factory=dict)  # this epoch's sums and rows, by a term's name
+    logged: dict[str, Any] = field(default_factory=dict)  # by callbacks in this epoch; see `logbook`
+    logged_bytes: int = 0  # in earlier epochs
 
 
 class Member:
@@ -58,6 +64,8 @@ class Member:
         self.builder = builder = Builder(base, {"data": source.data}, storage=default_storage())
         self.network = build_network(self.config, job.seed, job.data, job.fitted, builder, source.device)
         self.parts: dict[str, Any] = {key: builder.root(self.config, key) for key in _PARTS}
+        self.callbacks = [builder.build(node) for node in self.config.get("callbacks", [])]
+        self.parts |= {"callbacks": self.callbacks} if self.callbacks else {}
         self.higher_is_better = {f"val/{name}": higher for name, higher in directions(self.config).items()}
         # BatchNorm cannot train on one row. The order is new each epoch, so no row is always left out.
         self.smallest_batch = 1 + any(isinstance(m, nn.modules.batchnorm._BatchNorm) for m in self.network.modules())
@@ -82,7 +90,7 @@ class Member:
             steps = config["epochs"]
             if self.schedule_every == "step":
                 steps *= math.ceil(math.ceil(len(self.order(1)) / config["batch_size"]) / config["accumulate"])
-            higher = self.higher_is_better[monitored(config, "scheduler")]
+            higher = self.higher_is_better.get(monitored(config, "scheduler"), False)
             self.schedulers = [
                 self.builder.build(dereferenced(node), optimizer=optimizer, total_steps=steps, higher_is_better=higher)
                 for optimizer in self.optimizers
@@ -161,13 +169,13 @@ class Member:
         return train[np.asarray(self.parts["sampler"](self.source.data.targets[train], rng))]
 
     def take_scores(self, metrics: dict[str, float]) -> bool:
-        """Count an epoch. True when it is the best so far, or when none has had a score yet."""
+        """Count an epoch. True when it is the best so far, or when none that may be selected has had a score yet."""
         progress, select = self.progress, self.config["select"]
-        self.loss_sum, self.drawn_order = 0.0, None
-        score = oriented(metrics[select], self.higher_is_better[select])
+        self.loss_sum, self.drawn_order, progress.terms = 0.0, None, {}
+        score = oriented(metrics[select], self.higher_is_better.get(select, False))  # a loss's term has no entry
         best = progress.scores[progress.best_epoch - 1] if progress.best_epoch else -math.inf
-        progress.scores.append(score)
         progress.trained += 1
+        progress.scores.append(score if progress.trained >= first_selectable(self.config) else -math.inf)
         if improved := score > best or best == -math.inf:
             progress.best_epoch, progress.best_metrics = progress.trained, metrics
         return improved
@@ -175,6 +183,7 @@ class Member:
     def end_epoch(self, metrics: dict[str, float]) -> None:
         """Step the schedulers, and decide whether to stop."""
         config, progress = self.config, self.progress
+        progress.latest_metrics = metrics if self.callbacks else {}
         if config["scheduler"] and self.schedule_every == "epoch":
             monitors = component_of(config["scheduler"]).trait("monitors")
             for scheduler in self.schedulers:
@@ -182,10 +191,11 @@ class Member:
                     scheduler.step(metrics[monitored(config, "scheduler")])
                 else:
                     scheduler.step()
-        if should_stop := self.parts["early_stopping"]:
+        is_too_early = progress.trained < first_selectable(config) < math.inf
+        if (should_stop := self.parts["early_stopping"]) and not is_too_early:
             name = monitored(config, "early_stopping")
             progress.watched.append(metrics[name])
-            progress.stopped = bool(should_stop(progress.watched, self.higher_is_better[name]))
+            progress.stopped = bool(should_stop(progress.watched, self.higher_is_better.get(name, False)))
 
 
 @dataclass(frozen=True)

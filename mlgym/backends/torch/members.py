@@ -7,18 +7,20 @@ import torch
 from torch import nn
 
 from mlgym.backends.torch.batch_source import BatchSource
+from mlgym.backends.torch.callbacks import Callbacks
 from mlgym.backends.torch.engines import Engine, LoneEngine, Setup
 from mlgym.backends.torch.evaluation import Evaluation, prefixed
 from mlgym.backends.torch.groups import Groups
 from mlgym.backends.torch.member import Member, is_users
 from mlgym.backends.torch.member_state import MemberState
-from mlgym.backends.torch.randomness import seed_globally
+from mlgym.backends.torch.randomness import TRAINING, seed_globally, step_keys
 from mlgym.backends.torch.state.shared import AROUND_NETWORK, SharedState, users_factories
 from mlgym.backends.work_item import WorkItem
 from mlgym.core.garbage import collector_paused
 from mlgym.scoring.evaluation import Scored, Scorer
 
 PLAIN = "--plain was given"
+_SEED_OFFSETS = {"on_epoch_end": -1, "on_epoch_start": -2, "on_train_start": -3, "on_train_end": -4}
 
 
 class Members:
@@ -35,6 +37,8 @@ class Members:
             self.all = [first, *(Member(job, source, item.base) for job in item.jobs[1:])]
             self.shared.require_unchanged("each job sets as it is built")
             self.setup = self._setup(first, item.plain, why_no_replay)
+            self.callbacks = {member: Callbacks(member) for member in self.all}
+            self.hooks = self.callbacks[first].hooks
             self.states = [MemberState(member, self.setup.has_users_parts) for member in self.all]
         self.groups = Groups(self.setup, type(self).lone_engine)
         self.between_batches: Callable[[], None] = lambda: None
@@ -82,6 +86,60 @@ class Members:
         self.shared.for_each(members, call)
         for engine in self.groups.engines:
             engine.after_users_code()
+
+    def start_training(self) -> None:
+        def start(member: Member) -> None:
+            member.network.train()
+            self._call_back("on_train_start", member, seeds[member])
+
+        if "on_train_start" in self.hooks:
+            seeds = self._seeds("on_train_start", self.all)
+            self.for_each(self.all, start)
+
+    def start_epoch(self) -> None:
+        """A callback may leave some modules in evaluation mode. Members that differ in those do not share a stack."""
+        self.set_training(True)
+        if "on_epoch_start" not in self.hooks:
+            return
+        members = self.groups.members
+        seeds, before = self._seeds("on_epoch_start", members), [m.progress.in_eval_mode for m in members]
+        self.for_each(members, lambda member: self._call_back("on_epoch_start", member, seeds[member]))
+        after = [member.progress.in_eval_mode for member in members]
+        if before != after and any(modes.count(modes[0]) < len(modes) for modes in (before, after)):
+            self.groups.release(staying=members)
+        if self.train_together(members):  # the old stacks have given their first member's modes to all
+            for member in members:
+                for position, module in enumerate(member.network.modules()):
+                    module.training = position not in member.progress.in_eval_mode
+
+    def end_epoch(self, metrics: dict[Member, dict[str, float]]) -> None:
+        """Schedulers and early stopping, and then callbacks, which so have the last word."""
+
+        def end(member: Member) -> None:
+            if seeds:
+                seed_globally(seeds[member])
+            member.end_epoch(metrics[member])
+            if "on_epoch_end" in self.hooks:
+                self.callbacks[member].call("on_epoch_end")
+            member.progress.stopped |= member.progress.stop_asked
+
+        seeds = self._seeds("on_epoch_end", list(metrics)) if self.setup.has_users_parts else {}
+        self.for_each(list(metrics), end)
+
+    def end_training(self, member: Member) -> None:
+        """For a member that is in no engine, and has the weights of its selected epoch."""
+        if "on_train_end" in self.hooks:
+            member.network.eval()
+            self._call_back("on_train_end", member, self._seeds("on_train_end", [member])[member])
+
+    def _call_back(self, hook: str, member: Member, seed: int) -> None:
+        seed_globally(seed)
+        self.callbacks[member].call(hook)
+
+    def _seeds(self, hook: str, members: list[Member]) -> dict[Member, int]:
+        epoch = members[0].progress.trained + (hook == "on_epoch_start")
+        keys = step_keys([member.job.seed for member in members], TRAINING, epoch, 1)[0].tolist()
+        return {member: key + _SEED_OFFSETS[hook] for member, key in zip(members, keys, strict=True)}
 
     def set_training(self, training: bool) -> None:
         members = self.groups.members

@@ -13,7 +13,7 @@ from mlgym.backends.torch.module_state import Baseline, mark_as_built, restore, 
 from mlgym.backends.torch.randomness import seed_globally
 from mlgym.backends.torch.target_units import TargetUnits, has_known_units
 from mlgym.backends.work_item import Fitted
-from mlgym.components.loss_terms import FunctionModule
+from mlgym.components.loss_terms import FunctionModule, Terms, row_terms
 from mlgym.core.batch import Batch, Predictions
 from mlgym.core.builder import Builder, PerMemberNumber
 from mlgym.core.data_spec import DataSpec
@@ -21,6 +21,7 @@ from mlgym.core.errors import InputError, MissingPrediction
 from mlgym.core.job_config import JobConfig
 
 CPU = torch.device("cpu")
+TERM = "loss/"  # starts the name of a loss's term among the predictions
 
 
 class Predictor(nn.Module):
@@ -69,10 +70,17 @@ def named(output: Any) -> Predictions:
     raise InputError(f"A model returns logits or a dict of named predictions, not a {type(output).__name__}.")
 
 
+def take_terms(predictions: dict[Any, Tensor]) -> Terms:
+    """Removes the loss's named terms from what `Network` has given, and returns them."""
+    names = [name for name in predictions if isinstance(name, str) and name.startswith(TERM)]
+    return {name.removeprefix(TERM): predictions.pop(name) for name in names}
+
+
 class Network(nn.Module):
     def __init__(self, predictor: Predictor, loss: nn.Module, units: TargetUnits | None) -> None:
         super().__init__()
         self.predictor, self.loss, self.units = predictor, loss, units
+        self.per_member: tuple[str, ...] = ()  # the buffers that hold `PerMember` numbers
         self.step_hook_arguments = tuple(map(takes, self.hooks("after_step")))
 
     @property
@@ -83,11 +91,18 @@ class Network(nn.Module):
         return hooks_of(self.model, self.loss, name)
 
     def forward(self, x: Any, y: Tensor, draws: KeyedDraws) -> tuple[Predictions, Tensor]:
-        """The predictions and each row's loss."""
+        """The predictions, with the loss's named terms among them, and each row's loss."""
         with draws:
             batch = self.batch(x, y)
             predictions = self.predictor.predict(batch.x)
-            return predictions, self.row_losses(predictions, batch)
+            terms = self.row_terms(predictions, batch)
+        losses = terms.pop("loss")
+        return predictions | {TERM + name: values for name, values in terms.items()}, losses
+
+    def terms(self, x: Any, y: Tensor, draws: KeyedDraws) -> Terms:
+        """All that a training step needs."""
+        predictions, losses = self(x, y, draws)
+        return {"loss": losses} | take_terms(predictions)
 
     @torch.no_grad()
     def after_step(self, x: Any, y: Tensor, draws: KeyedDraws) -> tuple[()]:
@@ -99,14 +114,14 @@ class Network(nn.Module):
     def batch(self, x: Any, y: Tensor) -> Batch:
         return Batch(self.predictor.preprocess(x), y, self.predictor.data)
 
-    def row_losses(self, predictions: Predictions | Tensor, batch: Batch) -> Tensor:
+    def row_terms(self, predictions: Predictions | Tensor, batch: Batch) -> Terms:
         predictions = named(predictions)
-        losses = self.loss(self.units.for_loss(predictions) if self.units else predictions, batch)
-        rows = len(batch.y)
-        if not isinstance(losses, Tensor) or losses.shape not in ((rows,), (rows, 1)):
-            found = f"shape {tuple(losses.shape)}" if isinstance(losses, Tensor) else f"a {type(losses).__name__}"
-            raise InputError(f"A loss returns one value for each of the {rows} rows, not {found}. Do not average them.")
-        return losses.flatten()
+        return row_terms(
+            self.loss(self.units.for_loss(predictions) if self.units else predictions, batch), len(batch.y)
+        )
+
+    def row_losses(self, predictions: Predictions | Tensor, batch: Batch) -> Tensor:
+        return self.row_terms(predictions, batch)["loss"]
 
     def optimizable(self) -> dict[str, nn.Parameter]:
         """By the names that an optimizer's `parameters` match: the model's own, and `loss.…`. Frozen ones count too."""
@@ -149,7 +164,8 @@ def build_network(
 
 
 def _per_member_numbers_to_buffers(network: Network, device: torch.device, dtype: torch.dtype) -> None:
-    for module in network.modules():
+    for path, module in network.named_modules():
         for name in [name for name, value in vars(module).items() if type(value) is PerMemberNumber]:
             value = torch.tensor(vars(module).pop(name), dtype=dtype, device=device)
             module.register_buffer(name, value, persistent=False)
+            network.per_member += (f"{path}.{name}",)

@@ -24,7 +24,8 @@ from mlgym.backends.torch.replay.executor import FEWEST_CALLS, ReplayMismatch
 from mlgym.backends.torch.steps import EpochPlan
 from mlgym.backends.torch.training import fast_paths
 from mlgym.backends.work_item import JobSpec, WorkItem
-from mlgym.core.errors import Misfit, Unstackable
+from mlgym.config.schema import deciding_scores
+from mlgym.core.errors import Misfit, Unstackable, suggest
 from mlgym.core.fold import Fold
 from mlgym.core.job_config import JobConfig, entry
 
@@ -67,7 +68,7 @@ def try_alone(job: JobSpec, source: BatchSource, base: Path) -> Trial:
 
     with _without_trace(members):
         owners, factories = [network.model, *loss_owners(network.loss)], shared.network_code | shared.other_code
-        notes = check_hooks(network, owners, factories) if shared.network_code else []
+        notes = check_hooks(network, owners, member.callbacks, factories) if factories else []
         members.prepare()
         members.train_together([member])
         members.set_training(True)
@@ -81,7 +82,8 @@ def try_alone(job: JobSpec, source: BatchSource, base: Path) -> Trial:
                 network.row_losses(predictions, batch)
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
             members.groups.engines[0].step(step, inputs)
-        members.add_evaluators_scores("val", members.score("val"))
+        members.add_evaluators_scores("val", scored := members.score("val"))
+        _check_deciding_scores(member.config, scored[member].metrics)
     convolves = any(
         isinstance(module, nn.modules.conv._ConvNd) and not isinstance(module, nn.Conv1d)
         for module in network.modules()
@@ -90,6 +92,13 @@ def try_alone(job: JobSpec, source: BatchSource, base: Path) -> Trial:
     seconds = weight_bytes * (1.5e-10 + step.rows * 2e-11) + activation_bytes * (3e-9 if convolves else 3e-10)
     # Besides the weights, a stack holds their gradients, two moments and the best weights.
     return Trial(seconds, 5 * weight_bytes + 2 * activation_bytes, step.rows, 4 * len(saved), notes)
+
+
+def _check_deciding_scores(config: JobConfig, scores: dict[str, float]) -> None:
+    for key, name in deciding_scores(config).items():
+        if name not in scores:
+            hint = suggest(name, scores)
+            raise Misfit(f"`{key}` names '{name}', which is neither among the metrics nor a term of the loss. {hint}")
 
 
 def variant_builder(job: JobSpec, source: BatchSource, base: Path) -> Callable[[JobConfig, Iterable[str]], None]:
@@ -152,6 +161,7 @@ def why_alone(jobs: list[JobSpec], source: BatchSource, base: Path) -> str | Non
 def expected_fast_paths(item: WorkItem, source: BatchSource) -> dict[str, str]:
     """Those that the jobs have in a few epochs of one batch."""
     changes: Any = {"epochs": 10 * FEWEST_CALLS, "early_stopping": None, "checkpointing": {"use": "checkpointing/last"}}
+    changes["callbacks"] = []  # they would log and write files
     jobs = [replace(job, job_config=job.job_config | changes) for job in item.jobs]
     small = replace(_work_item(jobs, item.base, changes["epochs"], item.plain), why_alone=item.why_alone)
     loop = Loop(small, source, lambda _: None, lambda: False)

@@ -18,7 +18,7 @@ from mlgym.backends.torch.module_state import (
     restore,
     snapshot,
 )
-from mlgym.backends.torch.network import CPU, Network, build_network
+from mlgym.backends.torch.network import CPU, Network, build_network, take_terms
 from mlgym.backends.torch.randomness import own_random_state, seed_globally
 from mlgym.backends.torch.state.contents import identical, same
 from mlgym.backends.torch.state.graph import Graph, is_atom, readable
@@ -75,6 +75,7 @@ def check_stored(member_state: MemberState, state: State, shared: SharedState) -
         seed_globally(job.seed)
         x, y = source.fetch(rows, builder.root(member.config, "collator"))
         predictions, losses = network(x, y, KeyedDraws(y.new_zeros((), dtype=torch.int32)))
+        take_terms(predictions)
         return [*predictions.values(), *([] if lost and _only_in_loss(lost) else [losses])]
 
     def scored() -> list[Tensor]:

@@ -24,9 +24,9 @@ class DamagedFile(InputError):
     pass
 
 
-def store(storage: StorageConnector, folder: str, content: bytes) -> str:
+def store(storage: StorageConnector, folder: str, content: bytes, suffix: str = ".safetensors") -> str:
     """The name carries the checksum, so a file is never overwritten by other content, and damage shows."""
-    key = f"{folder}/{xxhash.xxh3_64_hexdigest(content)}.safetensors"
+    key = f"{folder}/{xxhash.xxh3_64_hexdigest(content)}{suffix}"
     storage.put(key, content)
     return key
 

@@ -91,13 +91,13 @@ def _undone(layout: Layout, modes: list[bool]) -> Iterator[None]:
 
 def _in_stack(vmapped: VmappedNetwork, inputs: Inputs) -> Trace:
     members = slice(0, len(inputs.keys))
-    losses, gradients = vmapped.gradients(members, inputs, 1.0)
+    means, gradients = vmapped.gradients(members, inputs, 1.0)
     if vmapped.network.step_hook_arguments:
         vmapped.after_step(members, inputs)
     vmapped.network.eval()
     predictions, scored = vmapped.predict(members, inputs)
     common = {index: tensor.expand(members.stop, *tensor.shape) for index, tensor in vmapped.common.items()}
-    return _trace(losses, gradients, predictions, scored, vmapped.stacked | common)
+    return _trace(means, gradients, predictions, scored, vmapped.stacked | common)
 
 
 def _alone(layout: Layout, copy: Any, inputs: Inputs) -> Trace:
@@ -107,18 +107,18 @@ def _alone(layout: Layout, copy: Any, inputs: Inputs) -> Trace:
     trainable = {index: tensor for index, tensor in held.items() if tensor.requires_grad}
     seed_globally(int(inputs.seeds[0]))
     with layout.holding(held, {}) as assigned, torch.enable_grad():
-        loss = network(x, y, KeyedDraws(key))[1].mean()
-        loss.backward()
+        means = {name: values.mean() for name, values in network.terms(x, y, KeyedDraws(key)).items()}
+        means["loss"].backward()
     held |= {index: tensor.detach() for index, tensor in assigned.items()}
     with layout.holding(held, {}) as assigned, torch.no_grad():
         network.after_step(x, y, KeyedDraws(key))
         predictions, scored = network.eval()(x, y, KeyedDraws(key))
-    return _trace(loss, {index: t.grad for index, t in trainable.items()}, predictions, scored, held | assigned)
+    return _trace(means, {index: t.grad for index, t in trainable.items()}, predictions, scored, held | assigned)
 
 
-def _trace(losses: Tensor, gradients: Any, predictions: Any, scored: Tensor, tensors: Any) -> Trace:
+def _trace(means: Any, gradients: Any, predictions: Any, scored: Tensor, tensors: Any) -> Trace:
     return {
-        "losses": {0: losses},
+        "losses": means,
         "gradients": gradients,
         "predictions": predictions | {0: scored},
         "buffers or weights": tensors,

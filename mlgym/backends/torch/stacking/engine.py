@@ -21,6 +21,7 @@ from mlgym.backends.torch.state.changes import Changes, apply_changes, changes_i
 from mlgym.backends.torch.state.graph import Graph, readable
 from mlgym.backends.torch.step_inputs import Inputs
 from mlgym.backends.torch.steps import Step
+from mlgym.components.loss_terms import Terms
 from mlgym.core.batch import Predictions
 from mlgym.core.errors import Unstackable
 
@@ -64,7 +65,7 @@ class StackEngine:
         for member in self.members if self.setup.has_users_parts else self.members[:1]:
             member.network.train(training)
 
-    def step(self, step: Step, inputs: Inputs) -> Tensor:
+    def step(self, step: Step, inputs: Inputs) -> Terms:
         members = step.members
         if self.setup.users_code_in_step:
             if step.fresh:
@@ -75,7 +76,8 @@ class StackEngine:
             self._audit(step, inputs, kinds_among(self.members[members]))
         if self._last_step is None or step.stop - step.first == len(self.members):
             self._last_step = step, inputs.cloned() if self.setup.audit_is_due else inputs
-        losses, unused = self._run(self.training, ("backward", step), partial(self._backward, step), members, inputs)
+        backward = partial(self._backward, step)
+        unused, names, *means = self._run(self.training, ("backward", step), backward, members, inputs)
         unused = unused if step.fresh else unused & self._unused[step.first]
         self._unused[members] = [unused] * (step.stop - step.first)
         if step.update:
@@ -83,7 +85,7 @@ class StackEngine:
             if self.vmapped.network.step_hook_arguments:
                 hook = partial(self.vmapped.after_step, members)
                 self._run(self.training, ("after_step", step), hook, members, inputs)
-        return losses
+        return dict(zip(names, means, strict=True))
 
     def _zero_gradients(self, members: slice) -> None:
         """A stack overwrites its gradients, so an optimizer's `zero_grad` must drop them all."""
@@ -95,10 +97,11 @@ class StackEngine:
         if self.members[0].overrides_zero_grad():
             self.setup.shared.for_each(self.members[members], zero)
 
-    def _backward(self, step: Step, inputs: Inputs) -> tuple[Tensor, frozenset[int]]:
-        losses, gradients = self.vmapped.gradients(step.members, inputs, step.share)
+    def _backward(self, step: Step, inputs: Inputs) -> Sequence[Any]:
+        means, gradients = self.vmapped.gradients(step.members, inputs, step.share)
         self.updates.store(step.members, gradients, step.fresh)
-        return losses, frozenset(index for index, gradient in gradients.items() if gradient is None)
+        unused = frozenset(index for index, gradient in gradients.items() if gradient is None)
+        return unused, tuple(means), *means.values()
 
     def _update(self, step: Step, unused: frozenset[int], inputs: Inputs) -> None:
         keep_grads = self.setup.has_users_parts or bool(self.updates.stepping[0])

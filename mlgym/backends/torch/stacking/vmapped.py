@@ -15,6 +15,7 @@ from mlgym.backends.torch.stacking.arrangement import Arrangement
 from mlgym.backends.torch.stacking.calls import StackedCalls
 from mlgym.backends.torch.stacking.padding import Padding
 from mlgym.backends.torch.step_inputs import Inputs
+from mlgym.components.loss_terms import Terms
 from mlgym.core.batch import Predictions
 from mlgym.core.errors import Unstackable
 
@@ -56,10 +57,11 @@ class VmappedNetwork:
             }
         return self._views[members.start, members.stop]
 
-    def gradients(self, members: slice, inputs: Inputs, share: float) -> tuple[Tensor, dict[int, Tensor | None]]:
-        """Each member's mean loss, and the gradients of `share` times that. An unused weight has none."""
-        losses, assigned = self._call(lambda *batch: self.network(*batch)[1], members, inputs)
-        losses, views = losses.mean(1), self.views(members)
+    def gradients(self, members: slice, inputs: Inputs, share: float) -> tuple[Terms, dict[int, Tensor | None]]:
+        """Each member's mean of each term, and the gradients of `share` times the loss. An unused weight has none."""
+        terms, assigned = self._call(self.network.terms, members, inputs)
+        means = {name: values.mean(1) for name, values in terms.items()}
+        losses, views = means["loss"], self.views(members)
         weights = [views[index] for index in self.trainable]
         found = torch.autograd.grad(losses.sum() * share, weights, allow_unused=True)
         gradients: dict[int, Any] = dict(zip(self.trainable, found, strict=True))
@@ -70,7 +72,7 @@ class VmappedNetwork:
                     self._run_hooks, members, Inputs(hooked, losses, inputs.keys, inputs.seeds, False)
                 )[0]
         self._write(members, assigned)
-        return losses.detach(), gradients
+        return means | {"loss": losses.detach()}, gradients
 
     def _run_hooks(self, gradients: dict[int, Tensor], _: Tensor, calls: KeyedDraws) -> dict[int, Tensor]:
         if not self.arrangement.is_exact:

@@ -28,7 +28,7 @@ _FORGOTTEN = object()
 IN_NETWORK = ("model", "loss", "preprocess", "post_processors")
 AROUND_NETWORK = (
     *("optimizer", "scheduler", "sampler", "collator", "trainer"),
-    *("evaluator", "metrics", "early_stopping", "checkpointing"),
+    *("evaluator", "metrics", "early_stopping", "checkpointing", "callbacks"),
 )
 
 
