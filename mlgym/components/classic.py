@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt
 from torch import Tensor
 from torch.optim import Optimizer, lr_scheduler
 
-from mlgym.components.loss_terms import Composed
+from mlgym.components.loss_terms import Composed, Terms, row_terms
 from mlgym.components.preprocess import Expand, Standardize
 from mlgym.core.batch import Batch, Predictions
 from mlgym.core.data_spec import DataSpec
@@ -22,9 +22,10 @@ class Summed(Composed):
     def __init__(self, loss: Any) -> None:
         super().__init__([loss])
 
-    def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
-        losses = self.total(predictions, batch)
-        return losses.detach() + (losses - losses.detach()) * len(batch.y)
+    def forward(self, predictions: Predictions, batch: Batch) -> Terms:
+        terms = row_terms(self.total(predictions, batch), len(batch.y))
+        losses = terms["loss"]
+        return terms | {"loss": losses.detach() + (losses - losses.detach()) * len(batch.y)}
 
 
 @register("post_processor", "classic_output")

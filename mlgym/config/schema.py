@@ -142,7 +142,7 @@ def check_rules(job_config: JobConfig, root: Map, checker: Checker) -> None:
         names.append(name)
     choices = [f"val/{name}" for name in directions(job_config)]
     for key, metric in deciding_scores(job_config).items():
-        if metric in choices or None in job_config["metrics"] or _may_be_loss_term(job_config, metric):
+        if metric in (None, *choices) or None in job_config["metrics"] or _may_be_loss_term(job_config, metric):
             continue
         hint = suggest(metric, choices)
         if "/" in metric and not metric.startswith("val/"):
