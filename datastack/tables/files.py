@@ -1,6 +1,7 @@
 """Opens a table, whichever kind of file holds it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,10 @@ def read_table(
             table = read_delimited(path, written, Hints(expected, as_text, labels, precise))
     except (OSError, pa.ArrowException) as error:
         raise DatastackError(f"{path.name} cannot be read as a table: {error}") from None
-    blank = _blank_rows(table := _without_empty_unnamed(table))
+    table = _without_empty_unnamed(table)
+    if keep_blank and len(table) and not _blank_rows(replace(table, arrow=table.arrow[-1:]))[0]:
+        return table
+    blank = _blank_rows(table)
     if keep_blank:
         blank = np.logical_and.accumulate(blank[::-1])[::-1] & (suffix not in (*PARQUET, *RECORDS))
     if blank.all():

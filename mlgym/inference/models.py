@@ -19,6 +19,13 @@ class Model(Protocol):
     data: DataRecord
     fills_gaps: bool  # whether a missing number is allowed in any column
 
+    @property
+    def members(self) -> list[TorchModel]:
+        """The networks that it applies."""
+
+    def forward(self, x: Any) -> Predictions:
+        """For one batch of raw inputs, in torch's operations alone."""
+
     def predict(self, samples: Any, chunk: int = 0) -> Predictions:
         """From raw samples to labels, values, scores and probabilities, on the CPU. `chunk` seeds random draws."""
 

@@ -30,6 +30,7 @@ from mlgym.core.errors import InputError, MLgymError, suggest
 from mlgym.core.job_config import component_of, dereferenced, entry, nodes_in
 from mlgym.core.registry import module_of
 from mlgym.data.prepare import fingerprint
+from mlgym.data.source import Data
 from mlgym.inference.code import CodeGuard, import_components
 from mlgym.runs.code_copy import find_base
 from mlgym.runs.folder import storage_of
@@ -78,17 +79,25 @@ class TorchModel:
     def module(self) -> nn.Sequential:
         return nn.Sequential(OrderedDict(preprocess=self.network.predictor.preprocess, model=self.network.model)).eval()
 
-    def batches(self, splits: dict[str, np.ndarray]) -> dict[str, Batch]:
-        """The samples at each split's row positions, before preprocessing."""
+    @property
+    def members(self) -> list["TorchModel"]:
+        return [self]
+
+    def load_data(self) -> Data:
         try:
-            data, collator = (self.builder.root(self.job_config, key) for key in ("data", "collator"))
+            data = self.builder.root(self.job_config, "data")
         except BuildError as error:
             raise InputError(f"Cannot load the run's data again: {error.__cause__}") from None
         if fingerprint(data) != self.data["fingerprint"]:
             raise InputError("The data has changed since this run, so its rows are no longer those that were scored.")
-        source = BatchSource(data, CPU, self.dtype)
+        return data
+
+    def batches(self, splits: dict[str, np.ndarray]) -> dict[str, Batch]:
+        """The samples at each split's row positions, before preprocessing."""
+        source = BatchSource(self.load_data(), CPU, self.dtype)
         return {
-            name: Batch(*source.fetch(torch.tensor(rows).long(), collator), self.spec) for name, rows in splits.items()
+            name: Batch(*source.fetch(torch.tensor(rows).long(), self.collator), self.spec)
+            for name, rows in splits.items()
         }
 
     @cached_property
@@ -106,7 +115,9 @@ class TorchModel:
 
     def forward(self, x: Any) -> Predictions:
         """What is shown of one batch of raw inputs."""
-        predictions = complete(self.network.predictor(x), self.network.predictor.data)
+        predictions = complete(
+            self.network.predictor(to_device(x, self.device, self.dtype)), self.network.predictor.data
+        )
         if not predictions.keys() & set(SHOWN):
             raise InputError(
                 f"The model gives {', '.join(predictions)}, and no class, value or score follows from that. "
@@ -125,5 +136,5 @@ class TorchModel:
             else:
                 x = default_collate(x) if isinstance(x, list) else np.array(x)
             with KeyedDraws(key):
-                predictions = self.forward(to_device(x, self.device, self.dtype))
+                predictions = self.forward(x)
             yield {name: value[None] for name, value in predictions.items()}

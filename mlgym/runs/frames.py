@@ -15,7 +15,7 @@ def prediction_frame(rows: dict[str, np.ndarray], data: DataRecord) -> pd.DataFr
 
 def prediction_columns(rows: dict[str, np.ndarray], data: DataRecord) -> dict[str, Any]:
     columns: dict[str, Any] = {}
-    classes = _as_spelled(data)
+    classes = spelled_classes(data)
     for name in ("row", "target", "label", "value", "score", "reject", "probabilities"):
         if name not in rows:
             continue
@@ -38,7 +38,7 @@ def _narrowed(values: np.ndarray) -> Any:
     return pd.Series(values, copy=False).infer_objects().array
 
 
-def _as_spelled(data: DataRecord) -> list[Label]:
+def spelled_classes(data: DataRecord) -> list[Label]:
     """The classes as the user's file writes them: `01` and `TRUE` were read as 1 and True."""
     spellings = data.get("reader", {}).get("spellings", {})
     classes = data["classes"]

@@ -1,0 +1,1 @@
+"""Takes a job out of MLgym: as ONNX, as a `state_dict`, or as a config."""
