@@ -168,6 +168,7 @@ class SplitReport(TypedDict):
     rows: int
     labels: list[str]
     confusion: list[list[int]] | None
+    label_counts: list[list[int]] | None  # with several labels a row: TP, FP, FN and TN of each
     roc: list[RocCurve]
 
 

@@ -15,7 +15,7 @@ from mlboard.overview import board_row
 from mlboard.run import Run
 from mlgym.core.data_record import DataRecord
 from mlgym.runs.damage import damage_of
-from mlgym.runs.predictions import Rows, confusion, read_predictions, roc
+from mlgym.runs.predictions import Rows, confusion, label_counts, read_predictions, roc
 from mlgym.runs.state import Job, RunState
 
 MAX_CLASSES = 100
@@ -96,7 +96,11 @@ def _files(run: Run, job: Job) -> list[dict[str, Any]]:
 
 
 def _report(split: str, rows: Rows, data: DataRecord) -> dict[str, Any]:
-    matrix = confusion(rows, data) if "label" in rows and len(data["classes"]) <= MAX_CLASSES else None
+    has_counts = "label" in rows and len(data["classes"]) <= MAX_CLASSES
+    is_multilabel = data["task"] == "multilabel"
+    matrix = confusion(rows, data) if has_counts and not is_multilabel else None
+    by_label = label_counts(rows) if has_counts and is_multilabel else None
+    labels = [] if by_label is None else [str(label) for label in data["classes"]]
     curves = []
     for curve in roc(rows, data):
         # Even steps along the curve keep its corners.
@@ -105,7 +109,8 @@ def _report(split: str, rows: Rows, data: DataRecord) -> dict[str, Any]:
     return {
         "split": split,
         "rows": len(rows["row"]),
-        "labels": matrix.labels if matrix else [],
+        "labels": matrix.labels if matrix else labels,
+        "label_counts": by_label,
         "confusion": matrix.counts if matrix else None,
         "roc": curves,
     }

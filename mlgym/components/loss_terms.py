@@ -48,6 +48,9 @@ def _describe(value: Any) -> str:
 class TrainingBatches(Protocol):
     """What `prepare` is given."""
 
+    @property
+    def targets(self) -> Tensor: ...
+
     def __iter__(self) -> Iterator[Batch]: ...
 
     def predict(self, x: Any) -> Predictions: ...

@@ -6,14 +6,14 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
-import mlgym.components.loss_terms  # noqa: F401 (registers its losses)
+from mlgym.components.loss_terms import TrainingBatches
 from mlgym.core.batch import Batch, Predictions
 from mlgym.core.data_record import Label
 from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError
 from mlgym.core.registry import register
 from mlgym.core.signatures import PerMember
-from mlgym.core.task import REGRESSION, UNKNOWN
+from mlgym.core.task import MULTILABEL, REGRESSION, UNKNOWN
 from mlgym.data.labels import class_position
 
 
@@ -28,7 +28,8 @@ def _output(predictions: Predictions, *keys: str) -> Tensor:
 class CrossEntropy(nn.Module):
     """Cross-entropy from logits: one for each class, or a single one for the positive class.
 
-    `weights` has a factor for each class. Rows of an unknown class count as zero. `source` names the prediction.
+    `weights` has a factor for each class, or is `balanced`: then each class counts equally over the training rows. Rows
+    of an unknown class count as zero. `source` names the prediction.
     """
 
     weights: Tensor | None
@@ -37,18 +38,28 @@ class CrossEntropy(nn.Module):
         self,
         data: DataSpec,
         label_smoothing: PerMember = 0.0,
-        weights: list[NonNegativeFloat] | None = None,
+        weights: list[NonNegativeFloat] | Literal["balanced"] | None = None,
         source: str = "logits",
     ) -> None:
         super().__init__()
         if not data.task_type.has_classes:
-            raise ValueError("Cross-entropy needs classes, and this is a regression. Use mse, mae or huber.")
+            others = "bce" if data.task_type is MULTILABEL else "mse, mae or huber"
+            raise ValueError(
+                f"Cross-entropy needs classes, one for each row, and the task is {data.task}. Use {others}."
+            )
         if not 0 <= label_smoothing <= 1:
             raise ValueError("`label_smoothing` is a share from 0 to 1.")
-        if weights is not None and len(weights) != data.n_classes:
+        if isinstance(weights, list) and len(weights) != data.n_classes:
             raise ValueError(f"`weights` needs one number for each of the classes {list(data.classes)}.")
         self.label_smoothing, self.source = label_smoothing, source
-        self.register_buffer("weights", None if weights is None else torch.tensor(weights), persistent=False)
+        self.balances = weights == "balanced"
+        factors = [1.0] * data.n_classes if self.balances else weights
+        self.register_buffer("weights", None if factors is None else torch.tensor(factors), persistent=self.balances)
+
+    def prepare(self, model: nn.Module, train: TrainingBatches) -> None:
+        if self.balances and self.weights is not None:
+            known = train.targets[train.targets != UNKNOWN]
+            self.weights.copy_(_balanced(known.bincount(minlength=len(self.weights))))
 
     def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
         logits, data = _output(predictions, self.source), batch.data
@@ -66,12 +77,19 @@ class CrossEntropy(nn.Module):
         return losses * (batch.y != UNKNOWN) if data.open_set else losses
 
 
+def _balanced(counts: Tensor) -> Tensor:
+    """scikit-learn's balanced weights for the classes along the first axis. An absent class keeps the weight 1."""
+    counts = counts.double()
+    mean = counts.sum(0) / (counts > 0).sum(0)
+    return torch.where(counts > 0, mean / counts, 1)
+
+
 def _targets_for(values: Tensor, batch: Batch) -> Tensor:
     """Numbers to compare with `[rows, width]` values. Classes are one-hot or, for one column, 1 where positive."""
     data, width = batch.data, values.shape[1]
     if not data.task_type.has_classes and width == data.n_targets:
         return batch.y.reshape(-1, width)
-    if width == data.n_classes:
+    if data.task_type.has_classes and width == data.n_classes:
         return (batch.y[:, None] == torch.arange(width, device=values.device)).to(values.dtype)
     if width == 1 and data.positive is not None:
         return batch.positive[:, None].to(values.dtype)
@@ -82,26 +100,54 @@ def _targets_for(values: Tensor, batch: Batch) -> Tensor:
 class BinaryCrossEntropy(nn.Module):
     """Binary cross-entropy of logits or probabilities, summed over a row's outputs.
 
-    It compares with the targets or, for an autoencoder, with the inputs. `source` names the prediction.
+    It compares with the targets or, for an autoencoder, with the inputs. `source` names the prediction. With
+    `weights: balanced`, the training rows that have a label count as much as those that lack it.
     """
+
+    weights: Tensor | None  # for each label: of the rows that lack it, and of those that have it
 
     def __init__(
         self,
+        data: DataSpec,
         of: Literal["logits", "probabilities"] = "logits",
         against: Literal["targets", "inputs"] = "targets",
         source: str | None = None,
+        weights: Literal["balanced"] | None = None,
     ) -> None:
         super().__init__()
-        self.of, self.against, self.source = of, against, source or of
+        if weights and (against == "inputs" or not data.classes):
+            raise ValueError("`weights: balanced` needs targets that are classes or labels.")
+        self.of, self.against, self.source, self.has_classes = of, against, source or of, data.task_type.has_classes
+        self.register_buffer("weights", torch.ones(2, data.n_classes) if weights else None)
+
+    def prepare(self, model: nn.Module, train: TrainingBatches) -> None:
+        if self.weights is not None:
+            flags = train.targets
+            if self.has_classes:
+                flags = flags[:, None] == torch.arange(self.weights.shape[1], device=flags.device)
+            present = flags.long().sum(0)
+            self.weights.copy_(_balanced(torch.stack([len(flags) - present, present])))
 
     def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
         values, targets = _compared(_output(predictions, self.source), batch, self.against)
         if self.of == "logits":
-            return (torch.logaddexp(values, torch.zeros_like(values)) - values * targets).sum(1)
-        tiny = torch.finfo(values.dtype).tiny
-        losses = -torch.lerp((1 - values).clamp(min=tiny).log(), values.clamp(min=tiny).log(), targets)
-        # Logits given by mistake would otherwise be clamped into a plausible loss.
-        return torch.where((values < 0) | (values > 1), torch.nan, losses).sum(1)
+            losses = torch.logaddexp(values, torch.zeros_like(values)) - values * targets
+        else:
+            tiny = torch.finfo(values.dtype).tiny
+            losses = -torch.lerp((1 - values).clamp(min=tiny).log(), values.clamp(min=tiny).log(), targets)
+            # Logits given by mistake would otherwise be clamped into a plausible loss.
+            losses = torch.where((values < 0) | (values > 1), torch.nan, losses)
+        if self.weights is not None:
+            weights = self.weights if values.shape[1] > 1 else self.weights[:, batch.data.positive]
+            losses = losses * torch.lerp(weights[0], weights[1], targets)
+        return losses.sum(1)
+
+
+class MeanBinaryCrossEntropy(BinaryCrossEntropy):
+    """Averaged over the labels, as torch's `BCEWithLogitsLoss` is."""
+
+    def forward(self, predictions: Predictions, batch: Batch) -> Tensor:
+        return super().forward(predictions, batch) / batch.data.n_outputs
 
 
 @register("loss", "lp")
@@ -146,7 +192,8 @@ class _Regression(nn.Module):
     def __init__(self, data: DataSpec) -> None:
         super().__init__()
         if data.task_type is not REGRESSION:
-            raise ValueError("This loss is for regression, and the targets are classes. Use cross_entropy.")
+            other = "bce" if data.task_type is MULTILABEL else "cross_entropy"
+            raise ValueError(f"This loss is for regression, and the targets are classes. Use {other}.")
         if not data.n_targets:
             raise ValueError("The data has no target. For an autoencoder, use `loss: {use: lp, against: inputs}`.")
 
@@ -187,10 +234,11 @@ class Huber(_Regression):
         return torch.where(size < self.delta, size.square() / 2, self.delta * (size - self.delta / 2)).mean(1)
 
 
-_BY_NAME = {"cross_entropy": CrossEntropy, "mse": SquaredError}  # not from the registry, where users may replace them
+# Not from the registry, where users may replace them.
+_BY_NAME = {"cross_entropy": CrossEntropy, "mean_bce": MeanBinaryCrossEntropy, "mse": SquaredError}
 
 
 @register("loss", "default")
 def default(data: DataSpec) -> nn.Module:
-    """Cross-entropy for classes, and mean squared error for regression."""
+    """Cross-entropy for classes, mean binary cross-entropy for several labels, and mean squared error otherwise."""
     return _BY_NAME[data.task_type.default_loss](data)

@@ -23,7 +23,7 @@ def in_order(targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def balanced(targets: np.ndarray, rng: np.random.Generator, data: DataSpec) -> np.ndarray:
     """As many draws as there are rows, with replacement, and with every class equally likely."""
     if not data.task_type.has_classes:
-        raise InputError("Balanced sampling needs classes, and this is a regression.")
+        raise InputError(f"Balanced sampling needs classes, one for each row, and the task is {data.task}.")
     _, classes, counts = np.unique(targets, return_inverse=True, return_counts=True)
     weights = 1 / counts[classes]
     return rng.choice(len(targets), len(targets), p=weights / weights.sum())

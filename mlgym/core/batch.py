@@ -14,7 +14,7 @@ Predictions = dict[str, Tensor]
 @dataclass(frozen=True)
 class Batch:
     x: Any  # preprocessed inputs: a tensor, or what the collator made
-    y: Tensor  # class positions, or regression values
+    y: Tensor  # class positions, regression values, or 0 and 1 for each label
     data: DataSpec
 
     @property

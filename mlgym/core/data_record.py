@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, TypedDict
 
-TaskName = Literal["classification", "regression"]
+TaskName = Literal["classification", "multilabel", "regression"]
 Label = str | int | float | bool
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 import datastack
 from mlgym.core.errors import InputError
+from mlgym.core.task import MULTILABEL
 from mlgym.data.columns import align, merge_columns
 from mlgym.data.source import Data
 
@@ -36,6 +37,7 @@ def concatenate(parts: Sequence[Data]) -> tuple[Data, list[np.ndarray]]:
         positive=next(iter(positives)) if len(positives) == 1 else None,
         groups=_concatenated([part.groups for part in parts], "groups"),
         times=_concatenated([part.times for part in parts], "times"),
+        spans=_concatenated([part.spans for part in parts], "windows"),
         columns=columns,
         lineage=np.concatenate([part.origins for part in parts]),
     )
@@ -83,6 +85,8 @@ def _check_alike(first: Data, part: Data) -> None:
         raise InputError("An `open_set` cannot be combined with other data. Combine its sources instead.")
     if part.task != first.task:
         raise InputError(f"Data for {first.task} cannot be combined with data for {part.task}.")
+    if first.task_type is MULTILABEL and part.classes != first.classes:
+        raise InputError(f"Data with the labels {list(first.classes)} cannot be combined with {list(part.classes)}.")
     one, other = first.rows.samples([0]), part.rows.samples([0])
     if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
         by_name = first.columns and part.columns  # `merge_columns` says more about these

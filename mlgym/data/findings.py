@@ -18,7 +18,8 @@ def findings(data: Data, folds: list[Fold]) -> DataRecord:
         return {}
     order = np.arange(len(data.rows)) if data.times is None else data.times
     dates = data.reader.get("dates", [])
-    is_unordered = bool(dates) and any(order[fold.train].max() > order[fold.val].min() for fold in folds)
+    trials = [fold for fold in folds if fold.role == "trial"]
+    is_unordered = bool(dates) and any(order[fold.train].max() > order[fold.val].min() for fold in trials)
     return {
         "giveaways": giveaways(data, folds[0].train),
         "unordered_dates": dates if is_unordered else [],
@@ -32,7 +33,7 @@ def giveaways(data: Data, rows: np.ndarray) -> list[str]:
         return []
     rows = np.random.default_rng(0).choice(rows, min(len(rows), 5000), replace=False)
     suspects = np.arange(len(data.columns))
-    has_classes = data.task_type.has_classes
+    has_classes = bool(data.classes)
 
     def errors(chosen: np.ndarray, columns: np.ndarray) -> np.ndarray:
         x, targets = data.rows.samples(chosen)[:, columns], data.targets[chosen].reshape(len(chosen), -1)
@@ -67,7 +68,7 @@ def _guesses(data: Data, folds: list[Fold]) -> dict[str, Guess]:
 
 def _guesses_on(split: str, data: Data, counted: list[Fold]) -> dict[str, Guess]:
     rows = sum(len(fold.splits[split]) for fold in counted)
-    score = _guess_class if data.task_type.has_classes else _guess_mean
+    score = {"classification": _guess_class, "multilabel": _guess_labels, "regression": _guess_mean}[data.task]
     by_metric = defaultdict(list)
     for fold in counted:
         for metric, value in score(data.targets[fold.train], data.targets[fold.splits[split]]).items():
@@ -91,10 +92,17 @@ def _guess_class(train: np.ndarray, held: np.ndarray) -> dict[str, float]:
     }
 
 
+def _guess_labels(train: np.ndarray, held: np.ndarray) -> dict[str, float]:
+    shares = train.mean(0, dtype=np.float64).clip(0.5 / len(train), 1 - 0.5 / len(train))
+    actual = held.mean(0, dtype=np.float64)
+    return {"auroc": 0.5, "loss": float(-np.mean(actual * np.log(shares) + (1 - actual) * np.log1p(-shares)))}
+
+
 def _guess_mean(train: np.ndarray, held: np.ndarray) -> dict[str, float]:
     errors = held - train.mean(0)
     squared = float(np.square(errors).mean())
-    return {"r2": 0.0, "mse": squared, "mae": float(np.abs(errors).mean()), "loss": squared}
+    root = float(np.sqrt(np.square(errors).mean(0)).mean())
+    return {"r2": 0.0, "mse": squared, "rmse": root, "mae": float(np.abs(errors).mean()), "loss": squared}
 
 
 def _margin(metric: str, score: float, rows: int) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlgym.core.data_record import Label, TaskName
 from mlgym.core.errors import InputError, suggest
-from mlgym.core.task import TASKS, has_fractions
+from mlgym.core.task import TASKS, has_fractions, is_binary
 
 FEW_CLASSES = 20
 
@@ -37,6 +37,8 @@ def checked_labels(labels: np.ndarray, task: TaskName | None, what: str, advice:
 def _inferred_task(labels: np.ndarray, what: str, advice: str) -> TaskName:
     if has_fractions(labels):
         return "regression"
+    if labels.ndim == 2 and labels.size and is_binary(labels) and (labels.sum(1) != 1).any():
+        return "multilabel"
     if labels.dtype.kind in "bU":
         return "classification"
     if labels.ndim > 1:

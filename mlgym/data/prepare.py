@@ -12,13 +12,14 @@ from datastack import ArrayDataset, Dataset
 from mlgym.core.data_record import Label, TaskName
 from mlgym.core.data_spec import Column
 from mlgym.core.errors import InputError
+from mlgym.core.task import MULTILABEL
 from mlgym.data.columns import columns_of, table_reader
 from mlgym.data.combine import from_splits
 from mlgym.data.labels import checked_labels, find_class
 from mlgym.data.source import Data
 
 REST = "rest"
-_ADVICE = "Return `mlgym.Data(rows, task=…)` with the task 'classification' or 'regression'."
+_ADVICE = "Return `mlgym.Data(rows, task=…)` with the task 'classification', 'multilabel' or 'regression'."
 
 
 def as_data(built: Any, positive: Label | None = None) -> Data:
@@ -126,6 +127,8 @@ def _checked(source: Data | Dataset, task: TaskName) -> Data:
     labels, _ = checked_labels(rows.labels, data.task, "The target", _ADVICE)
     if labels is not rows.labels:
         rows = datastack.with_labels(rows, labels)
+    if data.task_type is MULTILABEL and data.known and len(data.known) != labels.shape[1]:
+        raise InputError(f"`known` names {len(data.known)} labels, but the targets have {labels.shape[1]} columns.")
     for name, values in (("groups", data.groups), ("times", data.times)):
         if values is not None and np.shape(values) != (len(rows),):
             raise InputError(f"There are {len(rows):,} rows, but the {name} have the shape {np.shape(values)}.")
@@ -157,7 +160,7 @@ def _with_gaps(x: np.ndarray, columns: tuple[Column, ...]) -> tuple[Column, ...]
 
 def _with_positive(data: Data, name: Label) -> Data:
     if not data.task_type.has_classes:
-        raise InputError("`positive` names a class, but this data is for regression.")
+        raise InputError(f"`positive` names a class, but the task is {data.task}.")
     if data.open_set:
         raise InputError("In an `open_set`, the inliers are the positive class. Leave `positive` out.")
     positive = find_class(name, data.classes, "positive")

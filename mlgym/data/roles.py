@@ -62,7 +62,8 @@ class Roles:
         fields = [self._field(source[name]) for name in self.named["target"]]
         for field in fields:
             if field.kind == "date" or (field.kind == "category" and len(fields) > 1):
-                raise InputError(f"The target '{field.name}' must hold numbers{' or classes' * (len(fields) == 1)}.")
+                other = " or classes" if len(fields) == 1 else ", unless the `task` is multilabel"
+                raise InputError(f"The target '{field.name}' must hold numbers{other}.")
             if field.kind == "category" and not field.exact:
                 check_categories(source[field.name], len(source), "list it under `categorical`")
                 check_no_stray_class(source[field.name])

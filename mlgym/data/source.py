@@ -11,7 +11,7 @@ from datastack.distinct import distinct
 from mlgym.core.data_record import Label, Reader, TaskName
 from mlgym.core.data_spec import Column, DataSpec
 from mlgym.core.errors import InputError, suggest
-from mlgym.core.task import TASKS, UNKNOWN, Task
+from mlgym.core.task import MULTILABEL, TASKS, UNKNOWN, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,7 @@ class Data:
     columns: tuple[Column, ...] = ()
     reader: Reader = field(default_factory=Reader)
     lineage: np.ndarray | None = None  # set by views: see `origins`
+    spans: np.ndarray | None = None  # of windows: the first and the last row of their source that each one covers
 
     def __getitem__(self, split: str) -> "Data":
         """The rows of one named split."""
@@ -59,6 +60,7 @@ class Data:
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
             lineage=self.origins[rows],
+            spans=None if self.spans is None else self.spans[rows],
         )
 
     @property
@@ -74,19 +76,33 @@ class Data:
 
     @cached_property
     def classes(self) -> tuple[Label, ...]:
+        if self.task_type is MULTILABEL:
+            return self.known or tuple(range(self.rows.labels.shape[1]))
         if not self.task_type.has_classes:
             return ()
         return self.known or tuple(distinct(self.rows.labels)[0].tolist())
 
     @cached_property
     def targets(self) -> np.ndarray:
-        """Each row's position in `classes`, or its regression values."""
+        """Each row's position in `classes`, its regression values, or 0 and 1 for each of several labels."""
         return self.task_type.encode(self.rows.labels, self.classes)
+
+    def strata(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray | None:
+        """What a stratified split of these rows goes by, if the task has such a split."""
+        return self.task_type.strata(self.targets[rows])
+
+    def overlapping(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """For each of the rows, whether it is a window that covers a row which one of the others covers too."""
+        if self.spans is None or not len(others):
+            return np.zeros(len(rows), bool)
+        starts, ends = self.spans[others][self.spans[others, 0].argsort()].T
+        begun = starts.searchsorted(self.spans[rows, 1], side="right")  # the others that start before a window ends
+        return (begun > 0) & (np.maximum.accumulate(ends)[begun - 1] >= self.spans[rows, 0])
 
     @property
     def needs_positive(self) -> bool:
         """Whether there are two classes and neither is named as the positive one."""
-        return self.positive is None and len(self.classes) == 2 and not self.open_set
+        return self.task_type.has_classes and self.positive is None and len(self.classes) == 2 and not self.open_set
 
     def spec(self, shape: tuple[int, ...]) -> DataSpec:
         """A positive class that is not named is the second, until there are training rows to count."""

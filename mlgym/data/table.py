@@ -56,16 +56,18 @@ def table(
     `text` columns go through the `embedding`. `auto_drop` leaves out unlisted columns that are empty, or only count or
     name the rows. `test` is a second file with the same columns. `missing` lists further values that stand for none, in
     all columns or by column. The settings from `delimiter` to `sheet` are needed only where a message asks for one.
-    `target: []` is for a model that learns from its inputs alone.
+    `target: []` is for a model that learns from its inputs alone. With `task: multilabel`, the target is a 0/1 column
+    for each label, or one column of lists such as `a|b`.
     """
     from datastack.tables import Format, Problems, encode, read_table
+    from mlgym.data.label_sets import read_label_sets
     from mlgym.data.roles import Roles, date_columns, spellings
 
     given = {"target": target, "group": group, "time": time, "drop": drop}
     given |= {"numeric": numeric, "categorical": categorical, "text": text}
     names = {key: _listed(value) for key, value in given.items()}
     if not names["target"]:
-        if task == "classification" or unlabelled == "drop":
+        if task not in (None, "regression") or unlabelled == "drop":
             raise InputError("`target` names no column, so leave out `task` and `unlabelled`.")
         task = "regression"  # of no values: a loss that needs any then fails, and nothing is stratified
     if bool(names["text"]) != callable(embedding):
@@ -88,17 +90,24 @@ def table(
         roles.find("missing", name)
     what = f"The target '{', '.join(names['target'])}'"
     problems = Problems()
+    known = None
     with problems.noted():
-        targets = roles.target_fields(source)
-        labels = roles.labels(source, targets)
+        if task == "multilabel":
+            targets = []
+            labels, known = read_label_sets(source, roles.named["target"])
+        else:
+            targets = roles.target_fields(source)
+            labels = roles.labels(source, targets)
     with problems.noted():
         relations = roles.groups_and_times(source)
     fields, left_out = roles.inputs(source, auto_drop, problems)
     x, fields = encode(source, fields, embedding, problems)
     labels, task = checked_labels(labels, task, what, TASK_ADVICE)
-    data = Data(ArrayDataset(x, labels), task, columns=columns_of(fields), **relations)
+    if task == "multilabel":
+        known = known or tuple(roles.named["target"])
+    data = Data(ArrayDataset(x, labels), task, known=known, columns=columns_of(fields), **relations)
     reader = table_reader(fields, left_out)
-    reader["target"] = [field.name for field in targets]
+    reader["target"] = roles.named["target"]
     reader["dates"] = date_columns(source, fields, left_out)
     reader["format"] = asdict(replace(written, skip_rows=None))
     reader["embedding"] = getattr(embedding, "node", None)
@@ -109,11 +118,16 @@ def table(
         needed = {key: names[key] for key in ("target", "group", "time")}
         source, roles = read(test, needed | {"categorical": [field.name for field in targets if field.exact]}, as_text)
         require_columns(source, [field.name for field in fields])
-        labels, _ = checked_labels(roles.labels(source, targets), task, what, TASK_ADVICE)
+        if task == "multilabel":
+            labels, _ = read_label_sets(source, roles.named["target"], known)
+        else:
+            labels, _ = checked_labels(roles.labels(source, targets), task, what, TASK_ADVICE)
         if data.task_type.has_classes:
             labels = _as_training_classes(labels, data, test.name, path.name)
         x, found = encode(source, fields, embedding)
-        held_out = Data(ArrayDataset(x, labels), task, columns=columns_of(found), **roles.groups_and_times(source))
+        held_out = Data(
+            ArrayDataset(x, labels), task, known=known, columns=columns_of(found), **roles.groups_and_times(source)
+        )
         data = from_splits({"train": data, "test": held_out})
     return replace(data, reader=reader)
 

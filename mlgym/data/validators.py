@@ -15,6 +15,8 @@ from mlgym.data.splitting import Rule, Splitter
 Splits = dict[str, np.ndarray]
 Folds = Annotated[int, Interval(ge=2, le=100_000)]
 Seed = Annotated[int, Interval(ge=0, lt=2**32)]
+Repeats = Annotated[int, Interval(ge=1, le=1000)]
+Gap = Annotated[int, Interval(ge=0)]
 
 DEFAULT_SHARE = 0.2
 FINAL_VAL_SHARE = 0.1  # of the training rows of an outer or refit job
@@ -27,12 +29,15 @@ def holdout(
     test: Annotated[float, Interval(ge=0, lt=1)] | None = None,
     by: Rule | None = None,
     seed: Seed = 0,
+    gap: Gap = 0,
 ) -> list[Fold]:
     """One split into training, validation and test rows.
 
     `val` and `test` are shares of the rows. By default each is the data's own split of that name, or else 0.2.
+    In time order, `gap` times are left out before each later part.
     """
-    pool, official = _pool(data)
+    splitter = Splitter(data, by, seed, gap)
+    pool, official = _pool(splitter)
     if test and "test" in official:
         raise InputError(
             f"The data has an official test split of {len(official['test']):,} rows, and `holdout` respects it. "
@@ -40,30 +45,41 @@ def holdout(
         )
     if test is None:
         test = 0 if "test" in official else DEFAULT_SHARE
-    splitter = Splitter(data, by, seed)
     if val is None and "val" in (named := _named(data)):
-        rest = np.setdiff1d(pool, named["val"])
-        parts = splitter.divide(rest, test=test * len(pool) / max(1, len(rest))) | {"val": named["val"]}
+        rest = splitter.before(np.setdiff1d(pool, named["val"]), named["val"])
+        parts = splitter.divide(rest, test=test * len(pool) / max(1, len(rest)))
+        parts["val"] = np.intersect1d(named["val"], pool)  # the pool ends a gap before the test rows
     else:
         parts = splitter.divide(pool, val=val or DEFAULT_SHARE, test=test)
     train, held = parts.pop("train"), parts.pop("val")
     return [Fold(train, held, _with_unseen(data, parts | official, data.unseen))]
 
 
-@register("validator", "cv")
-def cv(data: Data, folds: Folds = 5, by: Rule | None = None, seed: Seed = 0, refit: bool = True) -> list[Fold]:
+@register("validator", "cv", earlier_defaults={"keep_newest": False})
+def cv(
+    data: Data,
+    folds: Folds = 5,
+    by: Rule | None = None,
+    seed: Seed = 0,
+    refit: bool = True,
+    repeats: Repeats = 1,
+    gap: Gap = 0,
+    keep_newest: bool = True,
+) -> list[Fold]:
     """Cross-validation to choose a config, which is then refitted on all rows.
 
-    The best score is a selection score. Only the refit is tested, and only on the data's own test split.
+    The best score is a selection score. Only the refit is tested, and only on the data's own test split. `repeats`
+    divides the rows that many times. In time order, `gap` times are left out before the rows that are held out, and
+    `keep_newest` makes the refit train on the newest rows.
     """
-    pool, official = _pool(data)
+    splitter = Splitter(data, by, seed, gap)
+    pool, official = _pool(splitter)
     scored = _with_unseen(data, official if refit else {}, data.unseen)
-    splitter = Splitter(data, by, seed)
-    trials = [Fold(train, held) for train, held in splitter.folds(pool, folds)]
-    return [*trials, final_fold(splitter, pool, scored)] if refit else trials
+    trials = [Fold(train, held) for train, held in splitter.folds(pool, folds, repeats=repeats)]
+    return [*trials, final_fold(splitter, pool, scored, keep_newest=keep_newest)] if refit else trials
 
 
-@register("validator", "nested_cv")
+@register("validator", "nested_cv", earlier_defaults={"keep_newest": False})
 def nested_cv(
     data: Data,
     outer_folds: Folds = 5,
@@ -71,20 +87,26 @@ def nested_cv(
     by: Rule | None = None,
     seed: Seed = 0,
     refit: bool = True,
+    repeats: Repeats = 1,
+    gap: Gap = 0,
+    keep_newest: bool = True,
 ) -> list[Fold]:
-    """Nested cross-validation: inner folds choose a config, and outer folds test that choice."""
-    pool, official = _pool(data)
-    splitter = Splitter(data, by, seed)
-    unseen = _deal_unseen(data, outer_folds, seed)
+    """Nested cross-validation: inner folds choose a config, and outer folds test that choice.
+
+    `repeats` repeats the outer division. `gap` and `keep_newest` are as in `cv`.
+    """
+    splitter = Splitter(data, by, seed, gap)
+    pool, official = _pool(splitter)
+    unseen = [part for repeat in range(repeats) for part in _deal_unseen(data, outer_folds, seed + repeat)]
     trials, outers = [], []
-    for outer, (rows, test) in enumerate(splitter.folds(pool, outer_folds)):
+    for outer, (rows, test) in enumerate(splitter.folds(pool, outer_folds, repeats=repeats)):
         trials += [Fold(train, held, outer=outer) for train, held in splitter.folds(rows, inner_folds)]
         scored = _with_unseen(data, {"test": test}, unseen[outer])
-        outers.append(final_fold(splitter, rows, scored, outer))
+        outers.append(final_fold(splitter, rows, scored, outer, keep_newest))
     if not refit:
         return [*trials, *outers]
     scored = _with_unseen(data, official, data.unseen) if "test" in official else official
-    return [*trials, *outers, final_fold(splitter, pool, scored)]
+    return [*trials, *outers, final_fold(splitter, pool, scored, keep_newest=keep_newest)]
 
 
 @register("validator", "given")
@@ -107,18 +129,27 @@ def _named(data: Data) -> Splits:
     return {name: rows for name, rows in named.items() if len(rows)}
 
 
-def _pool(data: Data) -> tuple[np.ndarray, Splits]:
+def _pool(splitter: Splitter) -> tuple[np.ndarray, Splits]:
     """The rows that may be divided, and the official splits that are only scored."""
+    data = splitter.data
     official = {name: rows for name, rows in _named(data).items() if name not in ("train", "val")}
     free = np.ones(len(data.targets), bool)
     for rows in (*official.values(), *data.unseen.values()):
         free[rows] = False
-    return np.flatnonzero(free), official
+    scored = np.concatenate([np.empty(0, np.int64), *official.values()])
+    return splitter.before(np.flatnonzero(free), scored), official
 
 
-def final_fold(splitter: Splitter, rows: np.ndarray, scored: Splits, outer: int | None = None) -> Fold:
+def final_fold(
+    splitter: Splitter, rows: np.ndarray, scored: Splits, outer: int | None = None, keep_newest: bool = True
+) -> Fold:
     """The fold on which a winner trains again: that of an outer fold, or else the refit."""
-    parts = splitter.divide(rows, val=FINAL_VAL_SHARE)
+    if splitter.by == "time" and keep_newest:
+        # The newest rows say most about what comes next, so the rows just before them pick the epoch.
+        parts = splitter.divide(rows, val=FINAL_VAL_SHARE, newest=FINAL_VAL_SHARE)
+        parts["train"] = np.union1d(parts["train"], parts["newest"])
+    else:
+        parts = splitter.divide(rows, val=FINAL_VAL_SHARE)
     return Fold(parts["train"], parts["val"], scored, "refit" if outer is None else "outer", outer)
 
 

@@ -12,6 +12,7 @@ from datastack.views import shuffled_positions
 from mlgym.core.data_record import Label
 from mlgym.core.errors import InputError
 from mlgym.core.registry import register
+from mlgym.core.task import MULTILABEL
 from mlgym.data.combine import concatenate, from_splits
 from mlgym.data.labels import find_class
 from mlgym.data.source import Data
@@ -39,7 +40,7 @@ def split(
     by = by or ("class" if source.classes else "random")
     if (by == "group" and source.groups is None) or (by == "class" and not source.classes):
         raise InputError(f"`by: {by}` does not apply, since the source's rows have no {by}.")
-    stratify = source.targets if source.classes and by != "random" else None
+    stratify = None if by == "random" else source.strata()
     dealt = datastack.split_indices(len(source.rows), parts, seed, stratify, source.groups if by == "group" else None)
     if empty := [name for name, rows in dealt.items() if not len(rows)]:
         raise InputError(f"The part '{empty[0]}' gets none of the {len(source.rows):,} rows.")
@@ -75,9 +76,9 @@ def subset(
         raise InputError(f"The source has only {total:,} rows, not {count:,}.")
     if by == "order":
         return source.take(np.arange(count))
-    if by == "class":
+    if by == "class" and source.task_type is not MULTILABEL:
         _require_classes(source, "by: class")
-    stratify = source.targets if source.classes and by != "random" else None
+    stratify = None if by == "random" else source.strata()
     shares = {"kept": count / total, "left": 1 - count / total}
     return source.take(datastack.split_indices(total, shares, seed, stratify)["kept"])
 
@@ -135,6 +136,6 @@ def join(sources: Annotated[list[Data], MinLen(1)]) -> Data:
 
 def _require_classes(source: Data, what: str) -> None:
     if not source.task_type.has_classes:
-        raise InputError(f"`{what}` needs classes, but the source is for regression.")
+        raise InputError(f"`{what}` needs one class for each row, but the task is {source.task}.")
     if source.open_set:
         raise InputError(f"`{what}` cannot be applied to an `open_set`. Apply it to the set's source instead.")

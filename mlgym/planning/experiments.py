@@ -87,6 +87,11 @@ def _checked(fold: Fold, data: Data) -> Fold:
         for other, used in users.items():
             if shared := int(used[rows].sum()):
                 raise InputError(f"{shared:,} rows are in both '{other}' and '{name}', which would flatter the scores.")
+            if data.spans is not None and (shared := int(data.overlapping(rows, np.flatnonzero(used)).sum())):
+                raise InputError(
+                    f"{shared:,} windows of '{name}' overlap windows of '{other}', which would flatter the scores. "
+                    "Split by time or by group."
+                )
         if name in users:
             users[name][rows] = True
     for name, rows in data.unseen.items():

@@ -51,7 +51,8 @@ def details(packer: Packer, stacks: list[PlannedStack], failed: dict[str, list[J
 
 def _data(experiment: Experiment) -> list[str]:
     data, settings = experiment.data, ", ".join(f"{name}={value}" for name, value in experiment.params.items())
-    targets = f"{len(data['classes'])} classes" if data["classes"] else data["task"]
+    noun = "labels" if data["task"] == "multilabel" else "classes"
+    targets = f"{len(data['classes'])} {noun}" if data["classes"] else data["task"]
     positive = "" if data["positive"] is None else f", positive '{data['positive']}' ({data['base_rate']:.1%})"
     lines = ["", f"Data{f' ({settings})' if settings else ''}: {_count(data['rows'], 'row')}, {targets}{positive}"]
     lines += [f"  {note}" for note in data_notes(data)]

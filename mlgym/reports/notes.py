@@ -93,6 +93,8 @@ def _data(state: RunState, row: Row) -> Iterator[str]:
         yield "Where a split has unknown rows, AUROC and AUPR rank known against unknown. Others skip them."
     if row["positive"] is not None:
         facts.append(f"The positive class is '{row['positive']}'{rate}.")
+    elif data.get("task") == "multilabel":
+        facts.append(f"{len(data['classes'])} labels, of which a row may have any number.")
     elif data.get("classes"):
         facts.append(f"{len(data['classes'])} {'known ' if data.get('open_set') else ''}classes{rate}.")
     for average in dict.fromkeys(row["averages"].values()):

@@ -9,7 +9,7 @@ from mlgym.runs.state import RunState
 
 MOST_NAMED = 100
 _KINDS = {"number": "numbers", "category": "categories", "date": "dates", "text": "text"}
-_GUESSED = ("accuracy", "balanced_accuracy", "auroc", "r2", "mse", "mae")  # the first that a run has is used
+_GUESSED = ("accuracy", "balanced_accuracy", "auroc", "r2", "mse", "rmse", "mae")  # the first that a run has is used
 
 
 def data_notes(data: DataRecord) -> Iterator[str]:

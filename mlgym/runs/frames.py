@@ -24,6 +24,8 @@ def prediction_columns(rows: dict[str, np.ndarray], data: DataRecord) -> dict[st
             values = TASKS[data["task"]].decode(values, classes)
         if name == "probabilities":
             columns |= {f"p({label})": column for label, column in zip(classes, values.T, strict=True)}
+        elif classes and values.shape[1:] == (len(classes),):  # several labels a row
+            columns |= {f"{title}({label})": column for label, column in zip(classes, values.T, strict=True)}
         elif values.size != len(values):
             columns |= {f"{title}_{index}": column for index, column in enumerate(values.reshape(len(values), -1).T)}
         else:

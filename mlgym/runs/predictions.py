@@ -62,6 +62,8 @@ def confusion(rows: Rows, data: DataRecord) -> Confusion:
     """Counts by true and predicted class. Rows of no known class, and rejected rows, go under a last label."""
     if "label" not in rows:
         raise InputError("A confusion matrix needs predicted classes, and this job has none.")
+    if data["task"] == "multilabel":
+        raise InputError("A confusion matrix needs one class for each row, and these rows have several labels.")
     labels = [str(label) for label in data["classes"]]
     target, label = rows["target"].astype(np.int64), rows["label"].astype(np.int64)
     unknown = len(labels)
@@ -75,6 +77,13 @@ def confusion(rows: Rows, data: DataRecord) -> Confusion:
         labels.append("(unknown)")
     size = len(labels)
     return Confusion(labels, np.bincount(target * size + label, minlength=size * size).reshape(size, size))
+
+
+def label_counts(rows: Rows) -> np.ndarray:
+    """For each of several labels: its true positives, false positives, false negatives and true negatives."""
+    actual, predicted = rows["target"] > 0, rows["label"] > 0
+    cases = (actual & predicted, ~actual & predicted, actual & ~predicted, ~actual & ~predicted)
+    return np.stack([case.sum(0) for case in cases], axis=1)
 
 
 def roc(rows: Rows, data: DataRecord) -> list[Curve]:
@@ -111,6 +120,8 @@ def _usable_rankings(rows: Rows, data: DataRecord) -> list[tuple[str, np.ndarray
 
 def _rankings(rows: Rows, data: DataRecord) -> list[tuple[str, np.ndarray, np.ndarray]]:
     target, classes, positive = rows["target"], data.get("classes") or (), data.get("positive_index")
+    if "probabilities" in rows and target.ndim == 2 and classes:
+        return [(str(label), target[:, i] > 0, rows["probabilities"][:, i]) for i, label in enumerate(classes)]
     if "score" in rows and positive is not None:
         return [(str(classes[positive]), target == positive, rows["score"])]
     if "score" in rows and (target < 0).any():

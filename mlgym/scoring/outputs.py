@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mlgym.core.batch import Predictions
 from mlgym.core.data_spec import DataSpec
-from mlgym.core.task import CLASSIFICATION, REGRESSION
+from mlgym.core.task import CLASSIFICATION, MULTILABEL, REGRESSION
 
 NO_LABEL = -2
 """The `label` of a row whose outputs hold NaN. An argmax would name the first class, and earn its share of the rows."""
@@ -62,7 +62,21 @@ def _complete_classes(predictions: Predictions, data: DataSpec, leading: int) ->
     return done
 
 
-_COMPLETE = {CLASSIFICATION: _complete_classes, REGRESSION: _complete_values}
+def _complete_labels(predictions: Predictions, data: DataSpec, leading: int) -> Predictions:
+    """`probabilities` and `label` have a column for each label."""
+    names = ("logits", "probabilities", "label")
+    logits, probabilities, label = (_columns(predictions.get(name), leading, data.n_targets) for name in names)
+    if probabilities is None and logits is not None:
+        probabilities = logits.sigmoid()
+        label = logits > 0 if label is None else label
+    if probabilities is None:
+        return predictions if label is None else predictions | {"label": label.long()}
+    label = probabilities > 0.5 if label is None else label
+    label = torch.where(probabilities.isnan(), NO_LABEL, label.long())
+    return predictions | {"probabilities": probabilities, "label": label}
+
+
+_COMPLETE = {CLASSIFICATION: _complete_classes, MULTILABEL: _complete_labels, REGRESSION: _complete_values}
 
 
 def _columns(values: Tensor | None, leading: int, *widths: int) -> Tensor | None:

@@ -7,6 +7,7 @@ from mlgym.core.batch import Predictions
 from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError, MissingPrediction, suggest
 from mlgym.core.registry import register
+from mlgym.core.task import MULTILABEL
 from mlgym.scoring.outputs import NO_LABEL, binary_positive, complete
 
 
@@ -43,7 +44,7 @@ def threshold(
 ) -> Predictions:
     """Predicts the positive class above a threshold. An output other than `label` gets 1 above it, and 0 elsewhere."""
     values, above, below = _read(predictions, data, source), 1, 0
-    if output == "label":
+    if output == "label" and data.task_type is not MULTILABEL:
         if (positive := binary_positive(data)) is None:
             raise InputError("A threshold gives a `label` only when there are two classes. Use argmax.")
         above, below = positive, 1 - positive

@@ -76,7 +76,10 @@ def test_nothing_leaks_or_the_error_is_ours(validator, by, rows, distinct, seed)
         for earlier, later in combinations(fold.splits.values(), 2):
             assert len(earlier) and len(later) and not set(earlier) & set(later)
             assert by != "group" or not set(units[earlier]) & set(units[later])
-            assert by != "time" or units[earlier].max() < units[later].min()
+            if by == "time" and fold.role != "trial" and later is fold.val:  # these also train on the newest rows
+                assert not set(units[earlier]) & set(units[later])
+            elif by == "time":
+                assert units[earlier].max() < units[later].min()
     assert sorted(np.concatenate([*folds[-1].splits.values()])) == list(range(rows))
 
 
@@ -149,3 +152,35 @@ def test_unseen_rows_are_only_scored_and_with_the_folds_own_inliers(positive, in
 def test_errors_name_the_cause(plan, message):
     with pytest.raises(InputError, match=message):
         plan()
+
+
+def test_repeated_folds_are_scikit_learns():
+    splitter = model_selection.RepeatedStratifiedKFold(n_splits=3, n_repeats=2, random_state=7)
+    expected = [held.tolist() for _, held in splitter.split(ROWS, LABELS)]
+    assert [fold.val.tolist() for fold in cv(data_of(), 3, seed=7, refit=False, repeats=2)] == expected
+    outers = [fold for fold in nested_cv(data_of(), 3, seed=7, repeats=2) if fold.role == "outer"]
+    assert [(fold.outer, fold.scored["test"].tolist()) for fold in outers] == list(enumerate(expected))
+    with pytest.raises(InputError, match="only one way"):
+        cv(data_of(), by="time", repeats=2)
+
+
+def test_a_gap_is_left_before_each_later_part():
+    expected = [(a.tolist(), b.tolist()) for a, b in model_selection.TimeSeriesSplit(4, gap=6).split(ROWS)]
+    folds = cv(data_of(), 4, "time", refit=False, gap=6)
+    assert [(fold.train.tolist(), fold.val.tolist()) for fold in folds] == expected
+    (fold,) = holdout(data_of(times=ROWS // 2), gap=3)
+    assert lists(fold) == {"train": [*range(108)], "val": [*range(114, 154)], "test": [*range(160, 200)]}
+    (fold,) = holdout(data_of(splits={"train": ROWS[:150], "val": ROWS[150:180], "test": ROWS[180:]}), by="time", gap=5)
+    assert lists(fold) == {"train": [*range(145)], "val": [*range(150, 175)], "test": [*range(180, 200)]}
+    with pytest.raises(InputError, match="time order"):
+        holdout(data_of(), gap=1)
+    with pytest.raises(InputError, match="a gap of 70"):
+        holdout(data_of(), by="time", gap=70)
+
+
+def test_a_refit_in_time_order_trains_on_the_newest_rows():
+    refit = cv(data_of(times=ROWS), gap=2)[-1]
+    assert lists(refit) == {"train": [*range(156), *range(180, 200)], "val": [*range(158, 178)]}
+    for fold in nested_cv(data_of(times=ROWS)):
+        assert fold.role != "outer" or fold.train.max() + 1 == fold.scored["test"].min()
+    assert cv(data_of(times=ROWS), keep_newest=False)[-1].val.tolist() == [*range(180, 200)]

@@ -160,3 +160,80 @@ def test_against_the_rest_an_unknown_row_is_a_negative(positive):
     data = DataSpec((1,), classes=(0, 1), positive=positive, open_set=True)
     predictions = complete({"logits": torch.tensor([2.0, 1, -1, -2])}, data)
     assert classes.Accuracy(data)(predictions, torch.tensor([positive, -1, -1, -1])) == 0.75
+
+
+@quick
+@given(stacks())
+def test_correlation_and_log_loss(stack):
+    data, *rows = stack
+    check(classes.MatthewsCorrelation(data), *rows, lambda y, p: reference.matthews_corrcoef(y, p["label"]))
+    check(calibration.LogLoss(data), *rows, lambda y, p: reference.log_loss(y, p["probabilities"], labels=data.classes))
+
+
+def test_a_certain_mistake_costs_what_it_does_in_scikit_learn():
+    data, y = DataSpec((1,), classes=(0, 1), positive=1), torch.tensor([0, 1, 1])
+    predictions = complete({"logits": torch.tensor([500.0, 1.0, -2.0])}, data)
+    expected = reference.log_loss(y, predictions["probabilities"].numpy())
+    assert calibration.LogLoss(data)(predictions, y) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(2, 9), (2, 9, 3)])
+def test_root_mean_squared_error(shape):
+    values, targets = torch.from_numpy(np.random.default_rng(0).normal(size=(2, *shape)))
+    metric = regression.RMSE(DataSpec((1,), "regression", n_targets=math.prod(shape[2:])))
+    check(metric, {"value": values}, targets, lambda y, p: reference.root_mean_squared_error(y, p["value"]))
+
+
+@st.composite
+def label_stacks(draw):
+    """Several labels a row. Some have no rows, and some rows have none."""
+    count, rows = draw(st.sampled_from([2, 5])), draw(st.integers(1, 16))
+    data = DataSpec((1,), "multilabel", tuple(range(count)), n_targets=count)
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    logits = torch.from_numpy(rng.integers(-2, 2, (2, rows, count)) * 0.75)
+    return data, complete({"logits": logits}, data, 2), torch.from_numpy(rng.random(logits.shape) < 0.3).double()
+
+
+def by_label(score, usable=lambda y: True):
+    def mean(y, p):
+        scores = [
+            score(truth, column) for truth, column in zip(y.T, p["probabilities"].T, strict=True) if usable(truth)
+        ]
+        return np.mean(scores) if scores else math.nan
+
+    return mean
+
+
+@quick
+@given(label_stacks())
+def test_several_labels_a_row(stack):
+    data, *rows = stack
+    check(classes.Accuracy(data), *rows, lambda y, p: reference.accuracy_score(y, p["logits"] > 0))
+    check(classes.HammingLoss(data), *rows, lambda y, p: reference.hamming_loss(y, p["label"]))
+    check(ranking.AUROC(data), *rows, by_label(reference.roc_auc_score, lambda y: 0 < y.mean() < 1))
+    check(ranking.AUPR(data), *rows, by_label(reference.average_precision_score, np.any))
+    check(calibration.Brier(data), *rows, by_label(lambda y, p: reference.brier_score_loss(y, p, pos_label=1)))
+    check(calibration.LogLoss(data), *rows, by_label(lambda y, p: reference.log_loss(y, p, labels=[0, 1])))
+
+
+@pytest.mark.parametrize("average", [None, "micro", "weighted", "samples"])
+@quick
+@given(stack=label_stacks())
+def test_averages_over_several_labels(average, stack):
+    data, *rows = stack
+    for index, metric in enumerate([classes.Precision, classes.Recall, classes.F1]):
+        check(
+            metric(data, average),
+            *rows,
+            lambda y, p, index=index: reference.precision_recall_fscore_support(
+                y, p["label"], average=average or "macro"
+            )[index],
+        )
+
+
+def test_one_nan_among_the_labels_spoils_its_member_alone():
+    data, logits = DataSpec((1,), "multilabel", (0, 1), n_targets=2), torch.ones(2, 2, 2)
+    logits[0, 0, 1] = math.nan
+    predictions, targets = complete({"logits": logits}, data, 2), torch.eye(2).expand(2, 2, 2)
+    for metric in (classes.Accuracy, classes.F1, classes.HammingLoss, ranking.AUROC, calibration.LogLoss):
+        assert metric(data).stacked(predictions, targets).isnan().tolist() == [True, False]

@@ -146,9 +146,7 @@ def build_network(
     loss = builder.root(job_config, "loss")
     post_processors = [builder.build(node) for node in job_config["post_processors"]]
     steps = nn.Sequential(*[builder.build(node, data=fitted.spec(data, i)) for i, node in enumerate(fitted.nodes)])
-    units = (
-        TargetUnits(spec.n_targets) if not spec.task_type.has_classes and has_known_units(job_config["loss"]) else None
-    )
+    units = TargetUnits(spec.n_targets) if spec.task == "regression" and has_known_units(job_config["loss"]) else None
     if units and not getattr(model, "in_target_units", False):
         model.register_forward_hook(units.rescale)
     predictor = Predictor(steps, model, post_processors, spec, job_config["precision"] == "bfloat16")

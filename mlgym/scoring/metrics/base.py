@@ -10,7 +10,7 @@ from torch import Tensor
 from mlgym.core.batch import Predictions
 from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError
-from mlgym.core.task import CLASSIFICATION, UNKNOWN, Task
+from mlgym.core.task import MULTILABEL, TASKS, UNKNOWN, Task
 from mlgym.scoring.outputs import binary_positive
 
 
@@ -18,14 +18,15 @@ class Metric(ABC):
     """A metric that is defined by its stacked form."""
 
     higher_is_better: ClassVar[bool] = True
-    task: ClassVar[Task] = CLASSIFICATION
+    tasks: ClassVar[tuple[Task, ...]] = tuple(TASKS.values())  # those that it can score
 
     def __init__(self, data: DataSpec) -> None:
-        if data.task_type is not self.task:
-            others = ", ".join(data.task_type.usual_metrics)
-            raise ValueError(f"This metric is for {self.task.name}, and the data is for {data.task}. Try {others}.")
+        if data.task_type not in self.tasks:
+            tasks, others = " or ".join(task.name for task in self.tasks), ", ".join(data.task_type.usual_metrics)
+            raise ValueError(f"This metric is for {tasks}, and the data is for {data.task}. Try {others}.")
         self.data = data
         self.positive = binary_positive(data)
+        self.is_multilabel = data.task_type is MULTILABEL
 
     @abstractmethod
     def stacked(self, predictions: Predictions, targets: Tensor) -> Tensor:
@@ -45,7 +46,7 @@ class Metric(ABC):
         return predictions[name].detach()
 
     def probabilities(self, predictions: Predictions, targets: Tensor) -> Tensor:
-        return self.read(predictions, "probabilities", (*targets.shape, self.data.n_classes))
+        return self.read(predictions, "probabilities", (*targets.shape[:2], self.data.n_classes))
 
     def classes(self, targets: Tensor) -> Tensor:
         """The targets, where a row of no known class is one more negative if the task is one class against the rest."""

@@ -12,7 +12,7 @@ from mlgym.core.batch import Predictions
 from mlgym.core.data_record import Label
 from mlgym.core.data_spec import DataSpec
 from mlgym.core.registry import register
-from mlgym.core.task import UNKNOWN
+from mlgym.core.task import CLASSIFICATION, MULTILABEL, UNKNOWN
 from mlgym.data.labels import class_position
 from mlgym.scoring.metrics.base import Metric, nan_where
 
@@ -35,6 +35,8 @@ def _ascending(scores: Tensor, hits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class CurveArea(Metric):
+    tasks = (CLASSIFICATION, MULTILABEL)
+
     @abstractmethod
     def area(self, hits: Tensor, below: Tensor, hits_below: Tensor) -> Tensor:
         """From what `_ascending` gives."""
@@ -42,6 +44,8 @@ class CurveArea(Metric):
     def stacked(self, predictions: Predictions, targets: Tensor) -> Tensor:
         if self.positive is not None:
             return self._by_score(predictions, targets == self.positive)
+        if self.is_multilabel:
+            return self._by_class(predictions, targets)
         known = targets != UNKNOWN
         closed = known.all(1)
         if not self.data.open_set or ("probabilities" in predictions and closed.all()):
@@ -58,9 +62,10 @@ class CurveArea(Metric):
     def _by_class(self, predictions: Predictions, targets: Tensor) -> Tensor:
         # A class at a time bounds the memory, and keeps the work in the processor's cache.
         probabilities = self.probabilities(predictions, targets)
-        areas = [
-            self.area(*_ascending(column, targets == index)) for index, column in enumerate(probabilities.unbind(-1))
-        ]
+        areas = []
+        for index, column in enumerate(probabilities.unbind(-1)):
+            hits = targets[..., index] > 0 if self.is_multilabel else targets == index
+            areas.append(self.area(*_ascending(column, hits)))
         return nan_where(torch.stack(areas).nanmean(0), probabilities.sum(-1).isnan())
 
 
@@ -87,6 +92,8 @@ class AUPR(CurveArea):
 
 
 class TopRows(Metric):
+    tasks = (CLASSIFICATION,)
+
     def __init__(self, data: DataSpec, label: Label | None, descending: bool) -> None:
         super().__init__(data)
         self.sought = data.positive if label is None else class_position(label, data.classes)

@@ -13,7 +13,7 @@ from mlgym.scoring.metrics.base import Metric, nan_where
 
 
 class ErrorMetric(Metric):
-    task = REGRESSION
+    tasks = (REGRESSION,)
 
     @abstractmethod
     def from_errors(self, errors: Tensor, targets: Tensor) -> Tensor:
@@ -33,6 +33,16 @@ class MSE(ErrorMetric):
 
     def from_errors(self, errors: Tensor, targets: Tensor) -> Tensor:
         return errors.square().mean((1, 2))
+
+
+@register("metric", "rmse")
+class RMSE(ErrorMetric):
+    """The root of the mean squared error. With several targets, the mean of their roots."""
+
+    higher_is_better = False
+
+    def from_errors(self, errors: Tensor, targets: Tensor) -> Tensor:
+        return errors.square().mean(1).sqrt().mean(1)
 
 
 @register("metric", "mae")

@@ -735,6 +735,8 @@ export interface components {
             labels: string[];
             /** Confusion */
             confusion: number[][] | null;
+            /** Label Counts */
+            label_counts: number[][] | null;
             /** Roc */
             roc: components["schemas"]["RocCurve"][];
         };

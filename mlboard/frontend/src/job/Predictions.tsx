@@ -6,6 +6,7 @@ import { Card } from "../ui/Card";
 import { Select } from "../ui/Select";
 import { Pending } from "../ui/States";
 import { Confusion } from "./Confusion";
+import { LabelCounts } from "./LabelCounts";
 import { Roc } from "./Roc";
 
 export function Predictions({ path }: { path: string }) {
@@ -18,7 +19,7 @@ export function Predictions({ path }: { path: string }) {
       </Card>
     );
   }
-  const reports = answer.data.filter(({ confusion, roc }) => confusion || roc.length);
+  const reports = answer.data.filter(({ labels, roc }) => labels.length || roc.length);
   const report = reports.find(({ split }) => split === (view.split ?? "val")) ?? reports.at(0);
   if (!report) return null;
   const splits = reports.map(({ split }) => split);
@@ -36,11 +37,16 @@ export function Predictions({ path }: { path: string }) {
           <Confusion labels={report.labels} counts={report.confusion} />
         </Card>
       )}
+      {report.label_counts && (
+        <Card title="By label" hint={`${count(report.rows, "row")}, each with any number of labels.`} tools={choice}>
+          <LabelCounts labels={report.labels} counts={report.label_counts} />
+        </Card>
+      )}
       {report.roc.length > 0 && (
         <Card
           title="ROC"
           hint="Each class against the rest, with the area under its curve."
-          tools={!report.confusion && choice}
+          tools={!report.labels.length && choice}
         >
           <Roc curves={report.roc} />
         </Card>
