@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from mlgym.backends.work_item import JobSpec, WorkItem
 from mlgym.core.events import TrainingEvent
-from mlgym.core.job_config import JobConfig, component_of
+from mlgym.core.job_config import JobConfig
 from mlgym.data.source import Data
 
-# By a model's trait `backend`: the module, whose class `Backend` is built with a device's name.
-BACKENDS = {"torch": "mlgym.backends.torch.backend"}
+# By `backend_name`: the module, whose class `Backend` is built with a device's name.
+BACKENDS = {"torch": "mlgym.backends.torch.backend", "estimator": "mlgym.backends.estimator.backend"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,16 @@ class Trial:
 
 
 class Backend(Protocol):
+    def train(
+        self, item: WorkItem, data: Data, emit: Callable[[TrainingEvent], None], stop_asked: Callable[[], bool]
+    ) -> None:
+        """Its last event is `done`, unless it raises: Paused, Unstackable, or the job's own error.
+
+        Jobs without epochs train in turn, and `done` may name only the first few. See `in_turn.py`.
+        """
+
+
+class StackingBackend(Backend, Protocol):
     def try_job(self, job: JobSpec, data: Data, base: Path) -> Trial:
         """Raises whatever training and scoring the job would, as far as one batch shows."""
 
@@ -39,15 +49,7 @@ class Backend(Protocol):
     def fast_paths(self, item: WorkItem, data: Data) -> dict[str, str]:
         """Those that the work item can expect, and why not the others."""
 
-    def train(
-        self, item: WorkItem, data: Data, emit: Callable[[TrainingEvent], None], stop_asked: Callable[[], bool]
-    ) -> None:
-        """Its last event is `done`, unless it raises: Paused, Unstackable, or the job's own error."""
 
-
-def backend_name(job_config: JobConfig) -> str:
-    return component_of(job_config["model"]).trait("backend", "torch")
-
-
-def open_backend(name: str, device: str) -> Backend:
+def open_backend(name: str, device: str) -> Any:
+    """A `Backend`. That of torch is a `StackingBackend`."""
     return import_module(BACKENDS[name]).Backend(device)

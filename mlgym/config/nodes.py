@@ -14,6 +14,7 @@ from mlgym.config.graph import BROKEN, Ref, children
 from mlgym.config.keys import NODE_LISTS, NODES
 from mlgym.config.tree import Map, Seq, as_json
 from mlgym.core.errors import suggest
+from mlgym.core.extras import missing_packages
 from mlgym.core.job_config import LocatedNode, encode
 from mlgym.core.problems import Location, Problem
 from mlgym.core.registry import Component, components
@@ -77,6 +78,8 @@ class Checker:
     def settings(self, written: Map, component: Component) -> LocatedNode:
         signature, owner = component.signature, f"The {component.kind} '{component.variant}'"
         node = LocatedNode(written.where["use"], use=component.key)
+        if message := missing_packages(owner, component.needs):
+            self.note(node.at, message)
         unknown = signature.unknown(written)
         for key in unknown:
             hint = "MLgym passes it in." if key in signature.injected else suggest(key, signature.names)

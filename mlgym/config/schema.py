@@ -33,7 +33,7 @@ VALUES = {
 }
 
 JOB_KEYS = [*VALUES, *NODES, *NODE_LISTS]
-REQUIRED = ("data", "model", "epochs")
+REQUIRED = ("data", "model")  # and `epochs`, for a model that has parameters
 
 # These describe the run, not a job.
 RUN_VALUES = {
@@ -54,8 +54,14 @@ def check_keys(root: Map, checker: Checker) -> None:
     for key in unknown:
         checker.note(root.where[key], f"A config has no key '{key}'. {suggest(key, ALL_KEYS)}")
     for key in REQUIRED:
-        if root.get(key) is None and not any(f"'{key}'" in suggest(other, ALL_KEYS) for other in unknown):
-            checker.note(root.where.get(key, root.at), f"The config needs '{key}'.")
+        if root.get(key) is None:
+            note_missing(key, root, checker)
+
+
+def note_missing(key: str, root: Map, checker: Checker) -> None:
+    """Unless it is probably there, misspelt."""
+    if not any(f"'{key}'" in suggest(other, ALL_KEYS) for other in root if other not in ALL_KEYS):
+        checker.note(root.where.get(key, root.at), f"The config needs '{key}'.")
 
 
 def spell_out_selection(root: Map, checker: Checker) -> None:
@@ -150,7 +156,5 @@ def check_rules(job_config: JobConfig, root: Map, checker: Checker) -> None:
         else:
             message = f"'{metric}' is not among this config's metrics. {hint} Or add it to `metrics`."
         checker.note(at(key), message)
-    if not job_config["optimizer"]:
-        checker.note(at("optimizer"), "The list of optimizers is empty.")
     if job_config["trainer"] and (job_config["clip_norm"] or job_config["accumulate"] != 1):
         checker.note(at("trainer"), "A trainer replaces the step, so it has to clip and accumulate gradients itself.")

@@ -1,16 +1,23 @@
 """The search space of a study: any choice of its swept values gives a checked config."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 from mlgym.config import schema
 from mlgym.config.axes import Axis
 from mlgym.config.graph import Graph, Ref
 from mlgym.config.nodes import Checker
-from mlgym.config.sweeps import Choices, Reading, check_size, grid, grid_size, reached, sample
+from mlgym.config.sweeps import Choices, Choose, Reading, check_size, grid, grid_size, reached, sample
 from mlgym.config.tree import Map
+from mlgym.config.without_epochs import (
+    ESTIMATOR_KEYS,
+    ESTIMATOR_VALUES,
+    chooses_estimator,
+    has_no_parameters,
+    naming_axes,
+)
 from mlgym.core.job_config import JobConfig, digest
 from mlgym.core.problems import refuse
 
@@ -56,16 +63,47 @@ class Space:
             found.setdefault(*self.config(choices))
         return list(found.values())
 
+    def walk(self, choose: Choose) -> Iterator[tuple[object, float]]:
+        """The sweeps that have no effect on an estimator are not met on the way to one."""
+        keys: Iterable[str] = self.root
+        if self._may_be_estimator and chooses_estimator(self.root.get("model"), choose, self.checker):
+            keys = self._estimator_keys
+        for key in keys:
+            yield from reached(self.graph, self.root[key], choose)
+
+    @cached_property
+    def _may_be_estimator(self) -> bool:
+        """The model is then chosen first. Otherwise the order of the sweeps stays as written."""
+        model = self.root.get("model")
+        options = grid(partial(reached, self.graph, model), {axis.key for axis in naming_axes(model)})
+        return any(chooses_estimator(model, partial(_choice, choices), self.checker) for choices in options)
+
+    @cached_property
+    def _estimator_keys(self) -> list[str]:
+        """A swept loss is there to train other models, unless it moves with the model or the data."""
+        keys = [key for key in self.root if key in ESTIMATOR_KEYS]
+        others = {axis.key for key in keys if key != "loss" for axis in self.graph.axes(self.root[key])}
+        is_tuned = any(axis.key not in others for axis in self.graph.axes(self.root.get("loss")))
+        return [key for key in keys if key != "loss" or not is_tuned]
+
     def config(self, choices: Choices) -> tuple[tuple[str, ...], SweptConfig]:
         """It comes after a key, which is equal for choices that come to the same thing."""
-        swept = {key: self._entry(key, choices) for key in self.root if key not in self._fixed}
-        job_config = cast(JobConfig, self._fixed | {key: entry.value for key, entry in swept.items()})
+        is_estimator = self._may_be_estimator and chooses_estimator(
+            self.root.get("model"), partial(_choice, choices), self.checker
+        )
+        keys = self._estimator_keys if is_estimator else list(self.root)
+        swept = {key: self._entry(key, choices) for key in keys if key not in self._fixed}
+        fixed = self._fixed_for_estimators if is_estimator else self._fixed
+        job_config = cast(JobConfig, fixed | {key: entry.value for key, entry in swept.items()})
+        if not is_estimator:
+            self._check_training(job_config)
         if job_config["loss"] is None and job_config["model"]:
             model = swept["model"].digest if "model" in swept else None
             if model not in self._default_losses:
                 self._default_losses[model] = schema.default_loss(job_config["model"], self.checker)
             job_config["loss"] = self._default_losses[model]
         in_rules = tuple(entry.digest for key, entry in swept.items() if key not in ("optimizer", "model", "loss"))
+        in_rules += (str(is_estimator),)
         if in_rules not in self._rules_checked:
             self._rules_checked.add(in_rules)
             schema.check_rules(job_config, self.root, self.checker)
@@ -87,6 +125,22 @@ class Space:
         keys = [key for key in schema.JOB_KEYS if id(root.get(key)) not in self.graph.varying]
         return {key: schema.check_entry(key, root.get(key), root.where.get(key, root.at), self.checker) for key in keys}
 
+    @cached_property
+    def _fixed_for_estimators(self) -> dict[str, Any]:
+        shared = {key: value for key, value in self._fixed.items() if key in ESTIMATOR_KEYS}
+        defaults = {key: schema.check_entry(key, None, self.root.at, self.checker) for key in schema.JOB_KEYS}
+        return defaults | ESTIMATOR_VALUES | shared
+
+    def _check_training(self, job_config: JobConfig) -> None:
+        root, model = self.root, job_config["model"]
+        if not job_config["optimizer"]:
+            self.checker.note(root.where.get("optimizer", root.at), "The list of optimizers is empty.")
+        if root.get("epochs") is None and (model or root.get("model") is None):
+            if model and not self.checker.problems and has_no_parameters(model, self.checker):
+                job_config["epochs"] = 1
+            else:
+                schema.note_missing("epochs", self.graph.root, self.checker)
+
     def _entry(self, key: str, choices: Choices) -> _Entry:
         written, at = self.root[key], self.root.where[key]
         variant = (key, *reached(self.graph, written, lambda axis: choices[axis.key]))
@@ -94,7 +148,7 @@ class Space:
             reading = Reading(self.graph, choices)
             value = schema.check_entry(key, *reading.value(written, at), self.checker)
             self._entries[variant] = _Entry(value, reading.params, digest(value))
-            if value is None and key in schema.REQUIRED and not self.checker.problems:
+            if value is None and key in (*schema.REQUIRED, "epochs") and not self.checker.problems:
                 self.checker.note(at, f"The config needs '{key}' at every point of the sweep.")
         return self._entries[variant]
 
@@ -110,9 +164,13 @@ class Space:
                 raise refuse(axis.at, message)
         only = None if trials is None else {axis.key for axis in listed}
         check_size(grid_size(graph, root, only) * (trials or 1) * repeats, root.at)
-        for count, choices in enumerate(grid(graph, root, only), 1):
+        for count, choices in enumerate(grid(self.walk, only), 1):
             check_size(count, root.at)
-            yield from [choices] if trials is None else sample(graph, root, choices, trials, seed)
+            yield from [choices] if trials is None else sample(self.walk, choices, trials, seed)
+
+
+def _choice(choices: Choices, axis: Axis) -> float | None:
+    return choices.get(axis.key)
 
 
 def _check_links(axes: list[Axis]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from mlgym.config.graph import Graph, is_broken, link
 from mlgym.config.nodes import Checker
 from mlgym.config.plugins import load_plugins
 from mlgym.config.space import Space, SweptConfig
-from mlgym.config.sweeps import Reading, check_size, grid
+from mlgym.config.sweeps import Reading, check_size, grid, reached
 from mlgym.config.tree import Map, as_json, located
 from mlgym.core.builder import Builder, BuildError
 from mlgym.core.job_config import Node, location_of
@@ -117,7 +118,7 @@ def _seeds(graph: Graph, value: Any, at: Location, other_axes: list[Axis], check
         raise refuse(at, "Seeds are repeats of every config: list them in a sweep that nothing else follows.")
     seeds = [
         checker.setting(*Reading(graph, choices).value(value, at), schema.SEED, "")
-        for choices in grid(graph, Map(at, [("seed", value, at)]))
+        for choices in grid(partial(reached, graph, value))
     ]
     return list(dict.fromkeys(seeds))
 

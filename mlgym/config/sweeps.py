@@ -9,11 +9,14 @@ from typing import Any
 
 from mlgym.config.axes import MAX_JOBS, Axis
 from mlgym.config.graph import Graph, Ref, children
-from mlgym.config.tree import Map
 from mlgym.core.problems import Location, refuse
 
 # The position of a listed value, or the share of a continuous range, by the axis's key.
 Choices = dict[object, float]
+
+Choose = Callable[[Axis], float | None]
+Walk = Callable[[Choose], Iterator[tuple[object, float]]]
+"""Goes through a config as `reached` does, and asks for a choice at each sweep that it meets."""
 
 DRAWN_DIGITS = 5
 
@@ -41,7 +44,7 @@ class Reading:
         return type(value)(value.at, [(key, *self.value(item, where)) for key, item, where in value.entries()]), at
 
 
-def reached(graph: Graph, value: Any, choose: Callable[[Axis], float | None]) -> Iterator[tuple[object, float]]:
+def reached(graph: Graph, value: Any, choose: Choose) -> Iterator[tuple[object, float]]:
     """The choices made on the way through a part of the graph. A sweep inside a value that is not chosen has none."""
     if isinstance(value, Axis):
         choice = choose(value)
@@ -55,7 +58,7 @@ def reached(graph: Graph, value: Any, choose: Callable[[Axis], float | None]) ->
                 yield from reached(graph, child, choose)
 
 
-def grid(graph: Graph, root: Map, only: set[object] | None = None) -> Iterator[Choices]:
+def grid(walk: Walk, only: set[object] | None = None) -> Iterator[Choices]:
     """Every combination, of all axes or `only` of some, in the order written and with the last axis fastest."""
     trail: list[list[int]] = []  # for each axis met, its position and its size; the last counts fastest
     while True:
@@ -70,7 +73,7 @@ def grid(graph: Graph, root: Map, only: set[object] | None = None) -> Iterator[C
                 choices[axis.key] = trail[len(choices)][0]
             return choices[axis.key]
 
-        list(reached(graph, root, choose))
+        list(walk(choose))
         yield choices
         while trail and trail[-1][0] + 1 == trail[-1][1]:
             trail.pop()
@@ -79,7 +82,7 @@ def grid(graph: Graph, root: Map, only: set[object] | None = None) -> Iterator[C
         trail[-1][0] += 1
 
 
-def sample(graph: Graph, root: Map, fixed: Choices, trials: int, seed: int) -> Iterator[Choices]:
+def sample(walk: Walk, fixed: Choices, trials: int, seed: int) -> Iterator[Choices]:
     """Up to `trials` different choices. Asking for more gives the same ones first, so their jobs are reused."""
     generator = random.Random(seed)
     seen: set[object] = set()
@@ -92,8 +95,8 @@ def sample(graph: Graph, root: Map, fixed: Choices, trials: int, seed: int) -> I
                 choices[axis.key] = generator.random() if axis.continuous else generator.randrange(len(axis.values))
             return choices[axis.key]
 
-        list(reached(graph, root, choose))
-        values = tuple(reached(graph, root, partial(_outcome, choices)))
+        list(walk(choose))
+        values = tuple(walk(partial(_outcome, choices)))
         misses = misses + 1 if values in seen else 0
         if not misses:
             seen.add(values)

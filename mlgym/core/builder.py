@@ -10,8 +10,9 @@ from mlgym.core.errors import InputError, suggest
 from mlgym.core.job_config import JobConfig, Reference, component_of, dereferenced, entry, nodes_in
 from mlgym.core.registry import Component
 
-# By kind: brings what a component returns into one form. It gets that value, its node and the enclosing component.
-CONVERTERS: dict[str, Callable[[Any, Mapping[str, Any], Component | None], Any]] = {}
+# By kind: brings what a component returns into one form. It gets that value, its node, the enclosing component and
+# what MLgym passes in.
+CONVERTERS: dict[str, Callable[[Any, Mapping[str, Any], Component | None, dict[str, Any]], Any]] = {}
 
 
 class BuildError(Exception):
@@ -62,7 +63,7 @@ class Builder:
                 return partial(component.factory, **arguments)
             built = component.factory(**arguments)
             convert = CONVERTERS.get(component.kind)
-            return convert(built, node, parent) if convert else built
+            return convert(built, node, parent, available) if convert else built
         except Exception as error:
             raise BuildError(node) from error
 

@@ -1,6 +1,7 @@
 """What a validator returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, TypedDict
 
 import numpy as np
@@ -33,6 +34,11 @@ class Fold:
     @property
     def splits(self) -> dict[str, np.ndarray]:
         return {"train": self.train, "val": self.val, **self.scored}
+
+    @cached_property
+    def without_val(self) -> "Fold":
+        """For a winner that has no epoch to pick: it trains on those rows too."""
+        return replace(self, train=np.sort(np.concatenate([self.train, self.val])), val=self.val[:0])
 
     def describe(self) -> FoldDescription:
         sizes = {name: len(rows) for name, rows in self.splits.items()}

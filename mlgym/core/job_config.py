@@ -116,6 +116,15 @@ def component_of(node: Mapping[str, Any]) -> Component:
     return components()[key]
 
 
+def backend_name(job_config: JobConfig) -> str:
+    return component_of(job_config["model"]).backend
+
+
+def has_epochs(job_config: JobConfig) -> bool:
+    """False for an estimator, which is fitted in one go. It holds for stored configs too, and imports nothing."""
+    return job_config.get("optimizer") != []
+
+
 def nodes_in(value: Any) -> Iterator[Mapping[str, Any]]:
     """Every component's node, at any depth."""
     if isinstance(value, dict):

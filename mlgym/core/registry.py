@@ -1,5 +1,6 @@
 """The components that a config can name, keyed by kind and variant."""
 
+import dataclasses
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,6 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mlgym.core.errors import InputError
+from mlgym.core.estimators import makes_estimator
+from mlgym.core.extras import missing_packages
+from mlgym.core.keywords import Keywords
 from mlgym.core.signatures import Signature, read_signature
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
@@ -23,6 +27,8 @@ BUILT_IN_MODULES = (
     "mlgym.components.losses",
     "mlgym.scoring.metrics",
     "mlgym.components.models",
+    "mlgym.components.estimators",
+    "mlgym.backends.estimator.model",
     "mlgym.components.optimizers",
     "mlgym.scoring.post_processors",
     "mlgym.components.preprocess",
@@ -46,7 +52,21 @@ class Component:
 
     @cached_property
     def signature(self) -> Signature:
-        return read_signature(self.kind, self.factory)
+        signature = read_signature(self.kind, self.factory)
+        if (list_settings := self.trait("library_settings")) and not missing_packages("", self.needs):
+            return dataclasses.replace(signature, keywords=Keywords(frozenset(list_settings())))
+        return signature
+
+    @cached_property
+    def backend(self) -> str:
+        """What trains a model."""
+        is_estimator = self.kind == "model" and not self.trait("backend") and makes_estimator(self.factory)
+        return "estimator" if is_estimator else self.trait("backend", "torch")
+
+    @property
+    def needs(self) -> list[str]:
+        """Its optional packages."""
+        return [*self.traits.get("needs", ()), *["skops"] * (self.backend == "estimator")]
 
     def trait(self, name: str, default: Any = None) -> Any:
         """A fact known before building: given to `register`, or an attribute of the class or function."""

@@ -12,7 +12,7 @@ from mlgym.data.prepare import as_data
 _CHOOSING = ("data/part", "data/classic_part", "data/classic_split", "data/classic_splits")
 
 
-def convert(built: Any, node: Mapping[str, Any], parent: Component | None) -> Any:
+def convert(built: Any, node: Mapping[str, Any], parent: Component | None, _injected: dict[str, Any]) -> Any:
     component = component_of(node)
     if parent and parent.key in _CHOOSING and component.key in _CHOOSING and node.get("positive") is None:
         return built

@@ -18,6 +18,7 @@ from mlgym.execution.journal import Journal
 from mlgym.execution.shipping import Environment, ShippedData, pack_components, reporting_reads
 from mlgym.planning.packing import Packer, PlannedStack
 from mlgym.planning.plan import Plan
+from mlgym.planning.queues import cut
 from mlgym.planning.stages import stages
 from mlgym.runs.failures import headline
 from mlgym.runs.state import Job, position
@@ -133,6 +134,14 @@ class Coordinator:
             self.journal.record(event)
             if event["type"] == "checkpoint":
                 self.deaths.pop(event["stack"], None)
+            elif event["type"] == "done" and self.stacks[event["stack"]].in_turn:
+                self._queue_rest(self.stacks[event["stack"]])
+
+    def _queue_rest(self, stack: PlannedStack) -> None:
+        """When little else is left, the rest is divided, so that the workers finish together."""
+        if rest := [job for job in stack.jobs if not job.result and not job.error]:
+            queues = cut(rest, self.packer.capacity.slots + 1 - len(self.assignments))
+            self._retry([replace(stack, jobs=jobs) for jobs in queues], deaths=0)
 
     def _recover(self, number: int, cause: str, error: str) -> None:
         stack = self.stacks[number]
@@ -141,6 +150,11 @@ class Coordinator:
         if cause == "died" and deaths < MAX_DEATHS:
             self._note(f"{error} Stack {number} goes on in a new one.")
             self.assignments.appendleft(self._assignment(number))
+        elif stack.in_turn and cause == "died" and len(stack.jobs) > 1:
+            self._retry([replace(stack, jobs=[job]) for job in stack.jobs], deaths)
+        elif stack.in_turn:
+            self._fail(number, stack.jobs[:1], f"Out of memory.\n{error}" if cause == "memory" else error)
+            self._queue_rest(stack)
         elif cause == "unstackable" and (stack.stackable or len(stack.jobs) > 1):
             self._note(f"The jobs of stack {number} go on alone, because {error}.")
             self._retry(

@@ -17,6 +17,7 @@ from mlgym.core.events import (
     NoteEvent,
     Settings,
 )
+from mlgym.core.job_config import has_epochs
 from mlgym.core.problems import NOWHERE, refuse
 from mlgym.execution import rerun
 from mlgym.execution.coordinator import Coordinator
@@ -166,8 +167,13 @@ def _keeps_stacks(past: RunState, stacking: bool) -> bool:
     """Whether unfinished jobs stay in the stacks that they had, which an exact warm start needs."""
     if stacking:
         return not past.launches or past.launches[-1]["settings"]["stack"]
-    stacks = (past.stacks[job.stack] for job in past.all_jobs.values() if job.stack is not None)
+    jobs = [job for job in past.all_jobs.values() if job.config not in past.configs or _has_epochs(past, job)]
+    stacks = (past.stacks[job.stack] for job in jobs if job.stack is not None)
     return not any(stack["stackable"] or len(stack["jobs"]) > 1 for stack in stacks)
+
+
+def _has_epochs(state: RunState, job: Job) -> bool:
+    return has_epochs(state.configs[job.config].job_config)
 
 
 def read_past(folder: Path) -> RunState:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from mlgym.core.events import StackEvent
+from mlgym.core.job_config import has_epochs
 from mlgym.execution.coordinator import Coordinator
 from mlgym.planning.packing import PlannedStack
 from mlgym.runs.state import Job, RunState
@@ -35,6 +36,11 @@ def _reach(state: RunState, job: str, until: int) -> int:
     return min(until, state.configs[state.jobs[job].config].job_config["epochs"])
 
 
+def _has_stack_mates(state: RunState, job: str) -> bool:
+    """Jobs that train in turn have no effect on each other."""
+    return has_epochs(state.configs[state.jobs[job].config].job_config)
+
+
 def _stacks_behind(state: RunState, jobs: list[Job]) -> dict[int, list[StackEvent]]:
     """The stacks that brought these jobs and their stack-mates to where they are, by the epoch they trained to."""
     # Each job is needed up to some epoch. A later stack replaces an earlier one that aimed at the same epoch.
@@ -46,6 +52,7 @@ def _stacks_behind(state: RunState, jobs: list[Job]) -> dict[int, list[StackEven
             continue
         reaches = {job: _reach(state, job, stack["until"]) for job in stack["jobs"] if job in state.jobs}
         members = {job: epoch for job, epoch in reaches.items() if (job, epoch) not in covered}
+        members = {job: epoch for job, epoch in members.items() if job in needed or _has_stack_mates(state, job)}
         if any(needed.get(job, 0) >= epoch for job, epoch in members.items()):
             found[stack["until"]].append(stack | {"jobs": list(members)})
             covered.update(members.items())

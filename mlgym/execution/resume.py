@@ -7,6 +7,7 @@ from mlgym.config.plugins import load_plugins
 from mlgym.config.space import SweptConfig
 from mlgym.config.study import Study
 from mlgym.core.errors import InputError
+from mlgym.core.job_config import has_epochs
 from mlgym.core.problems import Location
 from mlgym.planning.identity import depends_on_epochs
 from mlgym.runs.code_copy import copied_base, find_base
@@ -40,7 +41,9 @@ def stored_study(folder: Path, state: RunState, trust_code: bool) -> Study:
 
 
 def extended(study: Study, epochs: int) -> Study:
-    before = {config.job_config["epochs"] for config in study.configs}
+    before = {config.job_config["epochs"] for config in study.configs if has_epochs(config.job_config)}
+    if not before:
+        raise InputError("This run has only estimators, which have no epochs to extend.")
     if before == {epochs}:
         return study
     if len(before) > 1:
@@ -52,5 +55,8 @@ def extended(study: Study, epochs: int) -> Study:
             f"This run cannot be extended: its schedule is stretched over {min(before)} epochs, so a longer run "
             f"differs from the start. Train that with `mlgym run --set epochs={epochs}`."
         )
-    configs = [replace(config, job_config=config.job_config | {"epochs": epochs}) for config in study.configs]
+    configs = [
+        replace(config, job_config=config.job_config | {"epochs": epochs}) if has_epochs(config.job_config) else config
+        for config in study.configs
+    ]
     return replace(study, configs=configs, written=study.written | {"epochs": epochs})

@@ -8,12 +8,13 @@ from functools import cache, partial
 import torch
 
 from datastack import StorageError
-from mlgym.backends.backend import Backend, backend_name, open_backend
+from mlgym.backends.backend import Backend, open_backend
 from mlgym.backends.work_item import Paused
 from mlgym.config.user_code.failures import describe_failure
 from mlgym.core.builder import BuildError
 from mlgym.core.errors import InputError, MLgymError, Unstackable
 from mlgym.core.events import ErrorMessage, Message
+from mlgym.core.job_config import backend_name
 from mlgym.data.source import Data
 from mlgym.execution.gym import Assignment
 from mlgym.execution.shipping import Environment, reporting_reads

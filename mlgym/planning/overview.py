@@ -18,6 +18,8 @@ def _count(number: int, thing: str) -> str:
 
 def headline(plan: Plan, jobs: list[Job], stacks: list[PlannedStack], device: str, slots: int) -> str:
     reused = sum(job.result is not None for job in jobs)
+    in_turn, workers = sum(len(stack.jobs) for stack in stacks if stack.in_turn), min(slots, len(stacks))
+    stacks = [stack for stack in stacks if not stack.in_turn]
     alone = sum(len(stack.jobs) == 1 for stack in stacks)
     parts = [f"{_count(len(jobs), 'job')} of {_count(len(plan.configs), 'config')}"]
     stopped = sum(job.result.stopped_early for job in jobs if job.result)
@@ -25,7 +27,8 @@ def headline(plan: Plan, jobs: list[Job], stacks: list[PlannedStack], device: st
     if len(stacks) > alone:
         parts.append(f"{sum(len(s.jobs) for s in stacks) - alone:,} in {_count(len(stacks) - alone, 'stack')}")
     parts += [f"{alone:,} alone"] if alone else []
-    parts += [f"on {_count(min(slots, len(stacks)), f'{device} worker')}"] if stacks else []
+    parts += [f"{_count(in_turn, 'estimator')} to fit"] if in_turn else []
+    parts += [f"on {_count(workers, f'{device} worker')}"] if workers else []
     later = ["the best train on"] if search_description(plan) else []
     if any(fold["role"] != "trial" for experiment in plan.experiments.values() for fold in experiment.folds):
         later.append("the winners train anew on more rows")
@@ -72,8 +75,9 @@ def _stacks(packer: Packer, stacks: list[PlannedStack]) -> list[str]:
         why = f", alone because {stack.reason}" if stack.reason else ""
         why = ", likewise alone" if why and number and stack.reason == stacks[number - 1].reason else why
         epochs = max(job.epochs for job in stack.jobs)
-        lines += ["", f"Stack {number}: {_count(len(stack.jobs), 'job')} to epoch {epochs}{why}"]
-        if stack.jobs[0].id not in failing:
+        how = "fitted in turn" if stack.in_turn else f"to epoch {epochs}{why}"
+        lines += ["", f"Stack {number}: {_count(len(stack.jobs), 'job')} {how}"]
+        if stack.jobs[0].id not in failing and not stack.in_turn:
             kind = packer.policy.key(stack.jobs[0].config), stack.reason
             paths[kind] = paths.get(kind) or packer.fast_paths(stack)
             lines.append("  Fast paths: " + "; ".join(f"{name} {verdict}" for name, verdict in paths[kind].items()))

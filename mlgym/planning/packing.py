@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 from mlgym.backends.work_item import WorkItem
 from mlgym.core.events import StackEvent
+from mlgym.core.job_config import has_epochs
 from mlgym.planning.capacity import Capacity
 from mlgym.planning.plan import Plan, UserFailure
+from mlgym.planning.queues import QueuePlanner
 from mlgym.planning.stack_policy import StackDecision, StackPolicy
 from mlgym.runs.state import Job, RunState, position
 
@@ -22,6 +24,7 @@ class PlannedStack:
     threads: int = 1
     stackable: bool = False
     reason: str | None = None  # why its one job trains alone
+    in_turn: bool = False  # its jobs have no epochs, and train one after another
 
 
 class Packer:
@@ -29,6 +32,7 @@ class Packer:
         self.plan, self.capacity, self.stacking, self.plain = plan, capacity, stacking and not plain, plain
         why_not = "--plain was given" if plain else None if stacking else "stacking is turned off"
         self.policy = StackPolicy(plan, capacity, why_not)
+        self.queues = QueuePlanner(plan, capacity.slots)
         self.trial_errors: dict[str, list[Job]] = {}
 
     def pack(
@@ -36,12 +40,16 @@ class Packer:
     ) -> tuple[list[PlannedStack], dict[str, list[Job]]]:
         """The stacks, and the jobs that have failed already, by their error. With `keep`, recorded stacks stay."""
         groups, recorded, failed = defaultdict(list), defaultdict(list), defaultdict(list)
-        keys = {config: self.policy.key(config) for config in {job.config for job in jobs}}
+        keys = {config: self.policy.key(config) for config in {job.config for job in jobs if self._has_epochs(job)}}
+        in_turn = []
         for job in jobs:
             try:
                 shape = self.plan.spec(job).fitted.shapes[-1]
             except UserFailure as failure:
                 failed[str(failure)].append(job)
+                continue
+            if job.config not in keys:
+                in_turn.append(job)
                 continue
             last = None if job.stack is None else state.stacks[job.stack]
             # A search that drops trials packs the survivors anew, so that its stacks stay full.
@@ -53,17 +61,24 @@ class Packer:
                 rung = job.epochs if job.epochs < self.plan.configs[job.config].job_config["epochs"] else None
                 groups[(keys[job.config], shape), rung, start].append(job)
         decisions = [found for (key, *_), alike in groups.items() for found in self.policy.decisions(key, alike)]
+        queues = self.queues.queues(in_turn)
         self.plan.raise_problems()
         for decision in decisions:
             if decision.error:
                 self.trial_errors.setdefault(decision.error, []).extend(decision.jobs)
         stacks = [self.as_recorded(state.stacks[number], members) for number, members in recorded.items()]
-        return stacks + self._divide(decisions), failed
+        stacks += self._divide(decisions)
+        threads = max(1, self.capacity.cores // max(1, min(self.capacity.slots, len(stacks) + len(queues))))
+        return stacks + [PlannedStack(queue, threads, in_turn=True) for queue in queues], failed
+
+    def _has_epochs(self, job: Job) -> bool:
+        return has_epochs(self.plan.configs[job.config].job_config)
 
     def as_recorded(self, stack: StackEvent, jobs: list[Job]) -> PlannedStack:
         order = {job: index for index, job in enumerate(stack["jobs"])}
         threads = min(stack["threads"], self.capacity.cores)
-        return PlannedStack(sorted(jobs, key=lambda job: order[job.id]), threads, stack["stackable"], stack["reason"])
+        jobs = sorted(jobs, key=lambda job: order[job.id])
+        return PlannedStack(jobs, threads, stack["stackable"], stack["reason"], not self._has_epochs(jobs[0]))
 
     def fast_paths(self, stack: PlannedStack) -> dict[str, str]:
         """Those that a stack can expect, from a few steps of two of its jobs."""

@@ -23,7 +23,7 @@ from mlgym.core.builder import Builder, BuildError
 from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError, Misfit, suggest
 from mlgym.core.fold import Fold, FoldDescription
-from mlgym.core.job_config import JobConfig, component_of, digest, entry, location_of, nodes_in
+from mlgym.core.job_config import JobConfig, component_of, digest, entry, has_epochs, location_of, nodes_in
 from mlgym.core.problems import NOWHERE, ConfigError, Problem
 from mlgym.planning.code import Code, find_code, is_users_component
 from mlgym.planning.experiments import Source, load_source, make_folds
@@ -66,14 +66,17 @@ class Plan:
         check_size(jobs, study.where.get("validation", NOWHERE))
 
     def _add_configs(self) -> None:
-        epochs_swept = len({swept.job_config["epochs"] for swept in self.study.configs}) > 1
+        trained = [swept.job_config for swept in self.study.configs if has_epochs(swept.job_config)]
+        epochs_swept = len({job_config["epochs"] for job_config in trained}) > 1
         experiments: dict[tuple[str, str], str] = {}
         for swept in self.study.configs:
             job_config = swept.job_config
             key = self.digests.of(job_config["data"]), self.digests.of(job_config["validation"])
             if key not in experiments:
                 experiments[key] = self._add_experiment(swept)
-            config = self.digests.config_id(job_config, experiments[key], self.code.digest, epochs_swept)
+            config = self.digests.config_id(
+                job_config, experiments[key], self.code.digest, epochs_swept and has_epochs(job_config)
+            )
             config = self.reuse.usable_id(config, job_config["epochs"])
             self.configs[config] = Config(config, experiments[key], swept.algorithm, swept.params, job_config)
 
@@ -145,6 +148,8 @@ class Plan:
     def spec(self, job: Job) -> JobSpec:
         job_config, prepared = self.configs[job.config].job_config, self._prepared(job)
         source, fold = prepared.source, prepared.folds[job.fold]
+        if fold.role != "trial" and not has_epochs(job_config):
+            fold = fold.without_val
         steps = self.digests.of(job_config["preprocess"]), self.digests.of(job_config["collator"])
         key = fold, job_config["precision"], *steps
         if key not in self._fitted:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 
-from mlgym.backends.backend import Backend, Trial, backend_name, open_backend
+from mlgym.backends.backend import StackingBackend, Trial, open_backend
 from mlgym.backends.work_item import JobSpec
 from mlgym.config.keys import NODE_LISTS, NODES
-from mlgym.core.job_config import entry
+from mlgym.core.job_config import backend_name, entry
 from mlgym.planning.capacity import Capacity
 from mlgym.planning.plan import Plan, UserFailure
 from mlgym.planning.stack_keys import Numbers, Setting, StackKeys, size_class, with_number
@@ -42,7 +42,7 @@ class StackPolicy:
         self.keys = StackKeys(plan.digests)
         self.notes: dict[str, None] = {}
         self._numbers: dict[str, Numbers] = {}
-        self._backend: Callable[[str], Backend] = cache(lambda name: open_backend(name, "cpu"))
+        self._backend: Callable[[str], StackingBackend] = cache(lambda name: open_backend(name, "cpu"))
         self._trials: dict[Hashable, Trial | str] = {}
         self._reasons: dict[Hashable, str | None] = {}
         self._built: set[tuple[str, ...]] = set()
@@ -57,7 +57,7 @@ class StackPolicy:
         values = self._numbers[job.config].values()
         return *(v for v in values if isinstance(v, int)), *(v for v in values if isinstance(v, float))
 
-    def backend(self, job: Job) -> Backend:
+    def backend(self, job: Job) -> StackingBackend:
         return self._backend(backend_name(self.plan.configs[job.config].job_config))
 
     def decisions(self, key: Hashable, jobs: list[Job]) -> Iterator[StackDecision]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from mlgym.config.schema import first_selectable
 from mlgym.core.events import DropEvent
+from mlgym.core.job_config import has_epochs
 from mlgym.planning.plan import Plan
 from mlgym.runs.selection import jobs_by_algorithm, rank, winner
 from mlgym.runs.state import Job, RunState
@@ -54,7 +55,7 @@ def total_epochs(plan: Plan) -> int:
     for (experiment, _), configs in _configs_by_algorithm(plan).items():
         epochs = fmean(plan.configs[config].job_config["epochs"] for config in configs)
         per_trial_fold, reached = 0.0, 0
-        for count, until in plan.search.forecast(len(configs), most):
+        for count, until in plan.search.forecast(len(configs), most if _have_epochs(plan, configs) else 1):
             per_trial_fold += count * max(0, min(until, epochs) - reached)
             reached = until
         for number, fold in enumerate(plan.experiments[experiment].folds):
@@ -65,6 +66,10 @@ def total_epochs(plan: Plan) -> int:
 
 def _most_epochs(plan: Plan) -> int:
     return max(config.job_config["epochs"] for config in plan.configs.values())
+
+
+def _have_epochs(plan: Plan, configs: list[str]) -> bool:
+    return any(has_epochs(plan.configs[config].job_config) for config in configs)
 
 
 def _configs_by_algorithm(plan: Plan) -> dict[tuple[str, str | None], list[str]]:
@@ -79,7 +84,9 @@ def _searchers(plan: Plan) -> dict[Scope, Searcher]:
     for (experiment, algorithm), configs in _configs_by_algorithm(plan).items():
         folds = plan.experiments[experiment].folds
         for outer in dict.fromkeys(fold["outer"] for fold in folds if fold["role"] == "trial"):
-            searchers[experiment, algorithm, outer] = plan.search.start(configs, epochs)
+            searchers[experiment, algorithm, outer] = plan.search.start(
+                configs, epochs if _have_epochs(plan, configs) else 1
+            )
     return searchers
 
 

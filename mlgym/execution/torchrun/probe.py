@@ -16,7 +16,7 @@ from mlgym.backends.torch.network import Network
 from mlgym.backends.torch.probe import on_one_batch
 from mlgym.backends.torch.randomness import seed_globally
 from mlgym.backends.torch.settings import cpu_settings
-from mlgym.core.job_config import digest, entry
+from mlgym.core.job_config import digest, entry, has_epochs
 from mlgym.execution.gym import Assignment
 
 ROWS = 8  # few, since a whole batch may not fit into one process
@@ -30,6 +30,8 @@ def why_unshared(assignment: Assignment, mixing: dict[str, bool], note: Callable
     if len(assignment.item.jobs) > 1:
         return "it was recorded as a stack"
     job_config = assignment.item.jobs[0].job_config
+    if not has_epochs(job_config):
+        return "it has no gradients to share"
     if job_config["trainer"]:
         return "its trainer takes steps that cannot be shared"
     key = digest([assignment.data.fingerprint, *(entry(job_config, name) for name in _IN_A_PASS)])

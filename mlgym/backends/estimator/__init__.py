@@ -1,0 +1,1 @@
+"""Fits scikit-learn estimators."""

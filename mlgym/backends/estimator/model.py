@@ -1,0 +1,168 @@
+"""An estimator as a module, so that it is built, scored, stored and loaded as any other model is."""
+
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mlgym.backends import estimator_files
+from mlgym.backends.estimator import forests
+from mlgym.backends.estimator.outputs import from_decisions, from_probabilities, with_all_classes
+from mlgym.config.user_code.sources import is_users_module
+from mlgym.core.batch import Predictions
+from mlgym.core.builder import CONVERTERS
+from mlgym.core.data_spec import DataSpec
+from mlgym.core.errors import InputError, Misfit
+from mlgym.core.estimators import is_estimator
+from mlgym.core.job_config import component_of
+from mlgym.core.registry import Component
+from mlgym.core.task import REGRESSION
+from mlgym.data.labels import find_class
+from mlgym.scoring.outputs import binary_positive
+
+# Their `predict` is the likeliest class, and asking for it would double the time.
+_PREDICT_THE_LIKELIEST = ("RandomForestClassifier", "HistGradientBoostingClassifier", "LGBMClassifier")
+
+
+@dataclass
+class _Holder:
+    """The walk over a module's Python state does not enter MLgym's own objects."""
+
+    estimator: Any
+    trusted: list[Any]
+
+
+class EstimatorModel(nn.Module):
+    in_target_units = True
+
+    def __init__(self, estimator: Any, data: DataSpec, trusted: list[Any]) -> None:
+        super().__init__()
+        self.data, self.holder = data, _Holder(estimator, [*_code_in(estimator), *trusted])
+
+    @property
+    def estimator(self) -> Any:
+        """It takes preprocessed rows, and its classes are positions in `data.classes`."""
+        return self.holder.estimator
+
+    def check(self) -> None:
+        """Raises for what shows without fitting."""
+        from sklearn.base import is_classifier, is_regressor
+
+        regresses = self.data.task_type is REGRESSION
+        if not self.data.n_targets:
+            raise Misfit("An estimator needs a target, and the data has none.")
+        with suppress(AttributeError):  # it has no tags
+            if is_classifier(self.estimator) if regresses else is_regressor(self.estimator):
+                kind = "classifier" if regresses else "regressor"
+                raise Misfit(f"{type(self.estimator).__name__} is a {kind}, and the task is {self.data.task}.")
+        try:
+            self._adapted_settings(seed=0)
+            for part in [self.estimator, *self.estimator.get_params().values()]:
+                if not isinstance(part, type) and hasattr(part, "_parameter_constraints"):
+                    part._validate_params()
+        except ValueError as error:
+            raise Misfit(str(error)) from None
+
+    def fit(self, x: Any, y: np.ndarray, seed: int) -> None:
+        from sklearn.base import clone
+        from sklearn.multioutput import MultiOutputRegressor
+        from sklearn.utils import get_tags
+
+        # A copy, since a factory may give one object to every job.
+        estimator = clone(self.estimator).set_params(**self._adapted_settings(seed))
+        if y.ndim > 1 and hasattr(estimator, "__sklearn_tags__") and not get_tags(estimator).target_tags.multi_output:
+            estimator = MultiOutputRegressor(estimator)
+        estimator.fit(as_features(x), y)
+        self.holder.estimator = estimator
+
+    def _adapted_settings(self, seed: int) -> dict[str, Any]:
+        """The job's seed where none is set, and positions for the labels that a setting names."""
+        settings: dict[str, Any] = {}
+        for path, value in self.estimator.get_params().items():
+            name = path.rpartition("__")[2]
+            if name == "random_state" and value is None:
+                settings[path] = seed
+            elif name == "class_weight" and isinstance(value, dict):
+                settings[path] = {self._position(label, name): weight for label, weight in value.items()}
+            elif path == "constant" and value is not None and self.data.classes:
+                settings[path] = self._position(value, name)
+        return settings
+
+    def _position(self, label: Any, setting: str) -> int:
+        return self.data.classes.index(find_class(label, self.data.classes, setting))
+
+    def forward(self, x: Any) -> Predictions:
+        estimator, x, data = self.estimator, as_features(x), self.data
+        if data.task_type is REGRESSION:
+            return {"value": _floats(estimator.predict(x))}
+        classes = torch.tensor(np.asarray(getattr(estimator, "classes_", range(data.n_classes)), np.int64))
+        if type(estimator).__name__ in _PREDICT_THE_LIKELIEST:
+            columns = _floats(estimator.predict_proba(x))[:, : len(classes)]  # LightGBM gives two for one class
+            return from_probabilities(with_all_classes(columns, classes, data), data)
+        label = torch.tensor(np.asarray(estimator.predict(x), np.int64)).flatten()
+        decisions = _floats(estimator.decision_function(x)) if hasattr(estimator, "decision_function") else None
+        if hasattr(estimator, "predict_proba"):
+            outputs = from_probabilities(with_all_classes(_floats(estimator.predict_proba(x)), classes, data), data)
+        elif decisions is not None:
+            outputs = from_decisions(decisions, classes, data)
+        else:
+            outputs = from_probabilities(nn.functional.one_hot(label, data.n_classes).double(), data)
+        if decisions is not None and decisions.ndim == 1 and (positive := binary_positive(data)) is not None:
+            outputs["score"] = decisions if positive else -decisions  # it still ranks where probabilities round to 1
+        return outputs | {"label": label}
+
+    def get_extra_state(self) -> dict[str, np.ndarray]:
+        estimator = self.estimator
+        return {
+            "skops": estimator_files.dumps(forests.packed(estimator) if forests.is_forest(estimator) else estimator)
+        }
+
+    def set_extra_state(self, state: dict[str, np.ndarray]) -> None:
+        stored = estimator_files.loads(state["skops"], self.holder.trusted)
+        self.holder.estimator = forests.unpacked(stored) if isinstance(stored, dict) else stored
+
+
+def as_features(x: Any) -> Any:
+    """Rows by features, or a list of texts. It is a copy, which an estimator may change."""
+    if isinstance(x, Tensor):
+        return x.detach().reshape(len(x), -1).cpu().numpy().astype(np.float64)
+    if isinstance(x, list | tuple | np.ndarray) and all(isinstance(sample, str) for sample in x):
+        return list(x)
+    raise InputError(f"An estimator takes a batch of numbers or of texts, not a {type(x).__name__}.")
+
+
+def _floats(values: Any) -> Tensor:
+    return torch.from_numpy(np.array(values, np.float64))
+
+
+def _code_in(estimator: Any) -> Iterator[Any]:
+    """The classes and functions of the estimator as built, and the classes in the user's files that define those."""
+    for part in [estimator, *estimator.get_params().values()]:
+        code = part if inspect.isfunction(part) or inspect.isclass(part) else type(part)
+        if code.__module__ != "builtins":
+            yield code
+            module = sys.modules.get(code.__module__)
+            if module and is_users_module(vars(module)):
+                classes = filter(inspect.isclass, list(vars(module).values()))
+                yield from (kind for kind in classes if kind.__module__ == code.__module__)
+
+
+def _as_module(built: Any, node: Mapping[str, Any], parent: Component | None, injected: dict[str, Any]) -> Any:
+    if parent is not None:  # a part of another component, which gets it as it is
+        return built
+    component = component_of(node)
+    if is_estimator(built) != (component.backend == "estimator"):
+        right = "estimator" if is_estimator(built) else "torch"
+        raise Misfit(f'It returns a {type(built).__name__}. Register it with backend="{right}".')
+    if not is_estimator(built):
+        return built
+    return EstimatorModel(built, injected["data"], list(component.trait("trusted_types", ())))
+
+
+CONVERTERS["model"] = _as_module
