@@ -174,7 +174,10 @@ class LoneEngine:
         self.clear_gradients(step)
         terms = self.network.terms(inputs.x, inputs.y, self.draws(inputs.keys[0]))
         loss, *others = (values.mean() for values in terms.values())
-        (loss if step.share == 1 else loss * step.share).backward()
+        if self.member.optimizers:
+            (loss if step.share == 1 else loss * step.share).backward()
+        elif loss.requires_grad:
+            raise InputError("The model has no parameters to train. Keep its layers in an nn.ModuleList, not a list.")
         return tuple(terms), loss.detach(), *others, *(parameter.grad for parameter in self.parameters)
 
     def clear_gradients(self, step: Step) -> None:

@@ -149,7 +149,8 @@ class Loop:
         for member in active:
             metrics[member] |= {f"train/{name}": total / rows for name, (total, rows) in member.progress.terms.items()}
         for member in active if active[0].schedulers else ():
-            metrics[member]["train/lr"] = float(member.optimizers[0].param_groups[0]["lr"])
+            if member.optimizers:
+                metrics[member]["train/lr"] = float(member.optimizers[0].param_groups[0]["lr"])
         return metrics
 
     def _draw_order(self, member: Member) -> None:

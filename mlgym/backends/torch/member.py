@@ -77,14 +77,16 @@ class Member:
 
     def build_optimizers(self, config: JobConfig) -> None:
         nodes = [dereferenced(node) for node in config["optimizer"]]
-        if not (parameters := self.network.optimizable()):
-            raise InputError("The model has no parameters to train.")
+        self.optimizers: list[Any] = []
+        self.schedulers: list[Any] = []
+        self.schedule_every: str | None = None
+        if not (parameters := self.network.optimizable()):  # such a model is only scored
+            return
         try:
             shares = share_out(parameters, [node.get("parameters") for node in nodes])
         except InputError as error:
             raise BuildError(nodes[0]) from error
         self.optimizers = [self.builder.build(node, params=share) for node, share in zip(nodes, shares, strict=True)]
-        self.schedulers, self.schedule_every = [], None
         if node := config["scheduler"]:
             self.schedule_every = dereferenced(node).get("every") or component_of(node).trait("every", "epoch")
             steps = config["epochs"]
@@ -124,7 +126,7 @@ class Member:
                 seed_globally(self.job.seed)
                 network.eval()
                 owner.prepare(*arguments, self.batches("train"))  # type: ignore[operator]
-        if network.units:
+        if network.units and self.optimizers:
             self._fit_units()
 
     def _fit_units(self) -> None:

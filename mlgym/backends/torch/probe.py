@@ -139,6 +139,8 @@ def why_alone(jobs: list[JobSpec], source: BatchSource, base: Path) -> str | Non
         return "it has its own trainer"
     try:
         members = Members(replace(_work_item(jobs, base, 1), stackable=True), source)
+        if not members.all[0].optimizers:
+            return "it has no parameters to train"
         members.groups.stack_of_one = True
         with _without_trace(members):
             members.prepare()
