@@ -14,6 +14,10 @@ def is_estimator(value: Any) -> bool:
     return hasattr(value, "fit") and hasattr(value, "get_params") and not _is_torch(value)
 
 
+def is_from_library(factory: Callable[..., Any]) -> bool:
+    return _package(factory.func if isinstance(factory, partial) else factory) in _LIBRARIES
+
+
 def makes_estimator(factory: Callable[..., Any]) -> bool:
     """A function is judged by its return annotation, or else by whether its code uses estimators and no torch."""
     if isinstance(factory, partial):

@@ -13,6 +13,7 @@ from mlgym.config.user_code.reads import UNKNOWN
 from mlgym.config.user_code.sources import file_hash, is_users, source_files, users_modules
 from mlgym.config.user_code.values import Values
 from mlgym.core.errors import InputError
+from mlgym.core.estimators import is_from_library
 from mlgym.core.job_config import component_of, digest, nodes_in
 from mlgym.core.registry import Component, file_of, written_at
 from mlgym.runs.log import LOG_NAME
@@ -32,7 +33,7 @@ class Code:
 
 def is_users_component(component: Component) -> bool:
     file = file_of(component.factory)
-    return file is None or is_users(file)
+    return file is None or is_users(file) or is_from_library(component.factory)  # only a user registers those
 
 
 def find_code(study: Study) -> Code:
@@ -66,7 +67,7 @@ def _existing(files: Iterable[str]) -> list[Path]:
 def _defining_files(components: list[Component], plugins: list[Path]) -> Iterator[Path]:
     for component in components:
         file = Path(file_of(component.factory) or "").resolve()
-        if component.written_at is None or file in plugins:  # a notebook has no file
+        if component.written_at is None or file in plugins or not is_users(str(file)):  # a notebook has no file
             continue
         if component.written_at != written_at(component.factory):
             raise InputError(f"{file} has changed since it was imported. Reload it, or start Python again.")

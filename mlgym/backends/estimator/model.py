@@ -98,24 +98,41 @@ class EstimatorModel(nn.Module):
         return self.data.classes.index(find_class(label, self.data.classes, setting))
 
     def forward(self, x: Any) -> Predictions:
-        estimator, x, data = self.estimator, as_features(x), self.data
-        if data.task_type is REGRESSION:
-            return {"value": _floats(estimator.predict(x))}
-        classes = torch.tensor(np.asarray(getattr(estimator, "classes_", range(data.n_classes)), np.int64))
-        if type(estimator).__name__ in _PREDICT_THE_LIKELIEST:
-            columns = _floats(estimator.predict_proba(x))[:, : len(classes)]  # LightGBM gives two for one class
-            return from_probabilities(with_all_classes(columns, classes, data), data)
-        label = torch.tensor(np.asarray(estimator.predict(x), np.int64)).flatten()
-        decisions = _floats(estimator.decision_function(x)) if hasattr(estimator, "decision_function") else None
-        if hasattr(estimator, "predict_proba"):
-            outputs = from_probabilities(with_all_classes(_floats(estimator.predict_proba(x)), classes, data), data)
+        return self.interpret(self.answers(x))
+
+    def answers(self, x: Any) -> dict[str, Tensor]:
+        """What the library says: `value`, or some of `probabilities`, `label` and `decisions`."""
+        estimator, x = self.estimator, as_features(x)
+        if self.data.task_type is REGRESSION:
+            methods = {"value": "predict"}
+        elif type(estimator).__name__ in _PREDICT_THE_LIKELIEST:
+            methods = {"probabilities": "predict_proba"}
+        else:
+            methods = {"probabilities": "predict_proba", "label": "predict", "decisions": "decision_function"}
+        return {
+            name: torch.from_numpy(np.array(getattr(estimator, method)(x), np.int64 if name == "label" else np.float64))
+            for name, method in methods.items()
+            if hasattr(estimator, method)
+        }
+
+    def interpret(self, answers: dict[str, Tensor]) -> Predictions:
+        """In torch alone, so that it can be traced."""
+        data, decisions = self.data, answers.get("decisions")
+        if "value" in answers:
+            return answers
+        classes = [int(position) for position in getattr(self.estimator, "classes_", range(data.n_classes))]
+        if "probabilities" in answers:
+            columns = answers["probabilities"][:, : len(classes)]  # LightGBM gives two for one class
+            outputs = from_probabilities(with_all_classes(columns, classes, data), data)
         elif decisions is not None:
             outputs = from_decisions(decisions, classes, data)
         else:
-            outputs = from_probabilities(nn.functional.one_hot(label, data.n_classes).double(), data)
+            outputs = from_probabilities(
+                nn.functional.one_hot(answers["label"].flatten(), data.n_classes).double(), data
+            )
         if decisions is not None and decisions.ndim == 1 and (positive := binary_positive(data)) is not None:
             outputs["score"] = decisions if positive else -decisions  # it still ranks where probabilities round to 1
-        return outputs | {"label": label}
+        return outputs | ({"label": answers["label"].flatten()} if "label" in answers else {})
 
     def get_extra_state(self) -> dict[str, np.ndarray]:
         estimator = self.estimator
@@ -135,10 +152,6 @@ def as_features(x: Any) -> Any:
     if isinstance(x, list | tuple | np.ndarray) and all(isinstance(sample, str) for sample in x):
         return list(x)
     raise InputError(f"An estimator takes a batch of numbers or of texts, not a {type(x).__name__}.")
-
-
-def _floats(values: Any) -> Tensor:
-    return torch.from_numpy(np.array(values, np.float64))
 
 
 def _code_in(estimator: Any) -> Iterator[Any]:

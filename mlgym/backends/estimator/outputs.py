@@ -23,7 +23,7 @@ def from_probabilities(probabilities: Tensor, data: DataSpec) -> Predictions:
     return outputs
 
 
-def from_decisions(decisions: Tensor, classes: Tensor, data: DataSpec) -> Predictions:
+def from_decisions(decisions: Tensor, classes: list[int], data: DataSpec) -> Predictions:
     """For the output of `decision_function`, which is read as logits. `classes` are the positions in `classes_`."""
     if decisions.ndim == 1:
         decisions = torch.stack([torch.zeros_like(decisions), decisions], 1)
@@ -33,8 +33,9 @@ def from_decisions(decisions: Tensor, classes: Tensor, data: DataSpec) -> Predic
     return {"logits": with_all_classes(decisions - absent, classes, data) + absent}
 
 
-def with_all_classes(columns: Tensor, classes: Tensor, data: DataSpec) -> Tensor:
+def with_all_classes(columns: Tensor, classes: list[int], data: DataSpec) -> Tensor:
     """A class that the training rows lacked gets a column of zeros."""
     if len(classes) == data.n_classes:
         return columns
-    return columns.new_zeros(len(columns), data.n_classes).index_copy(1, classes, columns)
+    padded = torch.cat([columns, torch.zeros_like(columns[:, :1])], 1)
+    return padded[:, [classes.index(position) if position in classes else -1 for position in range(data.n_classes)]]
