@@ -29,11 +29,12 @@ class Scaler(nn.Module):
     def __init__(self, data: DataSpec, per: Per | None) -> None:
         super().__init__()
         axes = range(1, len(data.shape) + 1)
-        per = per or ("channel" if len(data.shape) > 2 else "feature")
+        is_sequence = bool(data.columns) and len(data.shape) == 2
+        per = per or ("last_axis" if is_sequence else "channel" if len(data.shape) > 2 else "feature")
         pooled = {"feature": axes[:0], "channel": axes[1:], "last_axis": axes[:-1], "all": axes}[per]
         self.axes = (0, *pooled)
         self.categorical = _categorical(data)
-        if self.categorical and pooled:
+        if self.categorical and len(data.shape) in pooled:
             raise ValueError(f"`per: {per}` would mix categories with numbers. List `one_hot` before this step.")
         # A value for every input, even where they are shared: torch's kernel is vectorised only then.
         self.register_buffer("scale", torch.ones(data.shape))
@@ -49,8 +50,8 @@ class Scaler(nn.Module):
         self.scale.copy_(scale[0])
         self.shift.copy_((low - origin * scale)[0])
         if self.categorical:
-            self.scale[self.categorical] = 1
-            self.shift[self.categorical] = 0
+            self.scale[..., self.categorical] = 1
+            self.shift[..., self.categorical] = 0
 
 
 @register("preprocess", "standardize")
@@ -75,7 +76,7 @@ class StandardizeTable(Scaler):
     """
 
     def __init__(self, data: DataSpec) -> None:
-        super().__init__(data, "feature")
+        super().__init__(data, None)
         self.ignores_constants = data.n_targets > 0 and not data.open_set  # else a new value may mark an outlier
 
     def fit(self, batches: Iterable[Tensor]) -> None:
@@ -134,7 +135,7 @@ class Impute(nn.Module):
             empty = torch.stack([batch.isnan().all(0) for batch in batches]).all(0)
             self.fill[empty] = math.inf
         if self.categorical:
-            self.fill[self.categorical] = math.nan
+            self.fill[..., self.categorical] = math.nan
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.expects_gaps:
@@ -151,7 +152,7 @@ class Expand(nn.Module):
 
     def __init__(self, data: DataSpec) -> None:
         super().__init__()
-        self.width = data.n_features
+        self.width = len(data.columns) or data.n_features
         self.register_buffer("source", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("category", torch.zeros(0))
 
@@ -162,7 +163,7 @@ class Expand(nn.Module):
         self.category = torch.from_numpy(np.concatenate(outputs)).to(self.category)
 
     def expand(self, x: Tensor, is_number: Tensor) -> Tensor:
-        values = x.gather(1, self.source.expand(x.shape[0], -1))
+        values = x.gather(-1, self.source.expand(*x.shape[:-1], -1))
         return torch.where(is_number, values, values == self.category)
 
 
@@ -179,7 +180,7 @@ class OneHot(Expand):
             return
         seen = {index: np.zeros(size, dtype=bool) for index, size in self.sizes.items()}
         for batch in batches:
-            for flags, codes in zip(seen.values(), batch.numpy(force=True)[:, list(seen)].T, strict=True):
+            for flags, codes in zip(seen.values(), batch.numpy(force=True)[..., list(seen)].T, strict=True):
                 flags[codes[~np.isnan(codes)].astype(np.intp)] = True
         self.lay_out({index: np.flatnonzero(flags) for index, flags in seen.items()})
 

@@ -1,6 +1,6 @@
 """What losses and hooks receive."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
@@ -16,6 +16,7 @@ class Batch:
     x: Any  # preprocessed inputs: a tensor, or what the collator made
     y: Tensor  # class positions, regression values, or 0 and 1 for each label
     data: DataSpec
+    extra: dict[str, Tensor] = field(default_factory=dict)  # further columns by name, which the model does not get
 
     @property
     def positive(self) -> Tensor:

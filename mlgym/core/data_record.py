@@ -24,9 +24,11 @@ class FieldRecord(TypedDict):
 class Reader(TypedDict, total=False):
     """How to read new inputs in the same way as the training data."""
 
-    kind: str  # table, images, text or arrays
+    kind: str  # table, windows, images, text or arrays
     embedding: dict[str, Any] | None
     target: list[str]
+    group: list[str]  # one name or none, as is `time`
+    time: list[str]
     format: dict[str, Any]
     fields: list[FieldRecord]
     left_out: dict[str, str]  # the reason, by column
@@ -59,6 +61,7 @@ class DataRecord(TypedDict, total=False):
     shape: list[int] | None  # None, like `dtype`, where samples are not arrays
     dtype: str | None
     columns: list[ColumnRecord]
+    extra_columns: list[ColumnRecord]
     reader: Reader
     folds_fingerprint: str
     default_rule: str | None

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from mlgym.core.data_record import DataRecord, Label, TaskName
+from mlgym.core.data_record import ColumnRecord, DataRecord, Label, TaskName
 from mlgym.core.task import TASKS, Task
 
 
@@ -14,6 +14,15 @@ class Column:
     name: str
     categories: tuple[str, ...] | None = None
     has_missing: bool = False
+
+    @classmethod
+    def from_record(cls, record: ColumnRecord) -> "Column":
+        categories = None if record["categories"] is None else tuple(record["categories"])
+        return cls(record["name"], categories, record["has_missing"])
+
+    def record(self) -> ColumnRecord:
+        categories = None if self.categories is None else list(self.categories)
+        return {"name": self.name, "categories": categories, "has_missing": self.has_missing}
 
 
 @dataclass(frozen=True)
@@ -26,9 +35,15 @@ class DataSpec:
     positive: int | None = None  # its position in `classes`, when there are two
     open_set: bool = False  # with `positive` None, the known classes stand apart and other rows are `UNKNOWN`
     n_targets: int = 1
-    columns: tuple[Column, ...] = ()  # empty once a step has changed the shape
+    columns: tuple[Column, ...] = ()  # along the last axis; empty once a step has changed the shape
     is_table: bool = False
     has_rest: bool | None = False  # whether `UNKNOWN` rows are trained on; None in a run of the first release
+    extra_columns: tuple[Column, ...] = ()
+
+    @property
+    def extra(self) -> dict[str, Column]:
+        """What `Batch.extra` holds, by name."""
+        return {column.name: column for column in self.extra_columns}
 
     @property
     def task_type(self) -> Task:
@@ -53,10 +68,6 @@ class DataSpec:
     @classmethod
     def from_record(cls, record: DataRecord) -> "DataSpec":
         """The spec of a stored run's raw samples, before any preprocessing."""
-        columns = []
-        for column in record["columns"]:
-            categories = None if column["categories"] is None else tuple(column["categories"])
-            columns.append(Column(column["name"], categories, column["has_missing"]))
         return cls(
             tuple(record["shape"] or ()),
             record["task"],
@@ -64,9 +75,10 @@ class DataSpec:
             record["positive_index"],
             record["open_set"],
             record["n_targets"],
-            tuple(columns),
+            tuple(map(Column.from_record, record["columns"])),
             record.get("is_table", False),
             record.get("has_rest"),
+            tuple(map(Column.from_record, record.get("extra_columns", ()))),
         )
 
     def record(self) -> DataRecord:
@@ -80,12 +92,6 @@ class DataSpec:
             "is_table": self.is_table,
             "has_rest": self.has_rest,
             "shape": list(self.shape),
-            "columns": [
-                {
-                    "name": column.name,
-                    "categories": None if column.categories is None else list(column.categories),
-                    "has_missing": column.has_missing,
-                }
-                for column in self.columns
-            ],
+            "columns": [column.record() for column in self.columns],
+            "extra_columns": [column.record() for column in self.extra_columns],
         }

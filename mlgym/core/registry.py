@@ -22,6 +22,7 @@ BUILT_IN_MODULES = (
     "mlgym.data.components",
     "mlgym.data.converter",
     "mlgym.data.readers",
+    "mlgym.data.window_reader",
     "mlgym.search",
     "mlgym.data.validators",
     "mlgym.components.losses",

@@ -33,17 +33,18 @@ def digits(images: bool = False) -> Data:
 
 
 @register("data", "arrays")
-def arrays(path: Path, task: TaskName | None = None) -> Data:
+def arrays(path: Path, task: TaskName | None = None, extra: list[str] | None = None) -> Data:
     """`x` and `y` from an .npz file, or from a folder of .npy files, which are memory-mapped.
 
     `groups` and `times` are optional. Names that end in `_val` or `_test`, such as `x_test`, make those splits.
+    `extra` names further arrays with an entry for each row, which reach the loss by name.
     """
     stored = load_arrays(path)
     if "x" in stored and "x_train" in stored:
         raise InputError(f"{path.name} holds both 'x' and 'x_train'. Keep one of them.")
     present = {split: end for split, ends in _SUFFIXES.items() for end in ends if {"x" + end, "y" + end} & set(stored)}
     suffixes = {"train": ""} | present
-    for name in (letter + end for end in suffixes.values() for letter in "xy"):
+    for name in (start.lower() + end for end in suffixes.values() for start in ("x", "y", *(extra or ()))):
         if name not in stored:
             raise InputError(f"{path.name} has no array '{name}'. {suggest(name, stored)}")
     read = [name + end for end in suffixes.values() for name in ("x", "y", "groups", "times")]
@@ -61,6 +62,7 @@ def arrays(path: Path, task: TaskName | None = None) -> Data:
             raise InputError(f"'x{end}' in {path.name} must hold numbers, not {x.dtype}.")
         rows = _rows(x[:, None] if x.ndim == 1 else x, y)
         parts[split] = Data(rows, task, groups=stored.get("groups" + end), times=stored.get("times" + end))
+        parts[split].extra.update({name: stored[name.lower() + end] for name in extra or ()})
     return replace(as_data(parts) if len(parts) > 1 else parts["train"], reader={"kind": "arrays"})
 
 

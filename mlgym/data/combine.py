@@ -10,6 +10,7 @@ import datastack
 from mlgym.core.errors import InputError
 from mlgym.core.task import MULTILABEL
 from mlgym.data.columns import align, merge_columns
+from mlgym.data.extra import joined_extra
 from mlgym.data.source import Data
 
 
@@ -38,6 +39,7 @@ def concatenate(parts: Sequence[Data]) -> tuple[Data, list[np.ndarray]]:
         groups=_concatenated([part.groups for part in parts], "groups"),
         times=_concatenated([part.times for part in parts], "times"),
         spans=_concatenated([part.spans for part in parts], "windows"),
+        extra=joined_extra([part.extra for part in parts]),
         columns=columns,
         lineage=np.concatenate([part.origins for part in parts]),
     )

@@ -19,7 +19,9 @@ from mlgym.data.readers import Build, Chunk
 def reader_node(data: DataRecord) -> ComponentNode:
     """The reader that the data names. Arrays whose columns have names are read as a table."""
     kind = data["reader"].get("kind", "arrays" if data["dtype"] else "samples")
-    has_names = any(column["name"] != f"x{index}" for index, column in enumerate(data["columns"]))
+    has_names = len(data["shape"] or ()) == 1 and any(
+        column["name"] != f"x{index}" for index, column in enumerate(data["columns"])
+    )
     return {"use": f"reader/{'table' if kind == 'arrays' and has_names else kind}"}
 
 
@@ -32,7 +34,8 @@ class NewRows:
         self.spec, self.dtype = DataSpec.from_record(data), data["dtype"]
         columns = self.spec.columns
         may_be_missing = [fills_gaps or column.has_missing or column.categories is not None for column in columns]
-        self.may_be_missing = np.array(may_be_missing or fills_gaps)
+        # In a window, the columns come again for each step.
+        self.may_be_missing = np.resize(may_be_missing, self.spec.n_features) if columns else np.array(fills_gaps)
         self.node = reader_node(data)
         self.reader = Builder(Path(), data=self.spec, settings=data["reader"], build=build).build(self.node)
 
@@ -74,7 +77,7 @@ class NewRows:
         is_finite = np.isfinite(flat)
         if not is_finite.all() and (bad := ~is_finite & ~(np.isnan(flat) & self.may_be_missing)).any():
             row, column = np.argwhere(bad)[0]
-            where = f" in the column '{spec.columns[column].name}'" if spec.columns else ""
+            where = f" in the column '{spec.columns[column % len(spec.columns)].name}'" if spec.columns else ""
             advice = "Correct it" if np.isinf(flat[row, column]) else "Fill it in, or train with the impute step"
             raise InputError(
                 f"Data row {first_row + row + 1} has a missing or infinite value{where}, "

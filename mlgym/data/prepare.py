@@ -15,6 +15,7 @@ from mlgym.core.errors import InputError
 from mlgym.core.task import MULTILABEL
 from mlgym.data.columns import columns_of, table_reader
 from mlgym.data.combine import from_splits
+from mlgym.data.extra import checked_extra
 from mlgym.data.labels import checked_labels, find_class
 from mlgym.data.source import Data
 
@@ -47,7 +48,8 @@ def fingerprint(data: Data) -> str:
     """Changes whenever anything that training or scoring depends on does."""
     columns = [(column.name, column.categories, column.has_missing) for column in data.columns]
     facts = repr((data.task, data.classes, data.positive, data.open_set, columns))
-    return datastack.fingerprint(data.rows.fingerprint(), facts, data.splits, data.unseen, data.groups, data.times)
+    arrays = [data.splits, data.unseen, data.groups, data.times, *([data.extra] if data.extra else [])]
+    return datastack.fingerprint(data.rows.fingerprint(), facts, *arrays)
 
 
 def as_inputs(x: Any) -> np.ndarray:
@@ -134,6 +136,8 @@ def _checked(source: Data | Dataset, task: TaskName) -> Data:
             raise InputError(f"There are {len(rows):,} rows, but the {name} have the shape {np.shape(values)}.")
         if values is not None and np.any(np.asarray(values) != np.asarray(values)):
             raise InputError(f"Some of the {name} are missing.")
+    if data.extra:
+        data = replace(data, extra=checked_extra(data.extra, len(rows)))
     columns = _with_gaps(rows.x, data.columns) if isinstance(rows, ArrayDataset) else data.columns
     return data if rows is data.rows and columns is data.columns else replace(data, rows=rows, columns=columns)
 

@@ -17,15 +17,21 @@ from mlgym.data.category_checks import check_categories, check_no_stray_class, c
 from mlgym.data.identifiers import is_saved_index, why_useless
 
 MOST_CATEGORIES = 10_000
-_MAY_OVERLAP = ({"target", "categorical"}, {"target", "numeric"}, {"time", "numeric"}, {"group", "categorical"})
+_MAY_OVERLAP = (
+    {"target", "categorical"},
+    {"target", "numeric"},
+    {"time", "numeric"},
+    {"group", "categorical"},
+    *({"extra", key} for key in ("categorical", "numeric", "group", "time")),
+)
 
 
 class Roles:
     """The columns that a config names, as the file spells them."""
 
     def __init__(self, source: Table, names: dict[str, list[str]]):
-        self.source = source
-        self.named: dict[str, list[str]] = {"target": [], "group": [], "time": []} | {
+        self.source, self.extra_names = source, names.get("extra", [])
+        self.named: dict[str, list[str]] = {"target": [], "group": [], "time": [], "extra": []} | {
             key: [self.find(key, name) for name in listed if not self._is_gone(key, name)]
             for key, listed in names.items()
         }
@@ -104,6 +110,18 @@ class Roles:
             _refuse_gaps(cells, ~np.isfinite(found["times"]), "Every row needs a time.")
         return found
 
+    def beside_inputs(self, source: Table) -> dict[str, Any]:
+        """The groups, times and extra columns, as `Data` takes them. A loss names a column as the config spells it."""
+        extra = {name: self._extra(source[self.find("extra", name)], source) for name in self.extra_names}
+        return {**self.groups_and_times(source), "extra": extra}
+
+    def _extra(self, cells: Cells, source: Table) -> np.ndarray:
+        """Numbers, dates as days since 1970, or categories as text. A missing value is NaN, or empty text."""
+        field = self._field(cells)
+        if field.kind == "category":
+            return _values(cells, field)[0]
+        return days(cells, source.format.date_format)[0] if field.kind == "date" else cells.numbers()
+
     def inputs(self, source: Table, auto_drop: bool, problems: Problems) -> tuple[list[Field], dict[str, str]]:
         """The fields to learn from, and why each other column but the target is left out."""
         fields, left_out = [], {}
@@ -123,8 +141,8 @@ class Roles:
     def input(self, source: Table, name: str, auto_drop: bool) -> Field | str:
         """How to read this column, or else why it is left out."""
         keys, cells = self.keys.get(name, set()), source[name]
-        if keys & {"target", "drop"} or (keys and not keys & {"numeric", "categorical", "text"}):
-            return f"is listed under `{min(keys)}`"
+        if keys & {"target", "drop", "extra"} or (keys and not keys & {"numeric", "categorical", "text"}):
+            return f"is listed under `{'extra' if 'extra' in keys else min(keys)}`"
         if not keys and is_saved_index(cells):
             return "is a saved row index"
         field = self._field(cells)

@@ -12,6 +12,7 @@ from mlgym.core.data_record import Label, Reader, TaskName
 from mlgym.core.data_spec import Column, DataSpec
 from mlgym.core.errors import InputError, suggest
 from mlgym.core.task import MULTILABEL, TASKS, UNKNOWN, Task
+from mlgym.data.extra import Extra, encode_extra
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,7 @@ class Data:
     reader: Reader = field(default_factory=Reader)
     lineage: np.ndarray | None = None  # set by views: see `origins`
     spans: np.ndarray | None = None  # of windows: the first and the last row of their source that each one covers
+    extra: Extra = field(default_factory=dict)  # further values for each row, which reach the loss by name
 
     def __getitem__(self, split: str) -> "Data":
         """The rows of one named split."""
@@ -61,6 +63,7 @@ class Data:
             times=None if self.times is None else self.times[rows],
             lineage=self.origins[rows],
             spans=None if self.spans is None else self.spans[rows],
+            extra={name: values[rows] for name, values in self.extra.items()},
         )
 
     @property
@@ -86,6 +89,10 @@ class Data:
     def targets(self) -> np.ndarray:
         """Each row's position in `classes`, its regression values, or 0 and 1 for each of several labels."""
         return self.task_type.encode(self.rows.labels, self.classes)
+
+    @cached_property
+    def encoded_extra(self) -> dict[Column, np.ndarray]:
+        return dict(encode_extra(name, values) for name, values in self.extra.items())
 
     def strata(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray | None:
         """What a stratified split of these rows goes by, if the task has such a split."""
@@ -117,7 +124,8 @@ class Data:
             self.open_set,
             math.prod(self.targets.shape[1:]),
             self.columns,
-            is_table=self.reader.get("kind") == "table",
+            is_table=self.reader.get("kind") in ("table", "windows"),
+            extra_columns=tuple(self.encoded_extra),
             has_rest=self.open_set and bool((self.pooled_targets() == UNKNOWN).any()),
         )
 

@@ -49,6 +49,7 @@ def table(
     skip_rows: Annotated[int, Ge(0)] | None = None,
     sheet: Name | None = None,
     auto_drop: bool = True,
+    extra: Names = None,
 ) -> Data:
     """A CSV, TSV, Parquet, Excel, JSON Lines or ARFF file. Its columns are inputs, unless they have another role.
 
@@ -57,13 +58,13 @@ def table(
     name the rows. `test` is a second file with the same columns. `missing` lists further values that stand for none, in
     all columns or by column. The settings from `delimiter` to `sheet` are needed only where a message asks for one.
     `target: []` is for a model that learns from its inputs alone. With `task: multilabel`, the target is a 0/1 column
-    for each label, or one column of lists such as `a|b`.
+    for each label, or one column of lists such as `a|b`. `extra` columns are no inputs, and reach the loss by name.
     """
     from datastack.tables import Format, Problems, encode, read_table
     from mlgym.data.label_sets import read_label_sets
     from mlgym.data.roles import Roles, date_columns, spellings
 
-    given = {"target": target, "group": group, "time": time, "drop": drop}
+    given = {"target": target, "group": group, "time": time, "drop": drop, "extra": extra}
     given |= {"numeric": numeric, "categorical": categorical, "text": text}
     names = {key: _listed(value) for key, value in given.items()}
     if not names["target"]:
@@ -79,7 +80,7 @@ def table(
     as_text = names["categorical"] + names["text"] + names["group"]
 
     def read(file: Path, names: dict[str, list[str]], as_text: list[str]) -> tuple["Table", Roles]:
-        target, precise = names["target"], names["target"] + names["time"]
+        target, precise = names["target"], names["target"] + names["time"] + names["extra"]
         labels = [] if task == "regression" else target
         source = read_table(file, written, expected=target, as_text=as_text, labels=labels, precise=precise)
         roles = Roles(source, names)
@@ -99,7 +100,7 @@ def table(
             targets = roles.target_fields(source)
             labels = roles.labels(source, targets)
     with problems.noted():
-        relations = roles.groups_and_times(source)
+        relations = roles.beside_inputs(source)
     fields, left_out = roles.inputs(source, auto_drop, problems)
     x, fields = encode(source, fields, embedding, problems)
     labels, task = checked_labels(labels, task, what, TASK_ADVICE)
@@ -107,7 +108,7 @@ def table(
         known = known or tuple(roles.named["target"])
     data = Data(ArrayDataset(x, labels), task, known=known, columns=columns_of(fields), **relations)
     reader = table_reader(fields, left_out)
-    reader["target"] = roles.named["target"]
+    reader["target"], reader["group"], reader["time"] = (roles.named[key] for key in ("target", "group", "time"))
     reader["dates"] = date_columns(source, fields, left_out)
     reader["format"] = asdict(replace(written, skip_rows=None))
     reader["embedding"] = getattr(embedding, "node", None)
@@ -115,8 +116,11 @@ def table(
         reader["spellings"] = spellings(source[targets[0].name], labels)
     if test is not None:
         as_text += [field.name for field in (*fields, *targets) if field.kind == "category"]
-        needed = {key: names[key] for key in ("target", "group", "time")}
-        source, roles = read(test, needed | {"categorical": [field.name for field in targets if field.exact]}, as_text)
+        as_text += [name for name, values in data.extra.items() if values.dtype.kind == "U"]
+        needed = {key: names[key] for key in ("target", "group", "time", "extra")}
+        exact = [field.name for field in targets if field.exact]
+        exact += [name for name in roles.named["extra"] if name in roles.named["categorical"]]
+        source, roles = read(test, needed | {"categorical": exact}, as_text)
         require_columns(source, [field.name for field in fields])
         if task == "multilabel":
             labels, _ = read_label_sets(source, roles.named["target"], known)
@@ -126,7 +130,7 @@ def table(
             labels = _as_training_classes(labels, data, test.name, path.name)
         x, found = encode(source, fields, embedding)
         held_out = Data(
-            ArrayDataset(x, labels), task, known=known, columns=columns_of(found), **roles.groups_and_times(source)
+            ArrayDataset(x, labels), task, known=known, columns=columns_of(found), **roles.beside_inputs(source)
         )
         data = from_splits({"train": data, "test": held_out})
     return replace(data, reader=reader)

@@ -56,7 +56,8 @@ class Predictor:
                 break
             samples = chunk.samples
             if isinstance(samples, np.ndarray) and samples.dtype.kind == "f":
-                gaps = gaps + np.isnan(samples).sum(0).ravel()
+                width = len(self.new_rows.spec.columns) or samples[0].size  # a window has its columns at each step
+                gaps = gaps + np.isnan(samples).reshape(len(samples), -1, width).any(1).sum(0)
             predicted = {name: value.numpy() for name, value in self.model.predict(samples, number).items()}
             columns = prediction_columns(predicted, self.model.data)
             kept = {f"input.{name}" if name in columns else name: values for name, values in chunk.columns.items()}

@@ -13,7 +13,7 @@ from torch import nn
 from torch.utils.data import default_collate
 
 from datastack import default_storage
-from mlgym.backends.torch.batch_source import BatchSource, Collator, float_type, to_device
+from mlgym.backends.torch.batch_source import BatchSource, Collator, float_type, to_device, without_extra
 from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.member import evaluation_size
 from mlgym.backends.torch.network import CPU
@@ -95,10 +95,12 @@ class TorchModel:
     def batches(self, splits: dict[str, np.ndarray]) -> dict[str, Batch]:
         """The samples at each split's row positions, before preprocessing."""
         source = BatchSource(self.load_data(), CPU, self.dtype)
-        return {
-            name: Batch(*source.fetch(torch.tensor(rows).long(), self.collator), self.spec)
-            for name, rows in splits.items()
-        }
+        batches = {}
+        for name, rows in splits.items():
+            inputs, y = source.fetch(torch.tensor(rows).long(), self.collator)
+            x, extra = without_extra(inputs)
+            batches[name] = Batch(x, y, self.spec, extra)
+        return batches
 
     @cached_property
     def collator(self) -> Collator | None:

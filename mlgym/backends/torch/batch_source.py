@@ -15,6 +15,7 @@ from mlgym.backends.torch.gpu import free_bytes, is_gpu
 from mlgym.data.source import Data
 
 Collator = Callable[[list[tuple[Any, Any]]], tuple[Any, Any]]
+_WITH_EXTRA = "inputs with extra columns"
 
 
 def float_type(precision: str) -> torch.dtype:
@@ -34,12 +35,18 @@ def to_device(value: Any, device: torch.device, dtype: torch.dtype) -> Any:
     return type(value)(to_device(item, device, dtype) for item in value) if type(value) in (list, tuple) else value
 
 
+def without_extra(x: Any) -> tuple[Any, dict[str, Tensor]]:
+    """The model's inputs and the extra columns, from what `fetch` gives."""
+    return tuple(x[_WITH_EXTRA]) if isinstance(x, dict) and _WITH_EXTRA in x else (x, {})
+
+
 class BatchSource:
     """One copy of the data serves every job, fold and split in a worker."""
 
     def __init__(self, data: Data, device: torch.device, dtype: torch.dtype) -> None:
         self.data, self.device, self.dtype = data, device, dtype
         self.y = to_device(data.targets, device, dtype)
+        self.extra = {column.name: to_device(values, device, dtype) for column, values in data.encoded_extra.items()}
         self.x: Tensor | None = None  # the inputs, if they are one array of numbers
         self._host_x: Tensor | None = None
         if isinstance(data.rows, ArrayDataset) and data.rows.in_memory and data.rows.x.dtype.kind in "biuf":
@@ -54,7 +61,15 @@ class BatchSource:
         self.x = self._host_x
 
     def fetch(self, rows: Tensor, collator: Collator | None = None) -> tuple[Any, Tensor]:
-        """Inputs and targets. Resident data also takes `rows` with a leading axis of members."""
+        """Inputs and targets. Extra columns travel inside the inputs, so that stacks and replays need not know them."""
+        x, y = self.samples(rows, collator)
+        if not self.extra:
+            return x, y
+        rows = to_device(rows, self.device, self.dtype)
+        return {_WITH_EXTRA: (x, {name: values[rows] for name, values in self.extra.items()})}, y
+
+    def samples(self, rows: Tensor, collator: Collator | None = None) -> tuple[Any, Tensor]:
+        """The model's inputs, and the targets. Resident data also takes `rows` with a leading axis of members."""
         if collator:
             positions = rows.cpu().numpy()
             pairs = zip(self.data.rows.samples(positions), self.data.targets[positions].tolist(), strict=True)

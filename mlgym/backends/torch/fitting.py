@@ -32,7 +32,7 @@ class _Chunks:
 
     def __iter__(self) -> Iterator[Any]:
         for rows in torch.from_numpy(self.rows).split(self.size):
-            yield self.earlier(self.batch_source.fetch(rows, self.collator)[0])
+            yield self.earlier(self.batch_source.samples(rows, self.collator)[0])
 
 
 @torch.no_grad()
@@ -41,7 +41,7 @@ def fit(
 ) -> Fitted:
     seed_globally(0)
     collator = builder.build(job_config["collator"], data=data) if job_config["collator"] else None
-    sample = batch_source.fetch(torch.from_numpy(train[:2]), collator)[0]
+    sample = batch_source.samples(torch.from_numpy(train[:2]), collator)[0]
     fitted = Fitted(steps_for(job_config, data), [_shape(sample)])
     size = max(1, VALUES_PER_CHUNK // fitted.spec(data).n_features) if fitted.shapes[0] else job_config["batch_size"]
     steps = nn.Sequential().eval()

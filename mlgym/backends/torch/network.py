@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mlgym.backends.torch.batch_source import float_type
+from mlgym.backends.torch.batch_source import float_type, without_extra
 from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.hooks import hooks_of, takes
 from mlgym.backends.torch.module_state import Baseline, mark_as_built, restore, restore_weights
@@ -112,7 +112,8 @@ class Network(nn.Module):
         return ()  # `vmap` takes no None
 
     def batch(self, x: Any, y: Tensor) -> Batch:
-        return Batch(self.predictor.preprocess(x), y, self.predictor.data)
+        x, extra = without_extra(x)
+        return Batch(self.predictor.preprocess(x), y, self.predictor.data, extra)
 
     def row_terms(self, predictions: Predictions | Tensor, batch: Batch) -> Terms:
         predictions = named(predictions)

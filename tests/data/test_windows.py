@@ -1,0 +1,129 @@
+"""From a table in time order to sequences, their splits and their forecasts."""
+
+import runpy
+import shutil
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mlgym
+from mlgym import InputError
+from mlgym.data import windows as module
+from mlgym.data.prepare import as_data
+from mlgym.data.table import table
+from mlgym.data.validators import cv, holdout, nested_cv
+from mlgym.data.windows import windows
+from support.runs import assert_same_run, crash, invoke, stack_sizes, sweep, train
+
+
+@pytest.fixture
+def frame():
+    """Two shuffled series. The whole part of `x` names its row, so a sample shows which rows it was made of."""
+    rng, rows = np.random.default_rng(0), np.arange(150)
+    shop, day = np.where(rows < 90, "a", "b"), np.where(rows < 90, rows, rows - 70)
+    frame = pd.DataFrame({"shop": shop, "day": day, "x": rows + 0.5, "sky": rng.choice(["sun", "rain"], 150)})
+    return frame.assign(y=rows + 0.25).sample(frac=1, random_state=0).reset_index(drop=True)
+
+
+@pytest.fixture
+def node(tmp_path):
+    def node(frame, **changes):
+        frame.to_csv(tmp_path / "t.csv", index=False)
+        return {"path": tmp_path / "t.csv", "target": "y", "group": "shop", "time": "day"} | changes
+
+    return node
+
+
+def test_windows_keep_to_their_group_and_end_before_their_targets(frame, node):
+    data = as_data(windows(table(**node(frame)), 4, [1, 3]))
+    ends = np.r_[3:87, 93:147]
+    assert [column.name for column in data.columns] == ["x", "sky", "y"]
+    assert np.array_equal(data.rows.x[..., 0], ends[:, None] + [-3, -2, -1, 0] + 0.5)
+    assert np.array_equal(data.rows.x[..., 2], data.rows.x[..., 0] - 0.25)
+    assert np.array_equal(data.targets, ends[:, None] + [1.25, 3.25])
+
+
+def test_a_window_never_holds_its_own_target_and_strides_keep_the_newest(frame, node):
+    data = as_data(windows(table(**node(frame)), 4, horizon=0, stride=50))
+    assert [column.name for column in data.columns] == ["x", "sky"]
+    assert data.targets.tolist() == [39.25, 89.25, 99.25, 149.25]
+
+
+@pytest.mark.parametrize("validator", [holdout, cv, lambda data: nested_cv(data, 2, 2)])
+def test_no_row_of_the_table_is_in_two_splits(frame, node, validator):
+    data = as_data(windows(table(**node(frame)), 4, 2))
+    for fold in validator(data):
+        used = [set(np.r_[data.rows.x[rows, :, 0].ravel(), data.targets[rows]] // 1) for rows in fold.splits.values()]
+        assert all(first and second and not first & second for first, second in combinations(used, 2))
+        assert fold.role != "refit" or {89.25, 149.25} & set(data.targets[fold.train])
+
+
+def test_no_window_reaches_into_a_test_file(frame, node, tmp_path):
+    series = frame[frame.shop == "a"].drop(columns="shop")
+    series[series.day >= 70].to_csv(tmp_path / "test.csv", index=False)
+    data = windows(table(**node(series[series.day < 70], group=None, test=tmp_path / "test.csv")), 5)
+    assert {name: data.targets[rows].tolist() for name, rows in data.splits.items()} == {
+        "train": [row + 0.25 for row in range(5, 70)],
+        "test": [row + 0.25 for row in range(75, 90)],
+    }
+
+
+def config_for(source, **changes):
+    data = {"use": "windows", "length": 4, "source": source | {"use": "table", "path": str(source["path"])}}
+    return {"epochs": 2, "data": data, "model": {"use": "mlp", "hidden": [4]}} | changes
+
+
+def test_what_cannot_be_put_in_order_or_would_leak_is_refused(frame, node, tmp_path):
+    with pytest.raises(InputError, match=r"same time.*`group`"):
+        windows(table(**node(frame, group=None)), 4)
+    with pytest.raises(InputError, match="need 91 rows"):
+        windows(table(**node(frame)), 90)
+    with pytest.raises(mlgym.MLgymError, match="overlap windows of 'train'"):
+        train(config_for(node(frame), validation={"use": "holdout", "by": "random"}), tmp_path / "run")
+
+
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_predictions_on_a_table_are_those_that_were_scored(frame, node, tmp_path, task):
+    frame.loc[7, "x"] = np.nan
+    frame["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(frame.day, "D")
+    if task == "classification":
+        frame["y"] = np.where(frame.y // 1 % 3, "low", "high")
+    results = train(config_for(node(frame)), tmp_path / "run")
+    column, stored = "prediction" if task == "regression" else "p(high)", results.predictions(split="test")
+    for source in (frame, tmp_path / "t.csv"):
+        with pytest.warns(UserWarning, match="In 4 of 144 rows, 'x'"):
+            predicted = results.predict(source)
+        assert predicted.shop.tolist() == frame.shop[predicted.row].tolist()
+        by_day = predicted.sort_values(["shop", "day"])
+        with_target = by_day[by_day.duplicated("shop", keep="last")]  # each shop's last one is of the future
+        assert with_target[column].iloc[stored.row].tolist() == pytest.approx(stored[column].tolist(), rel=1e-5)
+    with pytest.raises(InputError, match="reads 4 rows"):
+        results.predict(frame.head(3))
+
+
+def test_large_windows_are_not_copied_and_train_the_same(frame, node, tmp_path, monkeypatch):
+    config = config_for(node(frame), seed=sweep(0, 1))
+    copied = train(config, tmp_path / "copied")
+    monkeypatch.setattr(module, "MOST_COPIED_BYTES", 0)
+    assert as_data(windows(table(**node(frame)), 4)).rows.x.shape == (150, 3)
+    assert_same_run(copied, train(config, tmp_path / "lazy"), 1e-5)
+
+
+def test_the_forecasting_example_learns_stacks_and_resumes_exactly(tmp_path, monkeypatch):
+    example = shutil.copytree(Path(__file__).parents[2] / "examples" / "forecasting", tmp_path / "example")
+    runpy.run_path(str(example / "make_sales.py"))
+    results = train(example / "config.yaml", tmp_path / "run")
+    assert results.summary().iloc[0]["test/r2"] > 0.8
+    assert max(stack_sizes(results)) >= 4
+    assert all(job.result.fast_paths["stack"] == "yes" for job in results.state.jobs.values() if job.role == "trial")
+    forecasts = invoke("predict", results.folder, "--input", example / "sales.csv").stdout.splitlines()
+    assert (forecasts[0], len(forecasts)) == ("row,shop,day,prediction", 1 + 3 * (240 - 13))
+
+    short = {"overrides": {"epochs": 3, "validation": "holdout", "checkpoint_seconds": 0}}
+    crash(example / "config.yaml", tmp_path / "cut", lambda event: event.get("epoch") == 3, monkeypatch, **short)
+    assert_same_run(
+        mlgym.resume(tmp_path / "cut", quiet=True), train(example / "config.yaml", tmp_path / "whole", **short)
+    )
