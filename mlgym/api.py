@@ -81,6 +81,10 @@ def prepare(
         folder = Path(out or Path("runs", study.name))
         launch = Launch(study, folder, gym, options, read_past(folder), resumed=False, publish=_publisher(options))
         launch.notes += notes + study.notes + launch.plan.reuse.notes()
+        if study.initial_weights:
+            from mlgym.pretrained import leak_notes
+
+            launch.notes += leak_notes(launch.plan)
         yield launch
 
 
@@ -109,6 +113,10 @@ def read_study(config: "ConfigSource", overrides: Mapping[str, Any] | None = Non
         problems += error.problems
     if problems:
         raise ConfigError(problems)
+    if any(swept.job_config.get("init_from") for swept in study.configs):
+        from mlgym.pretrained import with_initial_weights
+
+        return with_initial_weights(study)
     return study
 
 

@@ -24,6 +24,7 @@ class Trial:
     rows: int = 1  # in the step
     kernels: int = 0  # that the step runs, each of which costs a little however small it is
     notes: list[str] = field(default_factory=list)  # for the user
+    unmatched: dict[str, str] = field(default_factory=dict)  # optimizers' patterns without a parameter, and hints
 
 
 class Backend(Protocol):

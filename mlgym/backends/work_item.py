@@ -39,6 +39,7 @@ class JobSpec:
     data: DataSpec  # before preprocessing
     fold: Fold
     fitted: Fitted
+    initial_weights: dict[str, bytes] = field(default_factory=dict)  # the files of `init_from`, by their key
 
 
 @dataclass(frozen=True, eq=False)

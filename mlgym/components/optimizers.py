@@ -3,7 +3,7 @@
 import inspect
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, Literal
@@ -53,7 +53,7 @@ def _register_optimizer(optimizer: Any) -> None:
 
     def build(params: list[nn.Parameter], **settings: Any) -> Optimizer:
         # The fused kernel silently misreads a tensor that is not contiguous.
-        if fusable and all(p.is_contiguous() and p.is_floating_point() for p in params):
+        if fusable and all(isinstance(p, torch.Tensor) and p.is_contiguous() and p.is_floating_point() for p in params):
             settings["fused"] = True
         return eager(optimizer)(params, **settings)
 
@@ -115,21 +115,32 @@ def warmup(
     return lr_scheduler.LambdaLR(optimizer, factor)
 
 
+def matches(name: str, pattern: str) -> bool:
+    """A pattern stands for a tensor's name, or for a submodule's."""
+    return fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")
+
+
+def unmatched(names: Collection[str], patterns: Iterable[str]) -> dict[str, str]:
+    """The patterns that match none of the names, each with a suggestion."""
+    owners = {name.rsplit(".", depth)[0] for name in names for depth in range(name.count(".") + 1)}
+    return {pattern: suggest(pattern, owners) for pattern in patterns if not any(matches(n, pattern) for n in names)}
+
+
 def share_out(parameters: dict[str, nn.Parameter], patterns: list[list[str] | None]) -> list[list[nn.Parameter]]:
-    """Each optimizer's parameters. A pattern matches a name or a submodule; one optimizer may take the rest."""
+    """Each optimizer's parameters, which may be none. One optimizer may take the rest."""
     if patterns.count(None) > 1:
         raise InputError("Only one optimizer may go without `parameters`, and take those that are left.")
     owners: dict[str, int] = {}
     for index, pattern in [(index, pattern) for index, given in enumerate(patterns) for pattern in given or []]:
-        matches = [name for name in parameters if fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")]
-        if not matches:
-            raise InputError(f"No parameter matches '{pattern}'. {suggest(pattern, parameters)}")
-        if twice := [name for name in matches if owners.setdefault(name, index) != index]:
+        matching = [name for name in parameters if matches(name, pattern)]
+        if twice := [name for name in matching if owners.setdefault(name, index) != index]:
             raise InputError(f"Two optimizers claim the parameter '{twice[0]}'.")
     left = [name for name in parameters if name not in owners]
     if None in patterns:
         owners |= dict.fromkeys(left, patterns.index(None))
     elif untrained := [name for name in left if parameters[name].requires_grad]:
+        for pattern, hint in unmatched(parameters, [pattern for given in patterns for pattern in given or []]).items():
+            raise InputError(f"No parameter matches '{pattern}'. {hint}")
         raise InputError(
             f"No optimizer takes {', '.join(untrained[:5])}. Add one without `parameters` to take the rest."
         )

@@ -1,6 +1,7 @@
 """The top-level keys of a config, and the rules that hold between them."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -28,9 +29,18 @@ VALUES = {
         Setting("precision", Literal["float32", "float64", "bfloat16"], "float32"),
         Setting("select", str, "val/loss"),
         Setting("select_from", PositiveInt | Literal["last"] | None, None),
+        Setting("init_from", Path | dict[str, Any] | list[Path | dict[str, Any]] | None, None),
         Setting("track", list[str], []),
     ]
 }
+
+WEIGHT_SOURCE = [
+    Setting("path", Path),
+    Setting("job", str | None, None),
+    Setting("parameters", list[str] | None, None),
+    Setting("exclude", list[str], []),
+    Setting("rename", dict[str, str], {}),
+]
 
 JOB_KEYS = [*VALUES, *NODES, *NODE_LISTS]
 REQUIRED = ("data", "model")  # and `epochs`, for a model that has parameters
@@ -81,6 +91,9 @@ def first_selectable(job_config: JobConfig) -> float:
 
 def check_entry(key: str, value: Any, at: Location, checker: Checker) -> Any:
     """One top-level entry of a job, as its JobConfig holds it. None stands for one that is not written."""
+    if key == "init_from" and (value := checker.inline(value)) is not None:
+        sources = value.entries() if isinstance(value, Seq) else [(0, value, at)]
+        return [_weight_source(source, where, checker) for _, source, where in sources]
     if setting := VALUES.get(key) or RUN_VALUES.get(key):
         if value is None:
             return None if setting.required else setting.default
@@ -93,6 +106,20 @@ def check_entry(key: str, value: Any, at: Location, checker: Checker) -> Any:
         return None if value is None else checker.node(value, at, kind)
     entries = value.entries() if isinstance(value, Seq) else [(0, value, at)]
     return [checker.node(item, where, kind) for _, item, where in entries if item is not None]
+
+
+def _weight_source(value: Any, at: Location, checker: Checker) -> dict[str, Any]:
+    written = value if isinstance(value, Map) else Map(at, [("path", value, at)])
+    names = [setting.name for setting in WEIGHT_SOURCE]
+    for key in written.keys() - names:
+        checker.note(written.where[key], f"`init_from` has no setting '{key}'. {suggest(key, names)}")
+    if "path" not in written:
+        checker.note(at, "`init_from` needs the `path` of a run folder or of a weights file.")
+    source = {setting.name: None if setting.required else setting.default for setting in WEIGHT_SOURCE}
+    for setting in WEIGHT_SOURCE:
+        if setting.name in written:
+            source[setting.name] = checker.setting(written[setting.name], written.where[setting.name], setting, "")
+    return source
 
 
 def default_loss(model: Node, checker: Checker) -> Any:

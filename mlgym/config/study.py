@@ -37,6 +37,7 @@ class Study:
     configs: list[SweptConfig]
     where: dict[str, Location] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # on what a classic config holds that has no effect
+    initial_weights: dict[str, bytes] = field(default_factory=dict)  # the files of `init_from`, by their key in the run
 
 
 def read_tree(config: ConfigSource, problems: list[Problem]) -> tuple[Map, str, Path]:

@@ -148,6 +148,13 @@ class KeepEvent(_OfStack):
     released: list[tuple[str, int]]
 
 
+class FrozenEvent(_Stamped):
+    type: Literal["frozen"]
+    stack: NotRequired[int]  # a copy of the weights of `init_from` has none, and names no jobs
+    jobs: list[str]  # whose checkpoints and weights may refer to the file
+    key: str
+
+
 class DoneEvent(_OfStack):
     type: Literal["done"]
     epoch: list[int]
@@ -204,7 +211,15 @@ class ErrorMessage(TypedDict):
 
 
 TrainingEvent = (
-    ReadsEvent | StartEvent | ProgressEvent | EpochEvent | CheckpointEvent | KeepEvent | DoneEvent | NoteEvent
+    ReadsEvent
+    | StartEvent
+    | ProgressEvent
+    | EpochEvent
+    | CheckpointEvent
+    | KeepEvent
+    | FrozenEvent
+    | DoneEvent
+    | NoteEvent
 )
 """What a backend emits while it trains a work item."""
 

@@ -29,6 +29,17 @@ class Reference(TypedDict):
 Node = ComponentNode | Reference
 
 
+class WeightSource(TypedDict):
+    """One entry of `init_from`."""
+
+    path: str
+    job: str | None
+    parameters: list[str] | None
+    exclude: list[str]
+    rename: dict[str, str]
+    key: NotRequired[str]  # of the run's own copy of the chosen tensors, once they are read
+
+
 class JobConfig(TypedDict):
     epochs: int
     batch_size: int
@@ -56,6 +67,7 @@ class JobConfig(TypedDict):
     post_processors: list[Node]
     # Runs of format 1 lack these.
     callbacks: NotRequired[list[Node]]
+    init_from: NotRequired[list[WeightSource] | None]
     select_from: NotRequired[int | Literal["last"] | None]
 
 

@@ -32,6 +32,7 @@ from mlgym.planning.capacity import Capacity
 from mlgym.planning.packing import Packer
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import first_stage
+from mlgym.runs.damage import damage_of
 from mlgym.runs.folder import refuse_url
 from mlgym.runs.log import LOG_NAME, EventLog
 from mlgym.runs.state import Job, RunState
@@ -117,6 +118,7 @@ class Launch:
             resume += f" --cluster {shlex.quote(self.options.cluster)}" if isinstance(self.options.cluster, str) else ""
             try:
                 journal.storage.has(LOG_NAME)  # workers wait out an outage only of a storage that has once answered
+                self._copy_initial_weights(journal)
                 finished = work(coordinator) if work else coordinator.run(self.keep_stacks)
             except BaseException as error:
                 self.gym.close()
@@ -134,6 +136,13 @@ class Launch:
             log.sync()
         if not finished:
             raise KeyboardInterrupt(f"Stopped. {resume}")
+
+    def _copy_initial_weights(self, journal: Journal) -> None:
+        """From here on, the run does not need what `init_from` names."""
+        for key, content in self.plan.study.initial_weights.items():
+            if damage_of(journal.storage, key):
+                journal.storage.put(key, content)
+            journal.record({"type": "frozen", "jobs": [], "key": key})
 
     def rerun(self, chosen: list[Job]) -> None:
         """Train these jobs from the start into this launch's folder: in their old stacks or, if plain, alone."""

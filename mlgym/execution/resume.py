@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from mlgym.backends.torch.tensor_files import DamagedFile, read_whole
 from mlgym.config.plugins import load_plugins
 from mlgym.config.space import SweptConfig
 from mlgym.config.study import Study
@@ -11,6 +12,7 @@ from mlgym.core.job_config import has_epochs
 from mlgym.core.problems import Location
 from mlgym.planning.identity import depends_on_epochs
 from mlgym.runs.code_copy import copied_base, find_base
+from mlgym.runs.folder import storage_with
 from mlgym.runs.state import RunState
 
 
@@ -37,7 +39,18 @@ def stored_study(folder: Path, state: RunState, trust_code: bool) -> Study:
         storage=launch["storage"],
         checkpoint_seconds=recorded["checkpoint_seconds"],
         configs=configs,
+        initial_weights=_initial_weights(folder, state),
     )
+
+
+def _initial_weights(folder: Path, state: RunState) -> dict[str, bytes]:
+    keys = {source["key"] for config in state.configs.values() for source in config.job_config.get("init_from") or ()}
+    try:
+        return {key: read_whole(storage_with(folder, state, key), key) for key in sorted(keys)}
+    except DamagedFile as error:
+        raise InputError(
+            f"{error} It has the weights of `init_from`. Run the config again to copy them anew."
+        ) from None
 
 
 def extended(study: Study, epochs: int) -> Study:

@@ -163,7 +163,12 @@ class Plan:
         fitted = self._fitted[key]
         if isinstance(fitted, UserFailure):
             raise UserFailure(*fitted.args)
-        return JobSpec(job.id, job_config, job.seed, source.spec, fold, fitted)
+        return JobSpec(job.id, job_config, job.seed, source.spec, fold, fitted, self.initial_weights(job_config))
+
+    def initial_weights(self, job_config: JobConfig) -> dict[str, bytes]:
+        return {
+            source["key"]: self.study.initial_weights[source["key"]] for source in job_config.get("init_from") or ()
+        }
 
     def batch_source(self, job: Job) -> BatchSource:
         source, precision = self.source(job), self.configs[job.config].job_config["precision"]

@@ -10,7 +10,7 @@ from mlgym.planning.identity import Digests
 Setting = tuple[str | int, ...]  # the path to a number in a job's config
 Numbers = dict[Setting, float]
 
-_NEVER_APART = ("epochs", "clip_norm", "select", "select_from")
+_NEVER_APART = ("epochs", "clip_norm", "select", "select_from", "init_from")
 _DECIDE_FROM_HISTORY = ("early_stopping", "checkpointing")  # each member may have another of the built-in ones
 SMALLEST_PADDED = 32  # below this, a layer's size hardly shows in the time
 

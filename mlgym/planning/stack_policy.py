@@ -10,7 +10,8 @@ from itertools import islice
 from mlgym.backends.backend import StackingBackend, Trial, open_backend
 from mlgym.backends.work_item import JobSpec
 from mlgym.config.keys import NODE_LISTS, NODES
-from mlgym.core.job_config import backend_name, entry
+from mlgym.core.job_config import JobConfig, backend_name, dereferenced, entry, location_of
+from mlgym.core.problems import Problem
 from mlgym.planning.capacity import Capacity
 from mlgym.planning.plan import Plan, UserFailure
 from mlgym.planning.stack_keys import Numbers, Setting, StackKeys, size_class, with_number
@@ -43,6 +44,7 @@ class StackPolicy:
         self.notes: dict[str, None] = {}
         self._numbers: dict[str, Numbers] = {}
         self._backend: Callable[[str], StackingBackend] = cache(lambda name: open_backend(name, "cpu"))
+        self._matches_somewhere = cache(self._find_match)
         self._trials: dict[Hashable, Trial | str] = {}
         self._reasons: dict[Hashable, str | None] = {}
         self._built: set[tuple[str, ...]] = set()
@@ -140,11 +142,45 @@ class StackPolicy:
             with plan.blaming(spec.job_config, *_IN_A_STEP):
                 trial = self.backend(job).try_job(*arguments)
                 self.notes |= dict.fromkeys(trial.notes)
+                self._check_patterns(spec.job_config, trial.unmatched)
                 if len(configs := list(dict.fromkeys(other.config for other in jobs))) > 1:
                     self._check_variants(self.backend(job).check_variants(*arguments), configs)
+                    self._check_initial_weights(job, jobs)
         except UserFailure as failure:
             return str(failure)
         return "" if plan.problems else trial
+
+    def _check_patterns(self, job_config: JobConfig, unmatched: dict[str, str]) -> None:
+        """An optimizer may have nothing to train in some configs. A pattern that matches in none is a mistake."""
+        for pattern, hint in unmatched.items():
+            if not self._matches_somewhere(pattern):
+                at = location_of(job_config["optimizer"][0])
+                self.plan.problems.append(Problem(at, f"No parameter matches '{pattern}'. {hint}"))
+
+    def _find_match(self, pattern: str) -> bool:
+        plan, by_network = self.plan, {}
+        for config in plan.configs.values():
+            if any(pattern in (dereferenced(node).get("parameters") or ()) for node in config.job_config["optimizer"]):
+                entries = (
+                    entry(config.job_config, key) for key in ("data", "preprocess", "model", "post_processors", "loss")
+                )
+                by_network[tuple(map(plan.digests.of, entries))] = plan.jobs(config.id, 0)[0]
+        for job in by_network.values():
+            try:
+                trial = self.backend(job).try_job(plan.spec(job), plan.source(job).data, plan.study.base)
+            except Exception:  # that job's own trial reports it
+                return True
+            if pattern not in trial.unmatched:
+                return True
+        return False
+
+    def _check_initial_weights(self, tried: Job, jobs: list[Job]) -> None:
+        by_source = {
+            self.plan.digests.of(self.plan.configs[job.config].job_config.get("init_from")): job for job in jobs
+        }
+        for job in by_source.values() if len(by_source) > 1 else ():
+            if job is not tried:
+                self.backend(job).try_job(self.plan.spec(job), self.plan.source(job).data, self.plan.study.base)
 
     def _check_variants(self, build: Callable[..., None], configs: list[str]) -> None:
         """What the members of a stack set differently may be wrong in just one of them."""

@@ -121,6 +121,6 @@ def _file_keys(event: Event) -> list[str]:
         return [file["key"] for file in event.get("files", ())]
     if event["type"] == "done":
         return [event["weights"], event["predictions"], *(file["key"] for file in event.get("files", ()))]
-    if event["type"] == "checkpoint" or event["type"] == "keep":
+    if event["type"] == "checkpoint" or event["type"] == "keep" or event["type"] == "frozen":
         return [event["key"]] if event["key"] else []
     return []

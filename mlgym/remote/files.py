@@ -12,7 +12,7 @@ from mlgym.core.errors import InputError
 from mlgym.runs.log import LOG_NAME
 
 CHUNK = 1 << 20
-_KEY = re.compile(r"(weights|predictions|checkpoints)/.+\.safetensors|logs/[0-9a-f]{16}\.\w+|code/.+/.+")
+_KEY = re.compile(r"(weights|predictions|checkpoints|frozen)/.+\.safetensors|logs/[0-9a-f]{16}\.\w+|code/.+/.+")
 
 
 def file_path(folder: Path, key: str) -> Path:

@@ -29,10 +29,13 @@ def run_storage(folder: Path, state: RunState) -> StorageConnector:
 
 
 def storage_of(folder: Path, state: RunState, job: Job) -> StorageConnector:
-    """For reading a finished job. A copy that went through a board has the files, and may not reach their storage."""
-    if job.last_result and (folder / job.last_result.weights).is_file():
-        return open_storage(folder)
-    return run_storage(folder, state)
+    """For reading a finished job."""
+    return storage_with(folder, state, job.last_result.weights) if job.last_result else run_storage(folder, state)
+
+
+def storage_with(folder: Path, state: RunState, key: str) -> StorageConnector:
+    """For reading one file. A copy that went through a board has the files, and may not reach their storage."""
+    return open_storage(folder) if (folder / key).is_file() else run_storage(folder, state)
 
 
 def checkpoint_keys(jobs: Iterable[Job]) -> Counter[str]:

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from datastack import open_storage
 from mlgym.core.errors import InputError, suggest
 from mlgym.core.events import LoggedFile
 from mlgym.runs.damage import damage_of
-from mlgym.runs.folder import run_storage
+from mlgym.runs.folder import storage_with
 from mlgym.runs.state import Job, RunState
 
 
@@ -30,8 +29,7 @@ def read_logged(folder: Path, state: RunState, job: Job, name: str, epoch: int |
     if epoch is not None and epoch not in by_epoch:
         raise InputError(f"The job {job.id} did not log '{name}' in epoch {epoch}. `logs()` lists what it did.")
     file = [*by_epoch.values()][-1] if epoch is None else by_epoch[epoch]
-    # A copy that went through a board has the files, and may not reach their storage.
-    storage = open_storage(folder) if (folder / file["key"]).is_file() else run_storage(folder, state)
+    storage = storage_with(folder, state, file["key"])
     if damage := damage_of(storage, file["key"]):
         raise InputError(damage)
     with storage.get(file["key"]) as stream:

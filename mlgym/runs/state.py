@@ -16,6 +16,7 @@ from mlgym.core.events import (
     EpochEvent,
     Event,
     FailedEvent,
+    FrozenEvent,
     JobRecord,
     JobsEvent,
     KeepEvent,
@@ -97,6 +98,7 @@ class Job:
     checkpoints: list[CheckpointEvent] = field(default_factory=list)  # oldest first; older ones may be deleted by now
     kept: dict[int, str] = field(default_factory=dict)  # weights that the checkpointing strategy keeps, by epoch
     files: dict[int, list[LoggedFile]] = field(default_factory=dict)  # that callbacks have logged, by epoch
+    frozen: set[str] = field(default_factory=set)  # files of frozen weights, which its other files may refer to
 
     def record(self) -> JobRecord:
         return JobRecord(
@@ -193,6 +195,7 @@ class RunState:
             if event["restart"]:
                 job.history.rewind(0)
                 job.checkpoints, job.kept, job.files, job.stack = [], {}, {}, None
+                job.frozen = set()
 
     def _named(self, jobs: list[str]) -> list[Job]:
         return [self.all_jobs[job] for job in jobs]
@@ -273,6 +276,10 @@ class RunState:
                 job.kept[event["epoch"]] = key
         for job_id, epoch in event["released"]:
             self.all_jobs[job_id].kept.pop(epoch, None)
+
+    def _on_frozen(self, event: FrozenEvent) -> None:
+        for job in self._named(event["jobs"]):
+            job.frozen.add(event["key"])
 
     def _on_done(self, event: DoneEvent) -> None:
         self.progress.pop(event["stack"], None)

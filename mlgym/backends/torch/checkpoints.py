@@ -4,10 +4,11 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
+from mlgym.backends.torch.frozen import FrozenWeights
 from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.member_state import MemberState
 from mlgym.backends.torch.module_state import HOW_TO_STORE, State, require_storable
-from mlgym.backends.torch.tensor_files import DamagedFile, load_members, save_members
+from mlgym.backends.torch.tensor_files import DamagedFile, load_members
 from mlgym.backends.work_item import Position, WorkItem
 from mlgym.core.events import TrainingEvent
 
@@ -19,6 +20,7 @@ class Checkpoints:
     def __init__(self, item: WorkItem, states: list[MemberState], emit: Callable[[TrainingEvent], None]) -> None:
         self.item, self.states, self.emit = item, states, emit
         self.stored = dict(item.checkpoints)
+        self.frozen = FrozenWeights(item, emit)
         self._noted = False
         self._wait(cost=0.0)
 
@@ -33,11 +35,12 @@ class Checkpoints:
         """`common` is the state that is not one member's. While it holds an iterator, nothing is written."""
         if position in self.stored:
             return
-        began, states = time.monotonic(), {state.member.job.id: state.read() | common for state in self.states}
-        lost = [found for state in self.states for found in state.unstorable(states[state.member.job.id])]
+        began, states = time.monotonic(), {state.member: state.read() | common for state in self.states}
+        lost = [found for state in self.states for found in state.unstorable(states[state.member])]
         require_storable(lost)
         if not lost:
-            key, jobs, (epoch, batch) = save_members(self.item.storage, "checkpoints", states), list(states), position
+            key, (epoch, batch) = self.frozen.save("checkpoints", states), position
+            jobs = [member.job.id for member in states]
             self.emit(
                 {
                     "type": "checkpoint",
@@ -65,7 +68,7 @@ class Checkpoints:
             found: dict[str, State] = {}
             try:
                 for key, jobs in jobs_by_key.items():
-                    found |= load_members(self.item.storage, key, jobs)
+                    found |= load_members(self.item.storage, key, jobs, self.frozen.open)
             except DamagedFile as error:
                 self._note(f"{error} Going back to the checkpoint before it, or else to the start.")
                 del self.stored[position]
@@ -85,12 +88,10 @@ class Checkpoints:
         return [member for member in members if member.progress.kept[-1:] == [epoch]], released
 
     def keep_epoch(self, epoch: int, states: dict[Member, State], released: list[tuple[str, int]]) -> None:
-        keeping = {
-            member.job.id: state | {"epoch": epoch} for member, state in states.items()
-        }  # so no two files are equal
+        keeping = {member: state | {"epoch": epoch} for member, state in states.items()}  # so no two files are equal
         if keeping or released:
-            key = save_members(self.item.storage, "checkpoints", keeping) if keeping else None
-            stack, jobs = self.item.stack, list(keeping)
+            key = self.frozen.save("checkpoints", keeping) if keeping else None
+            stack, jobs = self.item.stack, [member.job.id for member in keeping]
             self.emit({"type": "keep", "stack": stack, "jobs": jobs, "epoch": epoch, "key": key, "released": released})
 
     def _note(self, text: str) -> None:

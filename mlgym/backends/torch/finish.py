@@ -11,7 +11,7 @@ from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.members import Members
 from mlgym.backends.torch.module_state import State, baseline_of, copied, restore, snapshot
 from mlgym.backends.torch.stored_model import check_stored
-from mlgym.backends.torch.tensor_files import save_members, store
+from mlgym.backends.torch.tensor_files import store
 from mlgym.backends.work_item import Paused, metric_columns
 from mlgym.core.events import DoneEvent, LoggedFile
 from mlgym.scoring.evaluation import Scored
@@ -36,8 +36,7 @@ def finish(loop: Loop) -> DoneEvent:
         if split != "val" or finalizes:  # else the scores that chose the epoch stand, to the last digit
             metrics[member] |= scored.metrics
     weights = {
-        member.job.id: _checked(members, member)
-        | {"steps": member.job.fitted.nodes, "shapes": member.job.fitted.shapes}
+        member: _checked(members, member) | {"steps": member.job.fitted.nodes, "shapes": member.job.fitted.shapes}
         for member in members.all
     }
     members.shared.return_to(at_the_end)
@@ -48,12 +47,12 @@ def finish(loop: Loop) -> DoneEvent:
     event: DoneEvent = {
         "type": "done",
         "stack": loop.item.stack,
-        "jobs": list(weights),
+        "jobs": [member.job.id for member in members.all],
         "epoch": [member.progress.best_epoch for member in members.all],
         "trained": [member.progress.trained for member in members.all],
         "stopped_early": [member.progress.stopped for member in members.all],
         "metrics": metric_columns(list(metrics.values())),
-        "weights": save_members(storage, "weights", weights),
+        "weights": loop.checkpoints.frozen.save("weights", weights),
         "predictions": store(storage, "predictions", safetensors.numpy.save(arrays)),
     }
     return event | {"files": files} if files else event

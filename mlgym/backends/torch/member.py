@@ -14,6 +14,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from datastack import default_storage
 from mlgym.backends.torch.batch_source import BatchSource
 from mlgym.backends.torch.hooks import takes
+from mlgym.backends.torch.initial_weights import load_initial_weights
 from mlgym.backends.torch.module_state import State, copied, restore, snapshot
 from mlgym.backends.torch.network import build_network, named
 from mlgym.backends.torch.randomness import ORDER, seed_globally
@@ -83,9 +84,10 @@ class Member:
         if not (parameters := self.network.optimizable()):  # such a model is only scored
             return
         try:
-            shares = share_out(parameters, [node.get("parameters") for node in nodes])
+            shares: list[Any] = share_out(parameters, [node.get("parameters") for node in nodes])
         except InputError as error:
             raise BuildError(nodes[0]) from error
+        shares = [share or [{"params": []}] for share in shares]  # torch takes an empty group, but no empty list
         self.optimizers = [self.builder.build(node, params=share) for node, share in zip(nodes, shares, strict=True)]
         if node := config["scheduler"]:
             self.schedule_every = dereferenced(node).get("every") or component_of(node).trait("every", "epoch")
@@ -121,11 +123,14 @@ class Member:
         """Let the model and the loss measure the training rows before the first step."""
         network = self.network
         loss = network.loss.function if isinstance(network.loss, FunctionModule) else network.loss
+        load_initial_weights(network.model, self.job)
         for owner, arguments in ((network.model, ()), (loss, (network.model,))):
             if hasattr(owner, "prepare"):
                 seed_globally(self.job.seed)
                 network.eval()
                 owner.prepare(*arguments, self.batches("train"))  # type: ignore[operator]
+                if owner is network.model:  # it may read pretrained weights, but not replace them
+                    load_initial_weights(network.model, self.job)
         if network.units and self.optimizers:
             self._fit_units()
 

@@ -24,10 +24,11 @@ from mlgym.backends.torch.replay.executor import FEWEST_CALLS, ReplayMismatch
 from mlgym.backends.torch.steps import EpochPlan
 from mlgym.backends.torch.training import fast_paths
 from mlgym.backends.work_item import JobSpec, WorkItem
+from mlgym.components.optimizers import unmatched
 from mlgym.config.schema import deciding_scores
 from mlgym.core.errors import Misfit, Unstackable, suggest
 from mlgym.core.fold import Fold
-from mlgym.core.job_config import JobConfig, entry
+from mlgym.core.job_config import JobConfig, dereferenced, entry
 
 
 def on_one_batch(job: JobSpec) -> JobSpec:
@@ -91,7 +92,9 @@ def try_alone(job: JobSpec, source: BatchSource, base: Path) -> Trial:
     weight_bytes, activation_bytes = sum(weights.values()), sum(saved.values())
     seconds = weight_bytes * (1.5e-10 + step.rows * 2e-11) + activation_bytes * (3e-9 if convolves else 3e-10)
     # Besides the weights, a stack holds their gradients, two moments and the best weights.
-    return Trial(seconds, 5 * weight_bytes + 2 * activation_bytes, step.rows, 4 * len(saved), notes)
+    memory = 5 * weight_bytes + 2 * activation_bytes
+    patterns = [name for node in member.config["optimizer"] for name in dereferenced(node).get("parameters") or ()]
+    return Trial(seconds, memory, step.rows, 4 * len(saved), notes, unmatched(network.optimizable(), patterns))
 
 
 def _check_deciding_scores(config: JobConfig, scores: dict[str, float]) -> None:

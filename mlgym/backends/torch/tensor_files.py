@@ -2,10 +2,14 @@
 
 The header's `members` entry holds each member's state as JSON, in which `{"tensor": NAME}` stands for a tensor. Where
 every member has one of the same name and shape, they are stored as one, with the members along its first axis.
+`{"stored": [KEY, NAME]}` stands for a tensor in another file, which holds frozen weights.
 """
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,9 +28,24 @@ class DamagedFile(InputError):
     pass
 
 
-def store(storage: StorageConnector, folder: str, content: bytes, suffix: str = ".safetensors") -> str:
+@dataclass(frozen=True)
+class Stored:
+    """Stands for a tensor that a file of frozen weights has."""
+
+    key: str
+    name: str
+
+
+OpenFile = Callable[[str], dict[str, Tensor]]
+
+
+def key_of(folder: str, content: bytes, suffix: str = ".safetensors") -> str:
     """The name carries the checksum, so a file is never overwritten by other content, and damage shows."""
-    key = f"{folder}/{xxhash.xxh3_64_hexdigest(content)}{suffix}"
+    return f"{folder}/{xxhash.xxh3_64_hexdigest(content)}{suffix}"
+
+
+def store(storage: StorageConnector, folder: str, content: bytes, suffix: str = ".safetensors") -> str:
+    key = key_of(folder, content, suffix)
     storage.put(key, content)
     return key
 
@@ -47,7 +66,7 @@ def encode_members(states: dict[str, State]) -> bytes:
     return safetensors.torch.save(tensors, {"members": json.dumps(outlines)})
 
 
-def load_members(storage: StorageConnector, key: str, jobs: set[str]) -> dict[str, State]:
+def read_whole(storage: StorageConnector, key: str) -> bytes:
     try:
         with storage.get(key) as file:
             content = file.read()
@@ -55,15 +74,27 @@ def load_members(storage: StorageConnector, key: str, jobs: set[str]) -> dict[st
         raise DamagedFile(f"{key} is missing from {storage.url}.") from None
     if xxhash.xxh3_64_hexdigest(content) not in key:
         raise DamagedFile(f"{key} in {storage.url} is damaged.")
-    return decode_members(content, jobs)
+    return content
 
 
-def decode_members(content: bytes, jobs: set[str]) -> dict[str, State]:
+def load_tensors(storage: StorageConnector, key: str) -> dict[str, Tensor]:
+    return safetensors.torch.load(read_whole(storage, key))
+
+
+def load_members(
+    storage: StorageConnector, key: str, jobs: set[str], open_frozen: OpenFile | None = None
+) -> dict[str, State]:
+    return decode_members(read_whole(storage, key), jobs, cache(open_frozen or partial(load_tensors, storage)))
+
+
+def decode_members(content: bytes, jobs: set[str], open_frozen: OpenFile | None = None) -> dict[str, State]:
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     tensors = safetensors.torch.load(content)
     outlines = json.loads(header["__metadata__"]["members"])
     return {
-        job: _filled(outline, tensors, job, row) for row, (job, outline) in enumerate(outlines.items()) if job in jobs
+        job: _filled(outline, tensors, job, row, open_frozen)
+        for row, (job, outline) in enumerate(outlines.items())
+        if job in jobs
     }
 
 
@@ -74,6 +105,8 @@ def _outline(value: Any, name: str, job: str, found: dict[str, dict[str, Tensor]
         value = LEFT_OUT
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, Stored):
+        return {"stored": [value.key, value.name]}
     if isinstance(value, Tensor | np.ndarray):
         while job in found[name]:  # the keys 1 and "1", say
             name += "'"
@@ -87,15 +120,18 @@ def _outline(value: Any, name: str, job: str, found: dict[str, dict[str, Tensor]
     raise InputError(f"Cannot store the {type(value).__name__} at '{name}': a state holds tensors and plain data only.")
 
 
-def _filled(outline: Any, tensors: dict[str, Tensor], job: str, row: int) -> Any:
+def _filled(outline: Any, tensors: dict[str, Tensor], job: str, row: int, open_frozen: OpenFile | None) -> Any:
     if isinstance(outline, list):
-        return [_filled(item, tensors, job, row) for item in outline]
+        return [_filled(item, tensors, job, row, open_frozen) for item in outline]
     if not isinstance(outline, dict):
         return outline
     ((kind, content),) = outline.items()
     if kind == "dict":
-        return {key: _filled(item, tensors, job, row) for key, item in content}
+        return {key: _filled(item, tensors, job, row, open_frozen) for key, item in content}
     if kind == "tuple":
-        return tuple(_filled(content, tensors, job, row))
+        return tuple(_filled(content, tensors, job, row, open_frozen))
+    if kind == "stored":
+        assert open_frozen
+        return open_frozen(content[0])[content[1]].clone()
     tensor = (tensors[content][row] if content in tensors else tensors[f"{job}:{content}"]).clone()
     return tensor if kind == "tensor" else tensor.numpy()

@@ -1,0 +1,148 @@
+"""Reads the weights that `init_from` names. The new run keeps a copy of those it uses, and so stands alone."""
+
+import pickle
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from mlgym.backends.torch.initial_weights import is_chosen
+from mlgym.backends.torch.tensor_files import key_of, load_members
+from mlgym.components.optimizers import unmatched
+from mlgym.config.study import Study
+from mlgym.core.errors import InputError, suggest
+from mlgym.core.job_config import WeightSource, digest
+from mlgym.core.problems import NOWHERE, refuse
+from mlgym.planning.plan import Plan, Prepared
+from mlgym.results import load
+from mlgym.runs.folder import storage_of
+from mlgym.runs.log import LOG_NAME
+from mlgym.runs.predictions import read_predictions
+from mlgym.runs.state import Job, RunState
+
+_MODEL = "predictor.model."
+_IN_A_FOLDER = ("model.safetensors", "pytorch_model.bin")
+
+
+def with_initial_weights(study: Study) -> Study:
+    """Each source gets the key of its tensors, so jobs are identified by those too."""
+    files: dict[str, bytes] = {}
+    keys: dict[str, str] = {}
+
+    def keyed(source: WeightSource) -> WeightSource:
+        if (known := digest(source)) not in keys:
+            content = safetensors.torch.save(_chosen(_read(study.base / source["path"], source["job"]), source))
+            keys[known] = key_of("frozen", content)
+            files[keys[known]] = content
+        return source | {"key": keys[known]}
+
+    configs = []
+    for config in study.configs:
+        try:
+            sources = [keyed(source) for source in config.job_config.get("init_from") or ()]
+        except InputError as error:
+            raise refuse(study.where.get("init_from", NOWHERE), f"init_from: {error}") from None
+        configs.append(replace(config, job_config=config.job_config | {"init_from": sources or None}))
+    return replace(study, configs=configs, initial_weights=files)
+
+
+def _read(path: Path, job_id: str | None) -> Mapping[str, Any]:
+    if (path / LOG_NAME).is_file():
+        state, job = _finished_job(path, job_id)
+        assert job.result
+        weights = load_members(storage_of(path, state, job), job.result.weights, {job.id})[job.id].get("weights", {})
+        return {name.removeprefix(_MODEL): value for name, value in weights.items() if name.startswith(_MODEL)}
+    if job_id:
+        raise InputError(f"`job` chooses within a run folder, and {path} is none.")
+    if path.is_dir():
+        if not (files := [path / name for name in _IN_A_FOLDER if (path / name).is_file()]):
+            raise InputError(f"{path} is no run folder, and has neither {' nor '.join(_IN_A_FOLDER)}.")
+        path = files[0]
+    if (path.parent.parent / LOG_NAME).is_file() and path.parent.name in ("weights", "checkpoints"):
+        raise InputError(f"{path.name} holds several jobs. Name the run folder {path.parent.parent}, and a `job`.")
+    return _read_file(path)
+
+
+def _finished_job(folder: Path, job_id: str | None) -> tuple[RunState, Job]:
+    results = load(folder)
+    state, job_id = results.state, job_id or results.best_job
+    if job_id not in state.jobs:
+        raise InputError(f"{folder} has no job '{job_id}'. {suggest(job_id, state.jobs)}")
+    if not state.jobs[job_id].result:
+        raise InputError(f"The job {job_id} has no weights: its status is '{state.status(state.jobs[job_id])}'.")
+    return state, state.jobs[job_id]
+
+
+def _read_file(path: Path) -> Mapping[str, Any]:
+    try:
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{path.name} is not a file of tensors alone, and no other is loaded. Save `model.state_dict()`."
+        ) from None
+    except Exception as error:
+        raise InputError(f"{path.name} cannot be read as safetensors or as torch's file: {error}") from None
+    if not isinstance(stored, Mapping):
+        raise InputError(f"{path.name} holds a {type(stored).__name__}, not tensors by name.")
+    nested = (stored[key] for key in ("state_dict", "model_state_dict", "model") if key in stored)
+    return next((part for part in nested if isinstance(part, Mapping)), stored)
+
+
+def _chosen(stored: Mapping[str, Any], source: WeightSource) -> dict[str, Tensor]:
+    """By their names in the new model."""
+    tensors = {str(name): value for name, value in stored.items() if isinstance(value, Tensor)}
+    for pattern, hint in unmatched(tensors, filter(None, source["rename"])).items():
+        raise InputError(f"{source['path']} has nothing named '{pattern}' to rename. {hint}")
+    renamed = {_renamed(name, source["rename"]): value for name, value in tensors.items()}
+    if len(renamed) < len(tensors):
+        raise InputError("`rename` gives two tensors the same name.")
+    for pattern, hint in unmatched(renamed, source["parameters"] or ()).items():
+        raise InputError(f"Nothing in {source['path']} matches '{pattern}'. {hint}")
+    chosen = {name: value.detach().contiguous().clone() for name, value in renamed.items() if is_chosen(name, source)}
+    if not chosen:
+        raise InputError(f"{source['path']} has no weights to take.")
+    return chosen
+
+
+def _renamed(name: str, prefixes: dict[str, str]) -> str:
+    """The longest prefix counts. An empty one stands for the whole model."""
+    for old in sorted(prefixes, key=len, reverse=True):
+        if not old or name == old or name.startswith(f"{old}."):
+            return ".".join(filter(None, [prefixes[old], name.removeprefix(old).removeprefix(".")]))
+    return name
+
+
+def leak_notes(plan: Plan) -> list[str]:
+    """For a job of an earlier run on the same data, whose training has seen rows that this run scores."""
+    notes, seen = [], set()
+    for config in plan.configs.values():
+        prepared = plan.prepared[config.experiment]
+        for source in config.job_config.get("init_from") or ():
+            folder, pair = plan.study.base / source["path"], (source["key"], config.experiment)
+            if pair in seen or not isinstance(prepared, Prepared) or not (folder / LOG_NAME).is_file():
+                continue
+            seen.add(pair)
+            if leaked := _seen_test_rows(folder, source["job"], prepared):
+                notes.append(
+                    f"The weights from {source['path']} were trained or selected on {leaked:,} of this run's test "
+                    "rows, so its test scores may be too good. Give both runs the same `validation`."
+                )
+    return notes
+
+
+def _seen_test_rows(folder: Path, job_id: str | None, prepared: Prepared) -> int:
+    state, job = _finished_job(folder, job_id)
+    data = state.experiments[state.configs[job.config].experiment].data
+    if data.get("fingerprint") != prepared.source.description["fingerprint"]:
+        return 0
+    none, predicted = np.empty(0, np.int64), read_predictions(storage_of(folder, state, job), job)
+    unseen = np.concatenate([none, *(rows["row"] for split, rows in predicted.items() if split != "val")])
+    scored = np.concatenate([none, *(rows for fold in prepared.folds for rows in fold.scored.values())])
+    return len(np.setdiff1d(scored, unseen))
