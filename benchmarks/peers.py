@@ -17,6 +17,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from peer_data import metrics, standardized_splits
+from sequence_models import MODELS
 from torch import nn
 from torch.nn import functional
 
@@ -44,12 +46,10 @@ class DAE(nn.Module):
         self.boundary.data.clamp_(min=1e-3)
 
 
-class ConvNet(nn.Module):
-    def __init__(self):
+class Classifier(nn.Module):
+    def __init__(self, layers):
         super().__init__()
-        features = [nn.Conv2d(1, 32, 3), nn.ReLU(True), nn.Conv2d(32, 64, 3), nn.ReLU(True), nn.MaxPool2d(2)]
-        self.layers = nn.Sequential(*features, nn.Flatten(), nn.Linear(9216, 128), nn.ReLU(True), nn.Linear(128, 10))
-        self.to(memory_format=torch.channels_last)
+        self.layers = layers
 
     def forward(self, x, y):
         logits = self.layers(x)
@@ -60,16 +60,24 @@ class ConvNet(nn.Module):
         pass
 
 
-def metrics(outputs, y):
-    losses, scores, labels = (torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True))
-    y, found = y.cpu().numpy(), []
-    for label, score in zip([1] if scores.shape[1] == 1 else range(10), scores.T, strict=True):
-        positive = (y == label)[np.argsort(-score)]
-        hits, total = np.cumsum(positive), positive.sum()
-        auroc = hits[~positive].sum() / total / (len(y) - total)
-        aupr = (hits / np.arange(1, len(y) + 1))[positive].mean()
-        found.append((auroc, aupr, 2 * ((labels == label) & (y == label)).sum() / ((labels == label).sum() + total)))
-    return {"loss": float(losses.mean()), **dict(zip(("auroc", "aupr", "f1"), np.mean(found, 0).tolist(), strict=True))}
+def build(job, features, classes):
+    settings = dict(job["model"])
+    name = settings.pop("use").removeprefix("model/")
+    if name == "dae":
+        return DAE(features, settings["hidden"], job["rest_weight"])
+    if name == "conv_net":
+        layers = [nn.Conv2d(1, 32, 3), nn.ReLU(True), nn.Conv2d(32, 64, 3), nn.ReLU(True), nn.MaxPool2d(2)]
+        layers += [nn.Flatten(), nn.Linear(9216, 128), nn.ReLU(True), nn.Linear(128, 10)]
+        return Classifier(nn.Sequential(*layers)).to(memory_format=torch.channels_last)
+    if name == "mlp":
+        sizes, dropout = [features, *settings["hidden"]], settings["dropout"]
+        layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.ReLU(True), nn.Dropout(dropout))]
+        return Classifier(nn.Sequential(*layers, nn.Linear(sizes[-1], classes)))
+    return Classifier(MODELS[name](**settings))
+
+
+def scored(outputs, y):
+    return metrics(*(torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True)), y.cpu().numpy())
 
 
 class Batches:
@@ -112,7 +120,7 @@ def graphed(step, size):
 
 def with_loop(model, settings, train, val, epochs, folder):
     optimizer = torch.optim.Adam(model.parameters(), **settings, fused=True, capturable=train.x.is_cuda)
-    total, best = train.x.new_zeros(()), -1.0
+    total, best, began = train.x.new_zeros(()), -1.0, time.perf_counter()
 
     def step(x, y):
         optimizer.zero_grad()
@@ -131,10 +139,11 @@ def with_loop(model, settings, train, val, epochs, folder):
                 step(x, y)
             model.eval()
             with torch.inference_mode():
-                scores = metrics([model(x, y) for x, y in val], val.y)
+                scores = scored([model(x, y) for x, y in val], val.y)
             print(json.dumps(scores | {"train_loss": total.item() / len(train)}), file=log, flush=True)
             if scores["auroc"] > best:
                 best, weights = scores["auroc"], {name: value.clone() for name, value in model.state_dict().items()}
+    (folder / "epoch_seconds").write_text(str(time.perf_counter() - began))
     torch.save({"best": weights, "last": model.state_dict(), "optimizer": optimizer.state_dict()}, folder / "state.pt")
     return best
 
@@ -163,7 +172,7 @@ def with_lightning(model, settings, train, val, epochs, folder):
             self.outputs.append(self.model(*batch))
 
         def on_validation_epoch_end(self):
-            self.log_dict(metrics(self.outputs, val.y) | {"train_loss": self.total / len(train)})
+            self.log_dict(scored(self.outputs, val.y) | {"train_loss": self.total / len(train)})
             self.outputs, self.total = [], 0
 
         def configure_optimizers(self):
@@ -191,21 +200,18 @@ def main():
     torch.set_num_threads(given["threads"])
     torch.set_flush_denormal(True)
     torch.backends.cudnn.allow_tf32 = False
-    rows, split = np.load(folder / "rows.npz"), np.load(folder / "split.npz")
-    x, y = (torch.from_numpy(rows[name]).to(given["device"]) for name in "xy")
-    (x, y), (val_x, val_y) = ((x[own], y[own]) for own in (torch.from_numpy(split[name]) for name in ("train", "val")))
-    deviation, mean = torch.std_mean(x, correction=0)
-    x, val_x = x.sub_(mean).div_(deviation), val_x.sub_(mean).div_(deviation)
+    x, y, val_x, val_y = (torch.from_numpy(values).to(given["device"]) for values in standardized_splits(folder))
     for job in given["jobs"]:
-        began, (lr, decay, rest_weight, seed) = time.perf_counter(), job
-        torch.manual_seed(seed)
-        model = (DAE(x[0].numel(), given["hidden"], rest_weight) if given["hidden"] else ConvNet()).to(x.device)
-        own = folder / peer / "_".join(map(str, job))
-        own.mkdir(parents=True, exist_ok=True)
-        batches = Batches(x, y, given["batch_size"], seed), Batches(val_x, val_y, 1024 if given["hidden"] else 100)
+        began = time.perf_counter()
+        torch.manual_seed(job["seed"])
+        model = build(job, x[0].numel(), int(y.max()) + 1).to(x.device)
+        out = folder / peer / job["id"]
+        out.mkdir(parents=True, exist_ok=True)
+        val_size = 100 if job["model"]["use"].endswith("conv_net") else 256 if x.ndim == 3 else 1024
+        batches = Batches(x, y, given["batch_size"], job["seed"]), Batches(val_x, val_y, val_size)
         train = with_lightning if peer == "lightning" else with_loop
-        score = train(model, {"lr": lr, "weight_decay": decay}, *batches, given["epochs"], own)
-        print(json.dumps({"job": job, "auroc": score, "seconds": time.perf_counter() - began}), flush=True)
+        score = train(model, {name: job[name] for name in ("lr", "weight_decay")}, *batches, given["epochs"], out)
+        print(json.dumps({"job": job["id"], "auroc": score, "seconds": time.perf_counter() - began}), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
-"""The sweeps that are timed. MLgym gets a config, and the peers get the same rows and settings as arrays."""
+"""The sweeps that are timed. MLgym gets a config, and the peers get the same rows and each job's settings."""
 
-import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,71 +8,130 @@ import numpy as np
 
 import mlgym
 
-NAMES = ("small", "medium", "single")
+NAMES = ("small", "search", "gru", "lstm", "transformer", "conv1d", "medium", "single")
+FEATURES, CLASSES = 8, 3  # of a sequence
 
 
 @dataclass(frozen=True)
 class Workload:
-    epochs: int
-    batch_size: int
-    hidden: list[int] | None  # of a DAE, or None for the convolutional net
-    rates: list[float]
-    decays: list[float] = field(default_factory=lambda: [0.0])
-    rest_weights: list[float] = field(default_factory=lambda: [0.1])
-    seeds: list[int] = field(default_factory=lambda: [0])
-
-    @property
-    def jobs(self) -> list[tuple[float, float, float, int]]:
-        return list(itertools.product(self.rates, self.decays, self.rest_weights, self.seeds))
+    name: str
+    settings: dict[str, Any]  # of the config
+    peers: tuple[str, ...] = ("loop",)
+    length: int = 0  # of a sequence
 
     def config(self, rows: Path) -> dict[str, Any]:
-        config = {
-            "seed": {"sweep": self.seeds},
-            "epochs": self.epochs,
-            "batch_size": self.batch_size,
+        return {
             "data": {"use": "arrays", "path": str(rows)},
             "preprocess": [{"use": "standardize", "per": "all"}],
-            "optimizer": {"use": "adam", "lr": {"sweep": self.rates}, "weight_decay": {"sweep": self.decays}},
             "metrics": ["auroc", "aupr", "f1"],
             "select": "val/auroc",
             "validation": {"use": "holdout", "val": 0.2, "test": 0},
+            **self.settings,
         }
-        if self.hidden is None:
-            return config | {"model": "conv_net"}
-        loss = {"use": "dae", "rest_weight": {"sweep": self.rest_weights}}
-        return config | {"model": {"use": "dae", "hidden": self.hidden}, "loss": loss}
+
+    def one_job(self) -> "Workload":
+        """With the middle value of each sweep, and enough epochs that the steps are most of its time."""
+        settings = {key: _middle(value) for key, value in self.settings.items() if key != "search"}
+        epochs = settings["epochs"] * (1 if self.name in ("medium", "single") else 5)
+        return replace(self, settings=settings | {"epochs": epochs}, peers=("loop",))
 
 
-def workload(name: str, gpu: bool) -> Workload:
+def _middle(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_middle, value))
+    if not isinstance(value, dict):
+        return value
+    if isinstance(values := value.get("sweep"), list):
+        return values[len(values) // 2]
+    if values:
+        return type(value["stop"])((value["start"] + value["stop"]) / 2)
+    return {key: _middle(item) for key, item in value.items()}
+
+
+def _grid(rates: list[float], decays: list[float], seeds: int) -> dict[str, Any]:
+    optimizer = {"use": "adam", "lr": {"sweep": rates}, "weight_decay": {"sweep": decays}}
+    return {"optimizer": optimizer, "seed": {"sweep": list(range(seeds))}}
+
+
+def _dae(hidden: list[int], rest_weights: list[float]) -> dict[str, Any]:
+    return {"model": {"use": "dae", "hidden": hidden}, "loss": {"use": "dae", "rest_weight": {"sweep": rest_weights}}}
+
+
+def _search(other_shape: bool) -> dict[str, Any]:
+    width = {"sweep": "log", "start": 16, "stop": 128, "integers": True}
+    dropout = {"sweep": "linear", "start": 0.0, "stop": 0.5}
+    lr, decay = ({"sweep": "log", "start": start, "stop": stop} for start, stop in ((3e-4, 3e-2), (1e-6, 1e-3)))
+    return {
+        "epochs": 10,
+        "batch_size": 48 if other_shape else 32,
+        "model": {"use": "mlp", "hidden": [width] * (1 + other_shape), "dropout": dropout},
+        "optimizer": {"use": "adam", "lr": lr, "weight_decay": decay},
+        "search": {"use": "random", "trials": 160},
+    }
+
+
+def _sequence_model(name: str, other_shape: bool) -> dict[str, Any]:
+    width = 40 if other_shape else 32
+    if name == "transformer":
+        return {"use": "transformer", "width": width, "heads": 2 if other_shape else 4, "dropout": 0.1}
+    if name == "conv1d":
+        return {"use": "convolutions", "width": width, "kernel": 5 if other_shape else 3}
+    layers = {"layers": 2, "dropout": 0.1} if other_shape else {}
+    return {"use": "recurrent", "kind": name.upper(), "width": width, **layers}
+
+
+def workload(name: str, gpu: bool, other_shape: bool = False) -> Workload:
+    """The other shapes are kept out of tuning."""
     rates, decays, weights = [1e-2, 3e-3, 1e-3, 3e-4], [0.0, 1e-6, 1e-5, 1e-4], [0.01, 0.03, 0.1, 0.3]
     if name == "small":
-        return Workload(100 if gpu else 10, 64, [50, 25, 12], rates, decays, weights, list(range(16 if gpu else 4)))
-    if name == "medium" and gpu:
-        return Workload(30, 128, [256, 128], rates, decays, weights, [0, 1])
+        settings = _dae([40, 16] if other_shape else [50, 25, 12], weights) | _grid(rates, decays, 16 if gpu else 4)
+        peers = ("lightning", "loop") if gpu else ("jax", "lightning", "loop")
+        return Workload(name, settings | {"epochs": 100 if gpu else 10, "batch_size": 64}, peers)
     if name == "medium":
-        return Workload(2, 128, [256, 128], rates[1:3], decays[::2], weights[2:3], [0, 1])
-    return Workload(1, 50, None, [1e-3])
+        grid = _grid(rates, decays, 2) if gpu else _grid(rates[1:3], decays[::2], 2)
+        settings = _dae([256, 128], weights if gpu else [0.1]) | grid
+        return Workload(name, settings | {"epochs": 30 if gpu else 2, "batch_size": 128}, ("lightning", "loop"))
+    if name == "single":
+        settings = {"model": {"use": "conv_net"}, "epochs": 1, "batch_size": 50} | _grid([1e-3], [0.0], 1)
+        return Workload(name, settings, ("lightning", "loop"))
+    if name == "search":
+        return Workload(name, _search(other_shape))
+    settings = {
+        "plugins": [str(Path(__file__).with_name("sequence_models.py"))],
+        "model": _sequence_model(name, other_shape) | {"inputs": FEATURES, "classes": CLASSES},
+        "epochs": 8,
+        "batch_size": 48 if other_shape else 32,
+    }
+    return Workload(name, settings | _grid(rates, decays, 3), length=12 if other_shape else 15)
 
 
-def write_rows(name: str, folder: Path) -> Path:
-    """Also writes the split that MLgym will make, for the peers."""
-    from datastack import default_storage
-    from mlgym.core.registry import components
-    from mlgym.data.prepare import as_data
-    from mlgym.data.validators import holdout
-
-    if name == "small":  # inliers lie near one 8-dimensional plane, and the rest near others
-        rng = np.random.default_rng(0)
+def _rows(work: Workload) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    if work.name == "small":  # inliers lie near one 8-dimensional plane, and the rest near others
         plane = rng.integers(4, size=10_240)
         bases = rng.normal(size=(100, 8)) + 0.3 * rng.normal(size=(4, 100, 8))
         x = np.einsum("nfk,nk->nf", bases[plane], rng.normal(size=(10_240, 8))) + rng.normal(size=(10_240, 100))
-        x, y = x.astype(np.float32), (plane == 0).astype(np.int64)
-    else:
-        data: mlgym.Data = components()["data/fashion_mnist" if name == "medium" else "data/mnist"].factory(
-            default_storage()
-        )
+        return x.astype(np.float32), (plane == 0).astype(np.int64)
+    if work.name in ("medium", "single"):
+        from datastack import default_storage
+        from mlgym.core.registry import components
+
+        factory = components()["data/fashion_mnist" if work.name == "medium" else "data/mnist"].factory
+        data: mlgym.Data = factory(default_storage())
         x, y = data.rows.take(data.splits["train"])
-        y = (y == 7).astype(np.int64) if name == "medium" else y.astype(np.int64)
+        return x, (y == 7).astype(np.int64) if work.name == "medium" else y.astype(np.int64)
+    x = rng.normal(size=(4000, work.length, FEATURES) if work.length else (4000, 30))
+    features = x.mean(1) * work.length**0.5 if work.length else x
+    scores = np.tanh(features @ rng.normal(size=(features.shape[1], 8)) / 3) @ rng.normal(size=(8, CLASSES))
+    return x.astype(np.float32), (scores + 0.5 * rng.normal(size=scores.shape)).argmax(1)
+
+
+def write_rows(work: Workload, folder: Path) -> Path:
+    """Also writes the split that MLgym will make, for the peers."""
+    from mlgym.data.prepare import as_data
+    from mlgym.data.validators import holdout
+
+    x, y = _rows(work)
     (fold,) = holdout(as_data((x, y)), val=0.2, test=0)
     np.savez(folder / "split.npz", train=fold.train, val=fold.val)
     np.savez(folder / "rows.npz", x=x, y=y)

@@ -40,7 +40,7 @@ def guess_notes(state: RunState, row: Mapping[str, Any]) -> Iterator[str]:
     guesses, scores = data.get("guesses", {}), {**row["selection"], **row["test"]}
     selected = state.select.partition("/")[2]
     metrics = list(_GUESSED) if selected == "loss" else [selected, *_GUESSED]
-    if _is_default_loss(job_config["loss"]):
+    if (loss := job_config.get("loss")) and _is_default_loss(loss):
         metrics.append("loss")
     metric = next((name for name in metrics if f"val/{name}" in guesses and f"val/{name}" in scores), None)
     names = [name for name in (f"test/{metric}", f"val/{metric}") if name in guesses and name in scores]

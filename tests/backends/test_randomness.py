@@ -26,10 +26,13 @@ def test_masks_have_the_right_rate_and_are_independent_across_seeds_steps_and_ca
 
 
 def test_uniform_and_normal_draws_follow_their_distributions():
-    key = step_keys([3], TRAINING, 1, 1)[0, 0]
-    uniform, normal = drawn(key, lambda: (torch.rand(50_000), torch.randn((250, 200))))
-    assert stats.kstest(uniform, "uniform").pvalue > 0.01
-    assert stats.kstest(normal.flatten(), "norm").pvalue > 0.01
+    """For true draws, the p-values of many tests are themselves uniform."""
+    draws = [
+        drawn(key, lambda: (torch.rand(5000), torch.randn((50, 100)))) for key in step_keys([3], TRAINING, 1, 100)[:, 0]
+    ]
+    for samples, distribution in zip(zip(*draws, strict=True), ("uniform", "norm"), strict=True):
+        p_values = [stats.kstest(sample.flatten(), distribution).pvalue for sample in samples]
+        assert stats.kstest(p_values, "uniform").pvalue > 0.01
 
 
 def test_channel_dropout_drops_whole_channels():

@@ -116,7 +116,7 @@ def counts_in_an_iterator(self, logits):
         lambda self, logits: logits * (1 + (random.random() < 0.1)),
         lambda self, logits: logits * (1 + (np.random.rand() < 0.1)),
         lambda self, logits: logits * (1 + (self.rng.random() < 0.1)),
-        lambda self, logits: logits * (1 + (torch.randint(10, ()) == 0)),
+        lambda self, logits: logits * (1 + (torch.poisson(torch.ones(())) == 0)),
         lambda self, logits: logits * (1 + (time.time() < 0)),
         lambda self, logits: logits * 2 if logits.mean() > 0.1 else logits,
         lambda self, logits: logits * (1 + (logits.mean() > 0.1).tolist()),

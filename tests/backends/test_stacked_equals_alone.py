@@ -136,7 +136,7 @@ def test_hooks_and_unused_weights(tmp_path):
 class Recurrent(nn.Module):
     def __init__(self, data):
         super().__init__()
-        self.lstm, self.head = nn.LSTM(3, 4, num_layers=2, dropout=0.2, batch_first=True), nn.Linear(4, 2)
+        self.lstm, self.head = nn.LSTM(3, 6, proj_size=4, batch_first=True), nn.Linear(4, 2)
 
     def forward(self, x):
         return self.head(self.lstm(x.view(-1, 2, 3))[0][:, -1])

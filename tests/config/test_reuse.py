@@ -306,6 +306,7 @@ print(json.dumps([job["job"], job["val/loss"], alone["val/loss"]]))
 def test_a_library_is_not_the_users_source_wherever_it_is_installed(tmp_path, monkeypatch):
     write("libs/shiny/__init__.py", "K = 2")
     write("libs/shiny-1.0.dist-info/RECORD", "shiny/__init__.py,sha256=x,5\nshiny-1.0.dist-info/RECORD,,\n")
+    write("libs/shiny-1.0.dist-info/METADATA", "Name: shiny\nVersion: 1.0\n")
     write("libs/mine.py", "K = 1")
     monkeypatch.syspath_prepend(tmp_path / "libs")
     write("plug.py", IMPORTS + "import mine, shiny" + MODEL.format("shiny.K"))

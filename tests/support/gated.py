@@ -16,7 +16,7 @@ def shipped(data: mlgym.DataSpec, sizes: Path):
 
 @mlgym.register("checkpointing", "gated")
 def gated(scores, gates: str):
-    '''Holds training after an epoch for as long as a file has its number.'''
+    '''Holds training at the end of an epoch, before it is logged, for as long as a file has its number.'''
     while Path(gates, str(len(scores))).exists():
         Path(gates, f"held-{len(scores)}-{os.getpid()}").write_text(__file__)
         time.sleep(0.05)

@@ -83,13 +83,13 @@ def test_a_killed_worker_is_followed_by_one_that_joins_at_its_address(servers, p
     project.hold(3)
     running = background(train, config, project.out, cluster=servers.client, workers=None)
     (pid,) = project.held(3)
-    wait_until(lambda: len(events(project.out, "epoch")) == 3)
+    wait_until(lambda: len(events(project.out, "epoch")) == 2)
     servers.kill(address := host_of(servers, pid))
     wait_until(lambda: is_gone(pid) and "Waiting for a worker" in notes(project.out))
     project.release(3)
     servers.add_worker(address)  # where Dask would run the lost task again
     assert_same_run(local, running.result())
-    assert [(start["epoch"], start["batch"]) for start in events(project.out, "start")] == [(0, 0), (2, 6)]
+    assert [(start["epoch"], start["batch"]) for start in events(project.out, "start")] == [(0, 0), (2, 5)]
     assert f"The worker {address} is lost" in notes(project.out)
     assert servers.client.status == "running"
 
@@ -105,7 +105,7 @@ def test_a_worker_that_was_presumed_dead_changes_nothing(servers, project, backg
     project.hold(5)
     running = background(train, config, project.out, cluster=servers.client, workers=None)
     (pid,) = project.held(2)
-    wait_until(lambda: len(events(project.out, "epoch")) == 2)
+    wait_until(lambda: len(events(project.out, "epoch")) == 1)
     frozen = servers.workers[address := host_of(servers, pid)]
     frozen.send_signal(signal.SIGSTOP)
     servers.client.run_on_scheduler(give_up, address=address)
@@ -116,7 +116,7 @@ def test_a_worker_that_was_presumed_dead_changes_nothing(servers, project, backg
     frozen.wait(120)
     project.release(5)
     assert_same_run(local, running.result())
-    assert [event["epoch"] for event in events(project.out, "epoch")] == [1, 2, 2, 3, 4, 5, 6]
+    assert [event["epoch"] for event in events(project.out, "epoch")] == [1, 2, 3, 4, 5, 6]
 
 
 @pytest.mark.parametrize(("gpus", "devices"), [("A", ["cuda:0"]), ("ABC", ["cuda:0", "cuda:1"])])

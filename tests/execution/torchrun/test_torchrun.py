@@ -235,5 +235,5 @@ def test_the_command_survives_a_stop_and_a_killed_process(tmp_path):
         printed, errors = process.communicate(timeout=120)
     assert (process.returncode, printed) == (0, f"{mlgym.load(out)}\n"), errors
     assert errors.count("2 processes share each batch.") == 1
-    assert [(start["epoch"], start["batch"]) for start in events(out, "start")] == [(0, 0), (1, 6), (2, 0)]
+    assert [(start["epoch"], start["batch"]) for start in events(out, "start")] == [(0, 0), (1, 5), (2, 0)]
     assert_same_run(alone, mlgym.load(out), ROUNDING)
