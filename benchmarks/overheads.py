@@ -161,7 +161,7 @@ def main() -> None:
         for name in options.names:
             rounds = [parts[name](Path(scratch)) for _ in range(options.repeats)]
             for row in rounds[0]:
-                times = [own[row] for own in rounds]
+                times = [measured[row] for measured in rounds]
                 print(f"| {row} | {median(times):.2f} ({min(times):.2f} to {max(times):.2f}) |", flush=True)
 
 

@@ -30,7 +30,9 @@ def first_lines(path: Path, encoding: str, skipped: int) -> list[str]:
     try:
         with open_text(path, encoding) as text:
             for line in islice(iter(lambda: text.readline(LONGEST_LINE), ""), skipped, skipped + 200):
-                if "\0" in line:
+                if "\0" in line and lines:
+                    raise DatastackError(f"{path.name}, line {skipped + len(lines) + 1}, holds a NUL byte. Remove it.")
+                if "\0" in line:  # as in UTF-16
                     raise UnicodeError
                 if len(line) == LONGEST_LINE:
                     raise DatastackError(f"{path.name} has a line of over {LONGEST_LINE:,} characters.")

@@ -1,6 +1,7 @@
 """Files that name or type their own columns: JSON Lines, a JSON list of objects, and ARFF."""
 
 import csv
+import io
 import json
 import re
 from pathlib import Path
@@ -20,7 +21,7 @@ def read_json(path: Path, encoding: str) -> pa.Table:
     if text.lstrip().startswith("["):
         rows = _loads(text, path.name)
     else:
-        lines = enumerate(text.split("\n"), 1)
+        lines = enumerate(io.StringIO(text, newline=None), 1)
         rows = [_loads(line, f"{path.name}, line {number},") for number, line in lines if line.strip()]
     if not all(isinstance(row, dict) for row in rows):
         raise DatastackError(f"{path.name} must hold one JSON object for each row.")

@@ -115,9 +115,9 @@ def test_a_trainer_replaces_the_step(tmp_path):
 
     config = small(tmp_path, seed=sweep(0, 1), model={"use": "mlp", "dropout": 0.2})
     usual = train(config, tmp_path / "usual", stack=False).jobs()
-    own = train(config | {"trainer": {"use": "by_hand", "steps": sweep(1, 2)}}, tmp_path / "own")
-    assert {stack["reason"] for stack in own.state.stacks.values()} >= {"it has its own trainer"}
-    losses = own.jobs().groupby("trainer.steps")["val/loss"].apply(list)
+    stepped = train(config | {"trainer": {"use": "by_hand", "steps": sweep(1, 2)}}, tmp_path / "own")
+    assert {stack["reason"] for stack in stepped.state.stacks.values()} >= {"it has its own trainer"}
+    losses = stepped.jobs().groupby("trainer.steps")["val/loss"].apply(list)
     assert losses[1] == usual["val/loss"].tolist() != losses[2]
 
 

@@ -57,7 +57,9 @@ def test_a_stacked_layer(backend, shared):
 def test_the_reconstruction_error():
     autoencoder, x = Autoencoder(6, [4]).double(), torch.randn(5, 6, dtype=torch.float64, requires_grad=True)
     errors = [(autoencoder(x) - x).square().mean(1), autoencoder.error(x), autoencoder.eval().error(x)]
-    plain, *others = [(own, torch.autograd.grad(own.sin().sum(), [x, *autoencoder.parameters()])) for own in errors]
+    plain, *others = [
+        (error, torch.autograd.grad(error.sin().sum(), [x, *autoencoder.parameters()])) for error in errors
+    ]
     torch.testing.assert_close(others, [plain, plain])
 
 

@@ -11,9 +11,9 @@ from support.runs import blobs, small, stack_sizes, train
 
 
 def test_a_blueprint_brings_every_kind_of_component_to_a_worker(tmp_path):
-    own, (x, y) = mlgym.Blueprint(), write_rows(tmp_path)
+    components, (x, y) = mlgym.Blueprint(), write_rows(tmp_path)
 
-    @own.dataset("in_memory")
+    @components.dataset("in_memory")
     def rows(split: str, scale: float):
         part = slice(120) if split == "train" else slice(120, None)
         return [
@@ -21,7 +21,7 @@ def test_a_blueprint_brings_every_kind_of_component_to_a_worker(tmp_path):
             for sample, label in zip(x[part], y[part], strict=True)
         ]
 
-    @own.collator("id_first_columns")
+    @components.collator("id_first_columns")
     class FirstColumns:
         def __init__(self, count: int):
             self.count = count
@@ -29,11 +29,11 @@ def test_a_blueprint_brings_every_kind_of_component_to_a_worker(tmp_path):
         def __call__(self, rows):
             return np.stack([sample[: self.count] for sample, _ in rows]), [target for _, target in rows]
 
-    @own.component("WIDTHS", "DOUBLING")
+    @components.component("WIDTHS", "DOUBLING")
     def widths(first: int):
         return {"inputs": first, "hidden": 2 * first}
 
-    @own.model("two_layers")
+    @components.model("two_layers")
     class TwoLayers(torch.nn.Sequential):
         def __init__(self, sizes, activation, outputs: int, prediction_publication_key: str, seed: int):
             assert seed == 3
@@ -43,18 +43,18 @@ def test_a_blueprint_brings_every_kind_of_component_to_a_worker(tmp_path):
         def forward(self, x):
             return {self.key: super().forward(x)}
 
-    @own.loss("DoubledLoss")
+    @components.loss("DoubledLoss")
     def doubled(predictions, batch, prediction_subscription_key: str):
         return 2 * torch.nn.functional.cross_entropy(
             predictions[prediction_subscription_key], batch.y, reduction="none"
         )
 
-    @own.metric("ERRORS", higher_is_better=False)
+    @components.metric("ERRORS", higher_is_better=False)
     def errors(predictions, targets, prediction_subscription_key: str, factor: int):
         return factor * (predictions[prediction_subscription_key] != targets).sum().item()
 
-    own.inject("id_activation", torch.nn.Tanh)
-    own.inject("id_outputs", 3)
+    components.inject("id_activation", torch.nn.Tanh)
+    components.inject("id_outputs", 3)
     injected = {name: {"injectable": {"id": f"id_{name}"}} for name in ("activation", "outputs")}
     config = experiment(
         tmp_path, model=model("two_layers", **injected), widths=component("WIDTHS", {"first": 4}, "DOUBLING")
@@ -75,7 +75,7 @@ def test_a_blueprint_brings_every_kind_of_component_to_a_worker(tmp_path):
     config["training"]["config"]["loss_fun_config"]["key"] = "DoubledLoss"
     config["scoring"]["config"]["metrics_config"] = [entry("ERRORS", "errors", "guess", params={"factor": 10})]
 
-    results = train(config, tmp_path / "run", blueprint=own, workers=1)
+    results = train(config, tmp_path / "run", blueprint=components, workers=1)
     found, network = scores(results), results.model().model
     assert stack_sizes(results) == [2]
     assert [repr(layer)[:36] for layer in network][:2] == ["Linear(in_features=4, out_features=8", "Tanh()"]
@@ -122,9 +122,9 @@ def test_a_plugin_file_adds_types_and_variants(tmp_path):
 def test_another_injected_object_is_another_job(tmp_path):
     config, seen = experiment(tmp_path, model=model(hidden={"injectable": {"id": "id_hidden"}})), []
     for hidden in (np.array([4]), np.array([5])):
-        own = mlgym.Blueprint()
-        own.inject("id_hidden", hidden)
-        own.register()
+        components = mlgym.Blueprint()
+        components.inject("id_hidden", hidden)
+        components.register()
         seen.append(blueprint(config)["model"])
     assert seen[0] != seen[1]
 

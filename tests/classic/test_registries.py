@@ -222,8 +222,8 @@ def test_multi_term_losses_in_the_short_spelling_take_functions(tmp_path):
 @pytest.mark.parametrize("key", ["SGD", "ADAM", "ADAMW", "ADADELTA"])
 def test_optimizers(tmp_path, key):
     optimizer = component("OPTIMIZER", {"optimizer_key": key, "params": {"lr": 0.1, "weight_decay": 0.2}})
-    (own,) = blueprint(experiment(tmp_path, optimizer=optimizer))["optimizer"]
-    assert (own["use"], own["lr"], own["weight_decay"]) == (f"optimizer/{key.lower()}", 0.1, 0.2)
+    (node,) = blueprint(experiment(tmp_path, optimizer=optimizer))["optimizer"]
+    assert (node["use"], node["lr"], node["weight_decay"]) == (f"optimizer/{key.lower()}", 0.1, 0.2)
 
 
 def test_a_bundle_shares_parameters_out_by_substring(tmp_path):
@@ -249,10 +249,10 @@ def test_a_bundle_shares_parameters_out_by_substring(tmp_path):
     ],
 )
 def test_schedulers_step_after_every_epoch(tmp_path, key, params, factors):
-    own = mlgym.Blueprint()
-    own.inject("halving", lambda epoch: 0.5**epoch)
+    components = mlgym.Blueprint()
+    components.inject("halving", lambda epoch: 0.5**epoch)
     scheduler = component("LR_SCHEDULER", {"lr_scheduler_key": key, "params": params})
-    results = train(experiment(tmp_path, epochs=3, lr_scheduler=scheduler), tmp_path / "run", blueprint=own)
+    results = train(experiment(tmp_path, epochs=3, lr_scheduler=scheduler), tmp_path / "run", blueprint=components)
     history = results.state.jobs[results.best_job].history
     if factors is None:
         assert "train/lr" not in history.metrics

@@ -136,8 +136,13 @@ def test_sweeps_over_the_structure_give_the_product_in_the_files_order(tmp_path)
     config = experiment(tmp_path, optimizer=swept(*optimizers))
     config["loaders"]["config"] = {"batch_size": swept(8, 16), "weigthed_sampling_split_name": swept(None, "train")}
     found = [
-        (own["batch_size"], own["sampler"]["use"], own["optimizer"][0]["use"], own["optimizer"][0]["lr"])
-        for own in (point.job_config for point in read_study(save(tmp_path / "a.yml", config)).configs)
+        (
+            job_config["batch_size"],
+            job_config["sampler"]["use"],
+            job_config["optimizer"][0]["use"],
+            job_config["optimizer"][0]["lr"],
+        )
+        for job_config in (swept.job_config for swept in read_study(save(tmp_path / "a.yml", config)).configs)
     ]
     assert found == [
         (size, f"sampler/{sampler}", f"optimizer/{optimizer}", rate)

@@ -75,8 +75,8 @@ def test_a_sweep_on_a_real_table(tmp_path, patients):
 
 
 def test_a_moved_folder_reproduces_its_test_score_in_a_new_process(tmp_path, patients):
-    own = {"plugins": ["my_models.py"], "model": {"use": "tiny", "width": 16}}
-    results = train(tmp_path / "project" / "sweep.yaml", tmp_path / "project" / "run", overrides=own, workers=1)
+    overrides = {"plugins": ["my_models.py"], "model": {"use": "tiny", "width": 16}}
+    results = train(tmp_path / "project" / "sweep.yaml", tmp_path / "project" / "run", overrides=overrides, workers=1)
     reported = results.state.jobs[results.best_job].result.metrics
     test = patients.iloc[results.predictions()["row"]]
     shutil.move(results.folder, tmp_path / "moved")

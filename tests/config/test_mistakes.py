@@ -76,7 +76,7 @@ def refusal(tmp_path, text, *arguments):
     ],
 )
 def test_a_mistake_is_shown_at_its_line(tmp_path, line, expected):
-    lines = [own for key, own in GOOD.items() if not line.startswith(f"{key}:")]
+    lines = [text for key, text in GOOD.items() if not line.startswith(f"{key}:")]
     message = refusal(tmp_path, "\n".join([*lines, line]))
     assert f"c.yaml:{len(lines) + 1}: " in message
     assert expected in message

@@ -24,7 +24,10 @@ def params(found):
 def test_f9_scientific_notation_is_a_number_everywhere(tmp_path):
     text = "model: mlp\noptimizer: {use: adam, lr: 1e-3, weight_decay: {sweep: [1e-4, 2E+0]}}"
     optimizers = [point.job_config["optimizer"][0] for point in study(tmp_path, text, "optimizer.eps=1e-7").configs]
-    assert [(own["lr"], own["weight_decay"], own["eps"]) for own in optimizers] == [(1e-3, 1e-4, 1e-7), (1e-3, 2, 1e-7)]
+    assert [(node["lr"], node["weight_decay"], node["eps"]) for node in optimizers] == [
+        (1e-3, 1e-4, 1e-7),
+        (1e-3, 2, 1e-7),
+    ]
 
 
 @settings(max_examples=25)
@@ -73,7 +76,7 @@ def test_ranges(tmp_path):
 )
 def test_sweeps_that_move_together(tmp_path, text):
     blueprints = [point.job_config for point in study(tmp_path, text).configs]
-    assert [(own["batch_size"], own["model"]["hidden"]) for own in blueprints] == [(8, [8]), (16, [16])]
+    assert [(config["batch_size"], config["model"]["hidden"]) for config in blueprints] == [(8, [8]), (16, [16])]
 
 
 def test_a_sweep_in_a_component_that_is_not_chosen_adds_no_jobs(tmp_path):

@@ -36,6 +36,7 @@ LAYOUTS = {
     "r.csv": '"x","city","y"\n' + "".join(f'"{i + 1}",{x},"{c}","{y}"\n' for i, (x, c, y) in enumerate(ROWS)),
     "named rows.tsv": "x\tcity\ty\n" + "".join(f"car {i}\t{x}\t{c}\t{y}\n" for i, (x, c, y) in enumerate(ROWS)),
     "t.jsonl": "".join(json.dumps({"x": x, "city": c, "y": y}) + "\n" for x, c, y in ROWS),
+    "cr.jsonl": "".join(json.dumps({"x": x, "city": c, "y": y}) + "\r" for x, c, y in ROWS),
     "t.json": json.dumps([{"x": x, "city": c, "y": y} for x, c, y in ROWS], indent=2),
     "t.arff": "% note\n@RELATION r\n@ATTRIBUTE 'x' REAL\n@attribute city {'New York', Rome}\n@attribute y { up, down}\n"
     "\n@data\n% note\n1.5,'New York',up\n-20.25,Rome,down\n3, Rome, up\n",
@@ -104,6 +105,11 @@ def test_a_test_file_whose_labels_end_in_a_full_stop(read, tmp_path):
     (tmp_path / "test.csv").write_text("x,y\n5,down.\n6,up.\n")
     data = read("x,y\n1,up\n2,down\n", test=tmp_path / "test.csv")
     assert (data.classes, data["test"].rows.labels.tolist()) == (("down", "up"), ["down", "up"])
+
+
+def test_a_nul_byte_is_not_blamed_on_the_encoding(read):
+    with pytest.raises(DatastackError, match="line 3, holds a NUL byte"):
+        read("x,city,y\n1.5,Rome,up\n2.5,Oslo\0,down\n")
 
 
 def test_all_bad_columns_are_reported_at_once(read):

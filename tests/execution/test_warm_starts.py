@@ -46,7 +46,9 @@ def last_states(results):
 
     storage, jobs = run_storage(results.folder, results.state), results.state.jobs
     states = [load_members(storage, job.checkpoints[-1]["key"], {name})[name] for name, job in jobs.items()]
-    return [(state["network"]["weights"], [own["state"] for own in state["optimizers"]]) for state in states]
+    return [
+        (state["network"]["weights"], [optimizer["state"] for optimizer in state["optimizers"]]) for state in states
+    ]
 
 
 @pytest.fixture

@@ -52,7 +52,9 @@ def test_answers_fit_the_schema_and_equal_the_results(server, name):
     TypeAdapter(schema.Curves).validate_python(server.curves(name, metric="val/loss", group="config"), strict=True)
     assert server.get(f"/{name}/configs") == by_config(state)
     assert summary(state)[0].items() <= server.get(f"/{name}/summary")[0].items()
-    assert all(own.items() <= row.items() for own, row in zip(by_job(state), server.get(f"/{name}/jobs"), strict=True))
+    assert all(
+        stored.items() <= row.items() for stored, row in zip(by_job(state), server.get(f"/{name}/jobs"), strict=True)
+    )
 
 
 def test_progress_and_time_left_follow_the_writer(server, name):

@@ -30,9 +30,14 @@ def guarded(tmp_path_factory):
 
 
 def test_f26_foreign_hosts_and_origins_are_refused_naming_the_setting(server):
-    own = f"127.0.0.1:{server.port}"
-    assert f"http://{own}/\n" in server.banner
-    for host, origin in [("other.test", None), (own, "http://other.test"), (own, "http://127.0.0.1:1"), (own, "null")]:
+    address = f"127.0.0.1:{server.port}"
+    assert f"http://{address}/\n" in server.banner
+    for host, origin in [
+        ("other.test", None),
+        (address, "http://other.test"),
+        (address, "http://127.0.0.1:1"),
+        (address, "null"),
+    ]:
         answer = server.http.get("/api/runs", headers={"Host": host} | ({"Origin": origin} if origin else {}))
         for status, text in [(answer.status_code, answer.text), upgrade(server, host, origin)]:
             assert status == 403

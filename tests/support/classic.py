@@ -10,7 +10,7 @@ READS, TARGET, WRITES = "prediction_subscription_key", "target_subscription_key"
 
 def component(type_key, config=None, variant="DEFAULT", **requirements):
     """A requirement is a component's name, or that and a subscription."""
-    pairs = {slot: own if isinstance(own, tuple) else (own, None) for slot, own in requirements.items()}
+    pairs = {slot: source if isinstance(source, tuple) else (source, None) for slot, source in requirements.items()}
     listed = [{"name": slot, "component_name": name, "subscription": what} for slot, (name, what) in pairs.items()]
     return {"component_type_key": type_key, "variant_key": variant, "requirements": listed, "config": config}
 

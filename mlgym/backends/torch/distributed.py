@@ -16,7 +16,7 @@ from mlgym.backends.torch.backend import Backend
 from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.engines import LoneEngine, Setup
 from mlgym.backends.torch.evaluation import Evaluation, Predicted
-from mlgym.backends.torch.internals import is_checkpointing
+from mlgym.backends.torch.internals import is_recomputed
 from mlgym.backends.torch.loop import Loop
 from mlgym.backends.torch.member import Member
 from mlgym.backends.torch.members import Members
@@ -86,7 +86,7 @@ class SharedDraws(KeyedDraws):
         self.share = share
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is functional.batch_norm and kwargs["training"] and not _is_recomputed():
+        if func is functional.batch_norm and kwargs["training"] and not is_recomputed():
             return _batch_norm(*args, **kwargs)
         return super().__torch_function__(func, types, args, kwargs)
 
@@ -95,11 +95,6 @@ class SharedDraws(KeyedDraws):
             return super().positions(shape, last_axis_outermost)
         whole = super().positions((self.share.total, *shape[1:]), last_axis_outermost)
         return whole.narrow(0, self.share.first, self.share.rows)
-
-
-def _is_recomputed() -> bool:
-    """Gradient checkpointing, of either kind, runs this part again during the backward pass, with own rows alone."""
-    return is_checkpointing() or not torch._C._is_fwd_grad_enabled()
 
 
 class _Sum(torch.autograd.Function):

@@ -12,7 +12,14 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode, redispatch_function
 
-from mlgym.backends.torch.internals import is_batched, is_checkpointing, is_transformed, on_all_members
+from mlgym.backends.torch.internals import (
+    is_batched,
+    is_recomputed,
+    is_transformed,
+    on_all_members,
+    unrecorded,
+    untransformed,
+)
 from mlgym.backends.torch.kernels import attention, recurrent
 from mlgym.backends.torch.kernels.products import are_ordinary
 
@@ -31,7 +38,7 @@ def _table(shape: tuple[int, ...], device: torch.device, last_axis_outermost: bo
 @lru_cache(64)
 def _matrix_table(rows: int, width: int, device: torch.device) -> Tensor:
     """A column's values do not depend on the width, so padding a layer changes no mask."""
-    with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch(), torch.inference_mode(False):
+    with unrecorded(), untransformed(), torch.inference_mode(False):
         return _table((rows, width), device, last_axis_outermost=True).contiguous()
 
 
@@ -69,7 +76,7 @@ class KeyedDraws(TorchFunctionMode):
 
     def _may_replace(self) -> bool:
         """Gradient checkpointing runs its part again during the backward pass, where only torch's draws repeat."""
-        return not is_checkpointing() and torch._C._is_fwd_grad_enabled()
+        return not is_recomputed()
 
     def positions(self, shape: tuple[int, ...], last_axis_outermost: bool = False) -> Tensor:
         if len(shape) == 2:

@@ -1,7 +1,7 @@
 """The private parts of torch that stacks are built on. `docs/architecture.md` lists all that are used."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -11,6 +11,21 @@ from torch import Tensor
 def is_checkpointing() -> bool:
     """Whether this code will run again during the backward pass."""
     return bool(torch._C._autograd._top_saved_tensors_default_hooks(True))
+
+
+def is_recomputed() -> bool:
+    """The same for gradient checkpointing of either kind. The reentrant one switches forward gradients off."""
+    return is_checkpointing() or not torch._C._is_fwd_grad_enabled()
+
+
+def unrecorded() -> AbstractContextManager[Any]:
+    """Within it, no recording sees the kernels that run."""
+    return torch._C._DisableTorchDispatch()
+
+
+def untransformed() -> AbstractContextManager[Any]:
+    """Within it, tensors are made as outside `vmap`."""
+    return torch._C._DisableFuncTorch()
 
 
 def is_transformed() -> bool:

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mlgym.backends.torch.internals import unrecorded
+
 TRAINING, EVALUATION, ORDER = range(3)  # separate streams
 
 
@@ -41,7 +43,7 @@ def seed_globally(seed: int) -> None:
 def random_state() -> tuple[Any, ...]:
     """Equal for as long as nothing draws from the global generators."""
     _, keys, *position = np.random.get_state()
-    with torch._C._DisableTorchDispatch():  # this is no part of a recording
+    with unrecorded():
         return (
             random.getstate(),
             np.asarray(keys).tobytes(),

@@ -173,7 +173,7 @@ def test_processes_equal_one(trained, tmp_path, monkeypatch):
 
     # A full batch of 16 and the last one of 10, as each process collated them.
     rows = [(folder / f"rows-{rank}").read_text().split() for rank in range(3)]
-    assert [(own[0], own[10]) for own in rows] == [("5", "3"), ("5", "3"), ("6", "4")]
+    assert [(row[0], row[10]) for row in rows] == [("5", "3"), ("5", "3"), ("6", "4")]
 
     assert not mlgym.load(folder / "recomputed").failed
 
