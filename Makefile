@@ -14,6 +14,7 @@ test: .venv/installed-dev
 test-gpu: .venv/installed-dev
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
 	$(BIN)/pytest -m gpu
+	$(BIN)/mlgym doctor
 	$(MAKE) benchmark
 
 benchmark: .venv/installed-dev

@@ -228,6 +228,17 @@ def verify(
 
 
 @app.command()
+def doctor(
+    device: Annotated[str | None, Option(help="Check only this; by default the CPU and each GPU.")] = None,
+) -> None:
+    """Check that training on this machine is right and quick. Quote its output in a bug report."""
+    from mlgym.cli.doctor import examine
+
+    if not examine(device, typer.echo):
+        raise typer.Exit(1)
+
+
+@app.command()
 def repair(folder: Folder) -> None:
     """Mend a run's damaged event log. The original is kept beside it."""
     from mlgym.runs.repair import repair

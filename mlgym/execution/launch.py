@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from datastack import StorageConnector, default_storage, open_storage
+from mlgym.backends.torch.compatibility import why_no_fast_paths
 from mlgym.backends.torch.settings import cpu_settings
 from mlgym.config.study import Study
 from mlgym.core.errors import InputError, MLgymError
@@ -71,7 +72,10 @@ class Launch:
                 self.plan.keep_identities(past)
             capacity = _capacity(gym, past)
             self.notes += [capacity.note] if capacity.note else []
-            self.packer = Packer(self.plan, capacity, options.stack and capacity.processes == 1, options.plain)
+            if unsupported := why_no_fast_paths():
+                self.notes.append(f"Training plainly, and more slowly: {unsupported}. `mlgym doctor` says more.")
+            stacking = options.stack and capacity.processes == 1 and not unsupported
+            self.packer = Packer(self.plan, capacity, stacking, options.plain)
             self.discards = discards(folder, past, self.plan.configs, options.plain, resumed) if reuses else []
             for event in self.discards:
                 if event["type"] == "discard":

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode, redispatch_function
 
+from mlgym.backends.torch.compatibility import why_no_fast_paths
 from mlgym.backends.torch.internals import (
     is_batched,
     is_recomputed,
@@ -26,7 +27,8 @@ from mlgym.backends.torch.kernels.products import are_ordinary
 
 @cache
 def _random_odd(size: int, device: torch.device) -> Tensor:
-    return torch.from_numpy(np.random.PCG64(0).random_raw(size).astype(np.uint32).view(np.int32) | 1).to(device)
+    values = np.random.PCG64(0).random_raw(size).astype(np.uint32).view(np.int32) | 1
+    return torch.from_numpy(values).to(device, non_blocking=True)
 
 
 def _table(shape: tuple[int, ...], device: torch.device, last_axis_outermost: bool = False) -> Tensor:
@@ -61,6 +63,7 @@ class KeyedDraws(TorchFunctionMode):
         self.key = key
         self.calls = 0
         self._learning = torch.is_grad_enabled()
+        self._is_supported = not why_no_fast_paths()  # else torch draws, seeded with each step's key
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -76,7 +79,7 @@ class KeyedDraws(TorchFunctionMode):
 
     def _may_replace(self) -> bool:
         """Gradient checkpointing runs its part again during the backward pass, where only torch's draws repeat."""
-        return not is_recomputed()
+        return self._is_supported and not is_recomputed()
 
     def positions(self, shape: tuple[int, ...], last_axis_outermost: bool = False) -> Tensor:
         if len(shape) == 2:

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from mlgym.backends.torch.batch_source import BatchSource
 from mlgym.backends.torch.checkpoints import Checkpoints
+from mlgym.backends.torch.early_stops import with_recently_stopped
 from mlgym.backends.torch.engines import SCHEDULER_SEED, Engine
+from mlgym.backends.torch.gpu import is_gpu
 from mlgym.backends.torch.logbook import take_logged
 from mlgym.backends.torch.loss_sums import LossSums
 from mlgym.backends.torch.member import Member, is_users
@@ -87,7 +89,7 @@ class Loop:
             self.members.start_training()
         while self.epoch < until and (active := [member for member in self.members.all if self._goes_on(member)]):
             began = time.perf_counter()
-            self.members.train_together(active)
+            self._regroup(active)
             metrics = self._train_epoch(active)
             self._end_epoch(active, metrics)
             self.emit(self._epoch_event(metrics, time.perf_counter() - began))
@@ -113,6 +115,10 @@ class Loop:
 
     def _goes_on(self, member: Member) -> bool:
         return not member.progress.stopped and member.progress.trained < member.config["epochs"]
+
+    def _regroup(self, active: list[Member]) -> None:
+        keeps_stopped = is_gpu(self.source.device) and not self.members.setup.has_users_parts
+        self.members.train_together(with_recently_stopped(self.members.all) if keeps_stopped else active)
 
     def _train_epoch(self, active: list[Member]) -> dict[Member, dict[str, float]]:
         members, setup = self.members, self.members.setup
@@ -160,7 +166,7 @@ class Loop:
     def _plan_epoch(self, active: list[Member]) -> int:
         """Gives the number of batches."""
         self._write_loss_sums()
-        self.members.train_together(active)
+        self._regroup(active)
         self._running = []
         for engine in self.members.groups.engines:
             plan = EpochPlan(engine.members, self.members.shared, self.epoch + 1, self.table_type)
@@ -176,7 +182,8 @@ class Loop:
                 inputs, members = running.plan.fetch(step, self.batch), running.engine.members
                 running.loss_sums.add(step, running.engine.step(step, inputs))
                 if step.update and members[0].schedule_every == "step":
-                    updated |= zip(members[step.members], inputs.seeds, strict=True)
+                    stepped = zip(members[step.members], inputs.seeds, strict=True)
+                    updated |= {member: key for member, key in stepped if not member.progress.stopped}
 
         def step_schedulers(member: Member) -> None:
             if is_users(member.config["scheduler"]):
@@ -212,7 +219,7 @@ class Loop:
             metrics[member] |= scored[member].metrics
         improved = {member: member.take_scores(metrics[member]) for member in active}
         for engine in members.groups.engines if as_scored is None else ():
-            engine.keep_best([improved[member] for member in engine.members])
+            engine.keep_best([improved.get(member, False) for member in engine.members])
         for member in filter(improved.get, active) if as_scored or shared else ():
             member.best = (as_scored[member] if as_scored else member.best) | {"shared": shared}  # type: ignore[operator]
         self._keep_epoch = self._keeper(active, as_scored, shared)
@@ -221,8 +228,8 @@ class Loop:
         for split in [name for name in active[0].config["track"] if name != "val"]:
             tracked = members.score(split)
             members.add_evaluators_scores(split, tracked)
-            for member, found in tracked.items():
-                metrics[member] |= found.metrics
+            for member in tracked.keys() & metrics.keys():
+                metrics[member] |= tracked[member].metrics
         if self.epoch + 1 == self.item.until:
             self.last_val = scored
         members.end_epoch(metrics)

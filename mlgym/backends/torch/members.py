@@ -8,6 +8,7 @@ from torch import nn
 
 from mlgym.backends.torch.batch_source import BatchSource
 from mlgym.backends.torch.callbacks import Callbacks
+from mlgym.backends.torch.compatibility import why_no_fast_paths
 from mlgym.backends.torch.engines import Engine, LoneEngine, Setup
 from mlgym.backends.torch.evaluation import Evaluation, prefixed
 from mlgym.backends.torch.groups import Groups
@@ -51,6 +52,7 @@ class Members:
         in_step += [config["scheduler"]] if member.schedule_every == "step" else []
         has_dataset = member.source.x is None
         parts = users_factories(config, [key for key in AROUND_NETWORK if key != "metrics"])
+        why_plain = PLAIN if plain else why_no_fast_paths()
         return Setup(
             self.shared,
             has_users_parts=bool(parts) or overrides_train or has_dataset,
@@ -58,8 +60,8 @@ class Members:
             or any(map(is_users, in_step))
             or bool(parts and is_users(config["scheduler"])),
             overrides_train=overrides_train,
-            why_no_replay=PLAIN if plain else why_no_replay,
-            why_no_kernels=PLAIN if plain else None,
+            why_no_replay=why_plain or why_no_replay,
+            why_no_kernels=why_plain,
         )
 
     def prepare(self) -> None:
