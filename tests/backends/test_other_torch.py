@@ -40,6 +40,8 @@ def test_jobs_train_plainly_with_a_note(tmp_path, monkeypatch, is_gone):
     else:
         monkeypatch.setattr(torch._C._autograd, "_top_saved_tensors_default_hooks", lambda: None)
     results = train(config, tmp_path / "run")
+    dropping = [train(config | {"model": {"use": "mlp", "dropout": 0.5}}, tmp_path / name) for name in "ab"]
+    monkeypatch.undo()  # torch's own comparisons need those functions
     assert stack_sizes(results) == [1, 1]
     assert [note["text"].split(":")[0] for note in events(results.folder, "note")] == [
         "Training plainly, and more slowly"
@@ -48,6 +50,4 @@ def test_jobs_train_plainly_with_a_note(tmp_path, monkeypatch, is_gone):
         torch.__version__ in why for job in results.state.jobs.values() for why in job.result.fast_paths.values()
     )
     assert_same_run(results, plain)
-
-    dropping = config | {"model": {"use": "mlp", "dropout": 0.5}}
-    assert_same_run(train(dropping, tmp_path / "first"), train(dropping, tmp_path / "second"))
+    assert_same_run(*dropping)
