@@ -1,7 +1,7 @@
 # Forecasts each shop's sales for tomorrow from its last two weeks. The four configs train as one stack.
 #   python examples/forecasting/make_sales.py
 #   mlgym run --config examples/forecasting/config.yaml --out runs/forecasting
-#   mlgym predict runs/forecasting --input examples/forecasting/sales.csv
+#   mlgym predict runs/forecasting --trust-code --input examples/forecasting/sales.csv
 plugins: [forecaster.py]
 epochs: 8
 batch_size: 32
@@ -12,4 +12,4 @@ data:
 model: {use: forecaster, width: 16}
 optimizer: {use: adamw, lr: {sweep: [0.03, 0.01]}, weight_decay: {sweep: [0.01, 0.1]}}
 metrics: [rmse, r2]
-validation: {use: nested_cv, outer_folds: 2, inner_folds: 2}   # in time order; the refit learns from the newest days
+validation: {use: cv, folds: 3}     # in time order; the refit then learns from the newest days too

@@ -16,7 +16,7 @@ BACKENDS = {"torch": "mlgym.backends.torch.backend", "estimator": "mlgym.backend
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialStep:
     """What one step of one job has shown. The figures follow from sizes, never from timings."""
 
     seconds: float = 0.0  # roughly, on one core, without Python's share
@@ -38,7 +38,7 @@ class Backend(Protocol):
 
 
 class StackingBackend(Backend, Protocol):
-    def try_job(self, job: JobSpec, data: Data, base: Path) -> Trial:
+    def try_job(self, job: JobSpec, data: Data, base: Path) -> TrialStep:
         """Raises whatever training and scoring the job would, as far as one batch shows."""
 
     def check_variants(self, job: JobSpec, data: Data, base: Path) -> Callable[[JobConfig, Iterable[str]], None]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 
-from mlgym.backends.backend import StackingBackend, Trial, open_backend
+from mlgym.backends.backend import StackingBackend, TrialStep, open_backend
 from mlgym.backends.work_item import JobSpec
 from mlgym.config.keys import NODE_LISTS, NODES
 from mlgym.core.job_config import JobConfig, backend_name, dereferenced, entry, location_of
@@ -30,7 +30,7 @@ _IN_A_STEP = ["model", *(key for key in (*NODES, *NODE_LISTS) if key != "validat
 @dataclass(frozen=True)
 class StackDecision:
     jobs: list[Job]
-    trial: Trial  # of the largest of them
+    trial: TrialStep  # of the largest of them
     largest: int = 1
     stackable: bool = False
     reason: str | None = None  # why they train alone
@@ -45,7 +45,7 @@ class StackPolicy:
         self._numbers: dict[str, Numbers] = {}
         self._backend: Callable[[str], StackingBackend] = cache(lambda name: open_backend(name, "cpu"))
         self._matches_somewhere = cache(self._find_match)
-        self._trials: dict[Hashable, Trial | str] = {}
+        self._trials: dict[Hashable, TrialStep | str] = {}
         self._reasons: dict[Hashable, str | None] = {}
         self._built: set[tuple[str, ...]] = set()
 
@@ -107,7 +107,7 @@ class StackPolicy:
         if key not in self._trials:
             self._trials[key] = self._try(jobs)
         if isinstance(trial := self._trials[key], str):  # each of them will fail, or not, on its own
-            return StackDecision(jobs, Trial(), reason="a trial step raised an error", error=trial)
+            return StackDecision(jobs, TrialStep(), reason="a trial step raised an error", error=trial)
         if self.why_not:
             return StackDecision(jobs, trial, reason=self.why_not)
         room = CPU_STACK_BYTES if self.device == "cpu" else self.capacity.stack_bytes
@@ -133,10 +133,10 @@ class StackPolicy:
         others = islice(by_kind.values(), 0, None, max(1, len(by_kind) // PROBED_KINDS + 1)) if len(by_kind) > 1 else ()
         return list(dict.fromkeys([first, *others, unlike]))
 
-    def _try(self, jobs: list[Job]) -> Trial | str:
+    def _try(self, jobs: list[Job]) -> TrialStep | str:
         """One step of the largest job, or its error."""
         job = max(jobs, key=self.numbers)
-        plan, spec, trial = self.plan, self.plan.spec(job), Trial()
+        plan, spec, trial = self.plan, self.plan.spec(job), TrialStep()
         arguments = spec, plan.source(job).data, plan.study.base
         try:
             with plan.blaming(spec.job_config, *_IN_A_STEP):

@@ -116,7 +116,7 @@ def test_the_forecasting_example_learns_stacks_and_resumes_exactly(tmp_path, mon
     example = shutil.copytree(Path(__file__).parents[2] / "examples" / "forecasting", tmp_path / "example")
     runpy.run_path(str(example / "make_sales.py"))
     results = train(example / "config.yaml", tmp_path / "run")
-    assert results.summary().iloc[0]["test/r2"] > 0.8
+    assert results.summary().iloc[0]["selection/val/r2"] > 0.8
     assert max(stack_sizes(results)) >= 4
     assert all(job.result.fast_paths["stack"] == "yes" for job in results.state.jobs.values() if job.role == "trial")
     forecasts = invoke("predict", results.folder, "--input", example / "sales.csv").stdout.splitlines()

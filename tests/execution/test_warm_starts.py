@@ -11,26 +11,7 @@ from torch import nn
 
 import mlgym
 from mlgym.backends.torch.tensor_files import load_members
-from mlgym.execution.journal import Journal
-from support.runs import assert_same_run, events, small, sweep, train
-
-
-class Crash(BaseException):
-    """Ends a run as a kill would: nothing more is stored."""
-
-
-def crash(config, folder, when, monkeypatch, **options):
-    """Run until just before the first event for which `when` holds."""
-    record = Journal.record
-
-    def crashing(self, *new):
-        if any(event["type"] == "end" or when(event) for event in new):
-            raise Crash
-        record(self, *new)
-
-    with monkeypatch.context() as patch, pytest.raises(Crash):
-        patch.setattr(Journal, "record", crashing)
-        train(config, folder, **options)
+from support.runs import assert_same_run, crash, events, small, sweep, train
 
 
 def at(kind, **fields):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from mlgym.backends.backend import Trial
+from mlgym.backends.backend import TrialStep
 from mlgym.backends.torch import probe, training
 from mlgym.backends.torch.batch_source import BatchSource, float_type
 from mlgym.backends.torch.gpu import is_gpu, on_gpu
@@ -34,7 +34,7 @@ class Backend:
             self._source = BatchSource(data, self.device, dtype)
         return self._source
 
-    def try_job(self, job: JobSpec, data: Data, base: Path) -> Trial:
+    def try_job(self, job: JobSpec, data: Data, base: Path) -> TrialStep:
         return probe.try_alone(job, self.source(job, data), base)
 
     def check_variants(self, job: JobSpec, data: Data, base: Path) -> Callable[[JobConfig, Iterable[str]], None]:

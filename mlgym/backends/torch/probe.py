@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from datastack import default_storage
-from mlgym.backends.backend import Trial
+from mlgym.backends.backend import TrialStep
 from mlgym.backends.torch.batch_source import BatchSource
 from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.hooks import check_hooks, loss_owners
@@ -55,7 +55,7 @@ def _without_trace(members: Members) -> Iterator[None]:
         members.shared.reset()
 
 
-def try_alone(job: JobSpec, source: BatchSource, base: Path) -> Trial:
+def try_alone(job: JobSpec, source: BatchSource, base: Path) -> TrialStep:
     """Raises whatever a step and an evaluation would."""
     members = Members(_work_item([job], base, 1, plain=True), source)
     (member,), shared, saved = members.all, members.shared, {}
@@ -94,7 +94,7 @@ def try_alone(job: JobSpec, source: BatchSource, base: Path) -> Trial:
     # Besides the weights, a stack holds their gradients, two moments and the best weights.
     memory = 5 * weight_bytes + 2 * activation_bytes
     patterns = [name for node in member.config["optimizer"] for name in dereferenced(node).get("parameters") or ()]
-    return Trial(seconds, memory, step.rows, 4 * len(saved), notes, unmatched(network.optimizable(), patterns))
+    return TrialStep(seconds, memory, step.rows, 4 * len(saved), notes, unmatched(network.optimizable(), patterns))
 
 
 def _check_deciding_scores(config: JobConfig, scores: dict[str, float]) -> None:
