@@ -38,6 +38,7 @@ def run(
 ) -> Results:
     """Train a config, given as a YAML file or a dict, and return its results. Jobs that `out` has finished are reused.
 
+    A dict may hold classes, functions, objects and data where a file has names.
     `overrides` sets values by dotted path, as `--set` does. With `workers=0`, training runs in this process.
     `cluster` is a Dask scheduler's address, or a client. A failed job raises nothing: see `Results.failed`.
     A `blueprint` brings components of your own. With `plain`, there is no stack, replay or replaced kernel, and jobs
@@ -92,17 +93,19 @@ def read_study(config: "ConfigSource", overrides: Mapping[str, Any] | None = Non
     """A config in either spelling, checked and expanded. The error lists all of its mistakes."""
     from mlgym.config.document import override
     from mlgym.config.nodes import Checker
+    from mlgym.config.objects import without_objects
     from mlgym.config.study import expand, read_tree
 
     problems: list[Problem] = []
+    config, overrides = without_objects(config, overrides or {})
     try:
         root, name, base = read_tree(config, problems)
         if RUN_SECTION in root:
             from mlgym.classic.run_config import RunConfig
 
-            root, name, base = RunConfig(root, overrides or {}).experiment(base, problems)
+            root, name, base = RunConfig(root, overrides).experiment(base, problems)
         else:
-            root = override(root, overrides or {})
+            root = override(root, overrides)
         if has_components(root):
             from mlgym.classic.translate import expand_classic
 

@@ -107,5 +107,5 @@ def _label(value: Any, settings: bool) -> Any:
         return {str(key): _label(item, settings=True) for key, item in value.items()}
     labelled = {key: _label(item, True) for key, item in value.items() if key != "use" and settings}
     shown = [f"{key}={label}".replace("'…'", "…") for key, label in labelled.items()]
-    variant = str(_label(value["use"], settings=False))
+    variant = str(_label(value["use"], settings=False)).removeprefix("object/")
     return f"{variant}({', '.join(shown)})" if shown else variant

@@ -123,7 +123,8 @@ def component_of(node: Mapping[str, Any]) -> Component:
     if key not in components():
         raise InputError(
             f"The component {key} is not registered here. Install the package that has it or, if a script defines it, "
-            "call mlgym.resume, mlgym.verify or mlgym.load from Python after that definition."
+            "call mlgym.resume, mlgym.verify or mlgym.load from Python after that definition. If the config held it as "
+            "a Python object, pass that config to mlgym.run again, which reuses what is trained."
         )
     return components()[key]
 

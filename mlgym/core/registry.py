@@ -53,7 +53,7 @@ class Component:
 
     @cached_property
     def signature(self) -> Signature:
-        signature = read_signature(self.kind, self.factory)
+        signature = read_signature(self.kind, self.factory, self.traits.get("called_directly", False))
         if (list_settings := self.trait("library_settings")) and not missing_packages("", self.needs):
             return dataclasses.replace(signature, keywords=Keywords(frozenset(list_settings())))
         return signature

@@ -116,10 +116,10 @@ class Signature:
         return [*self.settings, *sorted(self.keywords.inherited - {*self.settings, *self.injected})]
 
 
-def read_signature(kind: str, factory: Callable[..., Any]) -> Signature:
+def read_signature(kind: str, factory: Callable[..., Any], called_directly: bool = False) -> Signature:
     parameters = list(_signature(factory).parameters.values())
     first, count = CALLED_WITH.get(kind, (None, 0))
-    called_directly = inspect.isfunction(factory) and bool(parameters) and parameters[0].name == first
+    called_directly |= inspect.isfunction(factory) and bool(parameters) and parameters[0].name == first
     if called_directly:
         parameters = parameters[count:]
     named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]

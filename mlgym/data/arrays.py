@@ -11,6 +11,7 @@ import numpy as np
 import datastack
 from mlgym.core.data_record import TaskName
 from mlgym.core.errors import InputError, suggest
+from mlgym.core.given import Given
 from mlgym.core.registry import register
 from mlgym.data.labels import checked_labels
 from mlgym.data.prepare import as_data, as_inputs
@@ -39,7 +40,7 @@ def arrays(path: Path, task: TaskName | None = None, extra: list[str] | None = N
     `groups` and `times` are optional. Names that end in `_val` or `_test`, such as `x_test`, make those splits.
     `extra` names further arrays with an entry for each row, which reach the loss by name.
     """
-    stored = load_arrays(path)
+    stored = _as_arrays(path) if isinstance(path, Given) else load_arrays(path)
     if "x" in stored and "x_train" in stored:
         raise InputError(f"{path.name} holds both 'x' and 'x_train'. Keep one of them.")
     present = {split: end for split, ends in _SUFFIXES.items() for end in ends if {"x" + end, "y" + end} & set(stored)}
@@ -64,6 +65,14 @@ def arrays(path: Path, task: TaskName | None = None, extra: list[str] | None = N
         parts[split] = Data(rows, task, groups=stored.get("groups" + end), times=stored.get("times" + end))
         parts[split].extra.update({name: stored[name.lower() + end] for name in extra or ()})
     return replace(as_data(parts) if len(parts) > 1 else parts["train"], reader={"kind": "arrays"})
+
+
+def _as_arrays(given: Given) -> dict[str, np.ndarray]:
+    """Those that a dict config has in place of `path`."""
+    return {
+        name: np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+        for name, value in given.value.items()
+    }
 
 
 def load_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ from annotated_types import Ge, Len
 from datastack import ArrayDataset
 from mlgym.core.data_record import TaskName
 from mlgym.core.errors import InputError, suggest
+from mlgym.core.given import Given
 from mlgym.core.registry import register
 from mlgym.data.arrays import TASK_ADVICE
 from mlgym.data.columns import columns_of, positions_among, table_reader
@@ -60,7 +61,7 @@ def table(
     `target: []` is for a model that learns from its inputs alone. With `task: multilabel`, the target is a 0/1 column
     for each label, or one column of lists such as `a|b`. `extra` columns are no inputs, and reach the loss by name.
     """
-    from datastack.tables import Format, Problems, encode, read_table
+    from datastack.tables import Format, Problems, encode, from_frame, read_table
     from mlgym.data.label_sets import read_label_sets
     from mlgym.data.roles import Roles, date_columns, spellings
 
@@ -79,10 +80,13 @@ def table(
     written = Format(delimiter, decimal, thousands, encoding, header, skip_rows, sheet_name, absent, date_format)
     as_text = names["categorical"] + names["text"] + names["group"]
 
-    def read(file: Path, names: dict[str, list[str]], as_text: list[str]) -> tuple["Table", Roles]:
+    def read(file: Path | Given, names: dict[str, list[str]], as_text: list[str]) -> tuple["Table", Roles]:
         target, precise = names["target"], names["target"] + names["time"] + names["extra"]
         labels = [] if task == "regression" else target
-        source = read_table(file, written, expected=target, as_text=as_text, labels=labels, precise=precise)
+        if isinstance(file, Given):  # a dict config's `frame`
+            source = from_frame(_frame(file), written)
+        else:
+            source = read_table(file, written, expected=target, as_text=as_text, labels=labels, precise=precise)
         roles = Roles(source, names)
         return (source.rows(~roles.unlabelled()) if unlabelled == "drop" else source), roles
 
@@ -134,6 +138,12 @@ def table(
         )
         data = from_splits({"train": data, "test": held_out})
     return replace(data, reader=reader)
+
+
+def _frame(given: Given) -> Any:
+    if not hasattr(given.value, "iloc") or not hasattr(given.value, "columns"):
+        raise InputError(f"`frame` takes a pandas data frame, not a {type(given.value).__name__}.")
+    return given.value
 
 
 def _as_training_classes(labels: np.ndarray, train: Data, name: str, train_name: str) -> np.ndarray:

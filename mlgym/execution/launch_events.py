@@ -6,6 +6,7 @@ import uuid
 from pathlib import Path
 from typing import cast
 
+from mlgym.config.given import describe_given
 from mlgym.config.schema import directions
 from mlgym.core.errors import InputError
 from mlgym.core.events import (
@@ -82,6 +83,7 @@ def plan_event(plan: Plan) -> PlanEvent:
             "inputs": study.inputs,
             "search": study.search,
             "checkpoint_seconds": study.checkpoint_seconds,
+            "given": describe_given(plan.code.components),
         },
         "experiments": [cast(ExperimentRecord, vars(experiment)) for experiment in plan.experiments.values()],
         "configs": [

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from mlgym.config.given import find_given
 from mlgym.config.plugins import load_plugins, loaded, module_reads
 from mlgym.config.user_code.named_files import named_files, texts_in
 from mlgym.config.user_code.observer import Observer, observing
@@ -28,6 +29,7 @@ def import_components(folder: Path, state: RunState, entries: list[Any], trust_c
     """Components that this process has will do, unless they come from plugin files that are no longer the same."""
     plugins = state.plan["study"]["plugins"]
     keys = {node["use"] for node in nodes_in(entries)}
+    find_given({key: record for key, record in state.plan["study"].get("given", {}).items() if key in keys})
     if (trust_code and plugins) or not all(_is_current(key, state) for key in keys):
         load_plugins(copied_base(folder, state, trust_code), plugins, Location(folder))
         if plugins and (base := str(find_base(folder, state))) not in sys.path:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlgym.config.given import GIVEN
 from mlgym.config.plugins import loaded, module_reads
 from mlgym.config.study import Study
 from mlgym.config.user_code.named_files import named_files, texts_in, top_level_texts
@@ -33,7 +34,9 @@ class Code:
 
 def is_users_component(component: Component) -> bool:
     file = file_of(component.factory)
-    return file is None or is_users(file) or is_from_library(component.factory)  # only a user registers those
+    return (
+        file is None or GIVEN in component.traits or is_users(file) or is_from_library(component.factory)
+    )  # only a user registers those
 
 
 def find_code(study: Study) -> Code:

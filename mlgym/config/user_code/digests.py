@@ -18,6 +18,7 @@ import xxhash
 from mlgym.config.user_code import bytecode
 from mlgym.config.user_code.reads import DIGITS, UNKNOWN
 from mlgym.config.user_code.sources import is_users_module
+from mlgym.core.given import Given
 
 _NUMBERS = frozenset({type(None), bool, int, float, complex})
 _LONGEST_PATH = 255
@@ -153,6 +154,8 @@ def _is_made_for_user(function: FunctionType) -> bool:
 def _has_no_influence(value: Any) -> bool:
     """Reads of the environment are observed, and each job seeds the global random generators."""
     if value is os.environ or value is random.random.__self__ or value is np.random.random.__self__:  # type: ignore[attr-defined]
+        return True
+    if isinstance(value, Given):
         return True
     if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
         return value.closed or value.writable()
