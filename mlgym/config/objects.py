@@ -89,16 +89,16 @@ class _Writer:
         if isinstance(value, list | tuple) or (isinstance(value, Mapping) and "sweep" in value):
             return self._within(value, partial(self.node, kind=kind))
         written = self._written(value if isinstance(value, Mapping) else {"use": value}, kind)
-        return written["use"] if list(written) == ["use"] else written
+        return written["use"] if list(written) == ["use"] and not isinstance(value, Mapping) else written
 
     def _written(self, node: Mapping[Any, Any], kind: str) -> dict[Any, Any]:
         settings, use = {key: item for key, item in node.items() if key != "use"}, node.get("use")
         owner = _owner(kind, use)
         if kind == "data" and owner == "built in" and use in ("table", "arrays") and "path" not in settings:
             settings = self._with_rows_as_path(use, settings)
-        if isinstance(use, Mapping):
+        if isinstance(use, Mapping):  # a sweep
             use = self.node(use, kind)
-        elif not _is_plain(use):
+        elif not _is_plain(use) and not isinstance(use, list | tuple):
             use = self._component(use, kind, settings)
         settings = self._within(settings, partial(self.setting, kind=kind, owner=owner))
         return {"use": use, **settings} if "use" in node else settings
@@ -149,8 +149,9 @@ class _Writer:
 
     def _nested(self, value: Any, kind: str) -> Any:
         written = self.node(value, kind)
-        written = {"use": written} if isinstance(written, str) else written
-        was_named = isinstance(value, Mapping) and isinstance(value.get("use"), str | Mapping)
+        written = written if isinstance(written, dict) else {"use": written}
+        use = value.get("use", value) if isinstance(value, Mapping) else value
+        was_named = _is_plain(use) or (isinstance(use, Mapping) and not _is_rows(use))
         return written if was_named else written | {"use": f"{kind}/{written['use']}"}
 
 
