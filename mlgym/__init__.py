@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mlgym.results import Results, load
     from mlgym.scoring.metrics.base import Metric
     from mlgym.scoring.outputs import complete
+    from mlgym.search.contract import Search, SearchSpace, Sweep, Wave
     from mlgym.verification import verify
 
 __all__ = [
@@ -38,6 +39,10 @@ __all__ = [
     "PerMember",
     "Predictions",
     "Results",
+    "Search",
+    "SearchSpace",
+    "Sweep",
+    "Wave",
     "complete",
     "load",
     "register",
@@ -52,6 +57,7 @@ _HOMES = {
     "mlgym.backends.torch.callbacks": ["Job"],
     "mlgym.results": ["Results", "load"],
     "mlgym.classic.blueprint": ["Blueprint"],
+    "mlgym.search.contract": ["Search", "SearchSpace", "Sweep", "Wave"],
     "mlgym.core.registry": ["register"],
     "mlgym.core.signatures": ["PerMember"],
     "mlgym.data.source": ["Data"],

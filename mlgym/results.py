@@ -86,6 +86,16 @@ class Results:
             raise InputError("The selected config has no finished refit. Resume the run, or name a job.")
         return job.id
 
+    def members(self, job: str | None = None) -> "DataFrame":
+        """An ensemble's jobs, as `jobs()` gives them, with the `weight` of each."""
+        from mlgym.reports.scores import job_row
+
+        found = self._job(job)
+        if not found.members:
+            raise InputError(f"The job {found.id} is not an ensemble.")
+        jobs = self.state.jobs
+        return _frame([{"weight": one["weight"]} | job_row(self.state, jobs[one["job"]]) for one in found.members])
+
     def selected_jobs(self) -> list[list[str]]:
         """For each row of `summary()`: the winner's jobs, its refits, or the outer folds' jobs, once all are done."""
         from mlgym.reports.summary import selected_jobs

@@ -161,6 +161,9 @@ def _choose(state: RunState, ids: list[str] | None, everything: bool) -> list[Jo
         chosen = [finished[job] for job in ids or finished]
     else:
         chosen = [job for jobs in jobs_by_algorithm(state).values() if (job := selected_job(state, jobs))]
+    # An ensemble is not trained. If it is named, its members are verified.
+    members = [finished[member["job"]] for job in chosen if ids for member in job.members]
+    chosen = list(dict.fromkeys([*(job for job in chosen if not job.members), *members]))
     if not chosen:
         raise InputError("This run has no selected job to verify. Name a finished one.")
     return chosen

@@ -12,7 +12,7 @@ from mlgym.core.job_config import JobConfig
 from mlgym.data.source import Data
 
 # By `backend_name`: the module, whose class `Backend` is built with a device's name.
-BACKENDS = {"torch": "mlgym.backends.torch.backend", "estimator": "mlgym.backends.estimator.backend"}
+BACKENDS = {name: f"mlgym.backends.{name}.backend" for name in ("torch", "estimator", "ensemble")}
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,17 @@ class JobSpec:
     fold: Fold
     fitted: Fitted
     initial_weights: dict[str, bytes] = field(default_factory=dict)  # the files of `init_from`, by their key
+    members: list["MemberSpec"] = field(default_factory=list)  # if it is an ensemble
+
+
+@dataclass(frozen=True, eq=False)
+class MemberSpec:
+    """A finished job in an ensemble, with the keys of its files."""
+
+    job: JobSpec
+    weight: float
+    weights: str
+    predictions: str
 
 
 @dataclass(frozen=True, eq=False)

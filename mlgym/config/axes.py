@@ -45,6 +45,13 @@ class Axis:
     def key(self) -> object:
         return self.link or self
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether it lists rising or falling numbers, of which neighbours are alike."""
+        if not all(type(value) in (int, float) for value in self.values):
+            return False
+        return sorted(self.values) in (self.values, self.values[::-1])
+
 
 def read_axis(written: Map, name: str, problems: list[Problem]) -> Axis:
     at = written.where["sweep"]

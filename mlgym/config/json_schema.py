@@ -23,7 +23,8 @@ _REFERENCE = {"properties": {"ref": {"type": "string"}}, "additionalProperties":
 
 def config_schema() -> Schema:
     known = sorted(components().values(), key=lambda component: component.key)
-    kinds = {key: kind for key, (kind, _) in (schema.NODES | schema.NODE_LISTS).items()} | {"search": "search"}
+    kinds = {key: kind for key, (kind, _) in (schema.NODES | schema.NODE_LISTS).items()}
+    kinds |= {"search": "search", "ensemble": "ensemble"}
     names = Counter(component.variant for component in known)
     definitions = {_name(component): _settings(component) for component in known}
     for kind in kinds.values():

@@ -54,7 +54,7 @@ RUN_VALUES = {
         Setting("checkpoint_seconds", NonNegativeFloat | None, None),
     ]
 }
-RUN_KEYS = [*RUN_VALUES, "plugins", "search"]
+RUN_KEYS = [*RUN_VALUES, "plugins", "search", "ensemble"]
 NEVER_SWEPT = [*RUN_KEYS, "select", "metrics"]
 ALL_KEYS = [*JOB_KEYS, *RUN_KEYS, "seed", "components", "extends"]
 

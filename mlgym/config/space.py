@@ -1,7 +1,7 @@
 """The search space of a study: any choice of its swept values gives a checked config."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -9,16 +9,16 @@ from mlgym.config import schema
 from mlgym.config.axes import Axis
 from mlgym.config.graph import Graph, Ref
 from mlgym.config.nodes import Checker
-from mlgym.config.sweeps import Choices, Choose, Reading, check_size, grid, grid_size, reached, sample
+from mlgym.config.sweeps import Choices, Choose, Reading, branches, check_size, grid, grid_size, reached, sample
 from mlgym.config.tree import Map
 from mlgym.config.without_epochs import (
     ESTIMATOR_KEYS,
-    ESTIMATOR_VALUES,
     chooses_estimator,
+    estimator_defaults,
     has_no_parameters,
     naming_axes,
 )
-from mlgym.core.job_config import JobConfig, digest
+from mlgym.core.job_config import JobConfig, component_of, digest
 from mlgym.core.problems import refuse
 
 EXPERIMENT_KEYS = ("data", "validation")
@@ -32,6 +32,8 @@ class SweptConfig:
     experiment_params: dict[str, Any]
     algorithm: str | None
     job_config: JobConfig
+    choices: Choices = field(default_factory=dict)  # a stored one has none
+    added: bool = False  # during the run
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,24 @@ class Space:
             found.setdefault(*self.config(choices))
         return list(found.values())
 
+    @cached_property
+    def compared_axes(self) -> list[Axis]:
+        """Experiments and algorithms are compared, not searched: each gets all of the trials."""
+        axes = [axis for key in EXPERIMENT_KEYS for axis in self.graph.axes(self.root.get(key))]
+        return [*axes, self._algorithm] if self._algorithm else axes
+
+    @cached_property
+    def examples(self) -> list[SweptConfig]:
+        """Configs that hold all that a search may come to propose, so that it is checked and known beforehand."""
+        firsts: Choices = {axis.key: 0.5 if axis.continuous else 0 for axis in self.axes}
+        algorithms = list(branches(self.graph, self.root.get("model"))) or [{}]
+        trained = next((found for found in algorithms if not self._is_estimator(firsts | found)), {})
+        return [self.config(firsts | trained | found)[1] for found in branches(self.graph, self.root)]
+
+    def _is_estimator(self, choices: Choices) -> bool:
+        model = self.root.get("model")
+        return self._may_be_estimator and chooses_estimator(model, partial(_choice, choices), self.checker)
+
     def walk(self, choose: Choose) -> Iterator[tuple[object, float]]:
         """The sweeps that have no effect on an estimator are not met on the way to one."""
         keys: Iterable[str] = self.root
@@ -88,9 +108,7 @@ class Space:
 
     def config(self, choices: Choices) -> tuple[tuple[str, ...], SweptConfig]:
         """It comes after a key, which is equal for choices that come to the same thing."""
-        is_estimator = self._may_be_estimator and chooses_estimator(
-            self.root.get("model"), partial(_choice, choices), self.checker
-        )
+        is_estimator = self._is_estimator(choices)
         keys = self._estimator_keys if is_estimator else list(self.root)
         swept = {key: self._entry(key, choices) for key in keys if key not in self._fixed}
         fixed = self._fixed_for_estimators if is_estimator else self._fixed
@@ -115,8 +133,10 @@ class Space:
                 experiment_params |= entry.params
         axis = self._algorithm
         algorithm = str(axis.labels[int(choices[axis.key])]) if axis else None
+        if not axis and self.graph.root.get("ensemble") and job_config["model"]:  # to be told from the ensemble
+            algorithm = component_of(job_config["model"]).variant
         digests = tuple(entry.digest for entry in swept.values())
-        return digests, SweptConfig(params, experiment_params, algorithm, job_config)
+        return digests, SweptConfig(params, experiment_params, algorithm, job_config, choices)
 
     @cached_property
     def _fixed(self) -> dict[str, Any]:
@@ -128,8 +148,7 @@ class Space:
     @cached_property
     def _fixed_for_estimators(self) -> dict[str, Any]:
         shared = {key: value for key, value in self._fixed.items() if key in ESTIMATOR_KEYS}
-        defaults = {key: schema.check_entry(key, None, self.root.at, self.checker) for key in schema.JOB_KEYS}
-        return defaults | ESTIMATOR_VALUES | shared
+        return estimator_defaults(self.checker) | shared
 
     def _check_training(self, job_config: JobConfig) -> None:
         root, model = self.root, job_config["model"]
@@ -154,13 +173,10 @@ class Space:
 
     def _choices(self, trials: int | None, seed: int, repeats: int) -> Iterator[Choices]:
         graph, root = self.graph, self.root
-        listed = self.axes
-        if trials is not None:  # experiments and algorithms are compared, not searched: each gets all of the trials
-            listed = [axis for key in EXPERIMENT_KEYS for axis in graph.axes(root.get(key))]
-            listed += [self._algorithm] if self._algorithm else []
+        listed = self.axes if trials is None else self.compared_axes
         for axis in listed:
             if axis.continuous:
-                message = "This range needs `num`, the number of values. Only a random search draws from one."
+                message = "This range needs `num`, the number of values. Only a random or TPE search draws from one."
                 raise refuse(axis.at, message)
         only = None if trials is None else {axis.key for axis in listed}
         check_size(grid_size(graph, root, only) * (trials or 1) * repeats, root.at)

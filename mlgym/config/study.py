@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from mlgym.config.space import Space, SweptConfig
 from mlgym.config.sweeps import Reading, check_size, grid, reached
 from mlgym.config.tree import Map, as_json, located
 from mlgym.core.builder import Builder, BuildError
-from mlgym.core.job_config import Node, location_of
+from mlgym.core.job_config import ENSEMBLE, Node, location_of
 from mlgym.core.problems import ConfigError, Location, Problem, refuse
 from mlgym.core.signatures import Setting
 
@@ -37,6 +37,22 @@ class Study:
     configs: list[SweptConfig]
     where: dict[str, Location] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # on what a classic config holds that has no effect
+    ensemble: Node | None = None
+    tree: Map | None = None  # kept if the search proposes further configs
+
+    @cached_property
+    def space(self) -> Space:
+        assert self.tree
+        checker = Checker(self.base, [])
+        graph = link(self.tree, checker.problems)
+        schema.spell_out_selection(graph.root, checker)
+        return Space(graph, checker)
+
+    @property
+    def reachable(self) -> list[SweptConfig]:
+        """The configs, and examples of those that may be proposed."""
+        return [*self.configs, *self.space.examples] if self.tree else self.configs
+
     initial_weights: dict[str, bytes] = field(default_factory=dict)  # the files of `init_from`, by their key in the run
 
 
@@ -63,14 +79,24 @@ def expand(written: Map, name: str, checker: Checker) -> Study:
     if root.get("search") is None:  # refuse an absurd grid before anything heavy is imported
         check_size(space.grid_size() * len(seeds), root.at)
     plugins = import_plugins(root, checker)
-    search_node, search = _search(root.get("search"), where["search"], checker)
+    search_node, search = _built(root.get("search") or "grid", where["search"], "search", checker)
+    if search and not hasattr(search, "proposes"):
+        raise refuse(where["search"], f"A search is a subclass of mlgym.Search, and {type(search).__name__} is not.")
+    proposes = bool(search and search.proposes)
+    if proposes and {axis.key for axis in graph.axes(root.get("init_from"))} - {
+        axis.key for axis in space.compared_axes
+    }:
+        checker.note(where["init_from"], "This search cannot sweep `init_from`. Link that sweep to one of the model.")
+    ensemble = _built(root["ensemble"], where["ensemble"], "ensemble", checker)[0] if root.get("ensemble") else None
     if search:
         configs = space.configs(search.trials, search.seed, len(seeds))
     else:  # some of the configs are checked all the same
         is_small = not any(axis.continuous for axis in space.axes) and space.grid_size() <= 1000
         configs = space.configs(trials=None if is_small else 100, seed=0, repeats=1)
     run = {key: schema.check_entry(key, root.get(key), where[key], checker) for key in schema.RUN_VALUES}
-    _check_selection(configs, where["select"], checker)
+    _check_selection([*configs, *space.examples] if proposes else configs, where["select"], checker)
+    if ensemble and not checker.problems:
+        _check_ensemble(configs, where["ensemble"], checker)
     return Study(
         name=name,
         base=checker.base,
@@ -83,6 +109,8 @@ def expand(written: Map, name: str, checker: Checker) -> Study:
         checkpoint_seconds=run["checkpoint_seconds"],
         configs=configs,
         where=where,
+        ensemble=ensemble,
+        tree=written if proposes else None,
     )
 
 
@@ -98,10 +126,10 @@ def import_plugins(root: Map, checker: Checker) -> list[str]:
     return plugins
 
 
-def _search(written: Any, at: Location, checker: Checker) -> tuple[Node, Any]:
-    """The node and the search that it builds, which is None after a mistake."""
+def _built(written: Any, at: Location, kind: str, checker: Checker) -> tuple[Node, Any]:
+    """The node and what it builds, which is None after a mistake."""
     known = len(checker.problems)
-    node = checker.node(written or "grid", at, "search")
+    node = checker.node(written, at, kind)
     if node is None or is_broken(written) or len(checker.problems) > known:
         return node, None
     try:
@@ -122,6 +150,14 @@ def _seeds(graph: Graph, value: Any, at: Location, other_axes: list[Axis], check
         for choices in grid(partial(reached, graph, value))
     ]
     return list(dict.fromkeys(seeds))
+
+
+def _check_ensemble(configs: list[SweptConfig], at: Location, checker: Checker) -> None:
+    job_config = configs[0].job_config
+    if job_config["select"].partition("/")[2] not in ("loss", *map(schema.metric_name, job_config["metrics"])):
+        checker.note(at, "An ensemble is chosen from stored predictions, so `select` must name the loss or a metric.")
+    if any(config.algorithm == ENSEMBLE for config in configs):
+        checker.note(at, "The algorithm `ensemble` is taken by a model of that name. Register it under another.")
 
 
 def _check_selection(configs: list[SweptConfig], at: Location, checker: Checker) -> None:

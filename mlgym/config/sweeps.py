@@ -103,6 +103,21 @@ def sample(walk: Walk, fixed: Choices, trials: int, seed: int) -> Iterator[Choic
             yield choices
 
 
+def branches(graph: Graph, value: Any) -> Iterator[Choices]:
+    """Choices that together reach each component that a sweep can name, and both ends of each range."""
+    if not isinstance(value, Axis):
+        yield from (
+            found for child in children(value) if id(child) in graph.varying for found in branches(graph, child)
+        )
+    elif value.continuous:
+        yield from ({value.key: share} for share in (0.001, 0.999))  # a draw never gives an end itself
+    else:
+        last = len(value.values) - 1
+        for position in dict.fromkeys([0, last]) if value.is_ordered else range(last + 1):
+            for inner in [{}, *branches(graph, value.values[position])]:
+                yield inner | {value.key: position}
+
+
 def _outcome(choices: Choices, axis: Axis) -> float:
     """Different draws from a range of integers may give the same value."""
     return axis.continuous.at(choices[axis.key], DRAWN_DIGITS) if axis.continuous else choices[axis.key]

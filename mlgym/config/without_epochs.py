@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from mlgym.config import schema
 from mlgym.config.axes import Axis
 from mlgym.config.graph import Ref
 from mlgym.config.nodes import Checker
@@ -20,8 +21,11 @@ ESTIMATOR_KEYS = (
 )
 """What an estimator shares with other models. The loss only scores it."""
 
-ESTIMATOR_VALUES: dict[str, Any] = {"epochs": 1, "batch_size": 8192, "precision": "float64", "optimizer": []}
-"""The other keys have their defaults. The batch size is that of `predict`."""
+
+def estimator_defaults(checker: Checker) -> dict[str, Any]:
+    """A value for every key of a job. The batch size is that in which stored models predict."""
+    defaults = {key: schema.check_entry(key, None, NOWHERE, checker) for key in schema.JOB_KEYS}
+    return defaults | {"epochs": 1, "batch_size": 8192, "precision": "float64", "optimizer": []}
 
 
 def naming_axes(model: Any) -> Iterator[Axis]:

@@ -37,6 +37,12 @@ class ConfigRecord(TypedDict):
     blueprint: "JobConfig"
 
 
+class EnsembleMember(TypedDict):
+    job: str
+    weight: float
+    weights: str  # the key of its file, which is another once the job has been trained again
+
+
 class JobRecord(TypedDict):
     id: str
     config: str
@@ -45,6 +51,7 @@ class JobRecord(TypedDict):
     role: str
     outer: int | None
     epochs: int
+    members: NotRequired[list[EnsembleMember]]  # of an ensemble, heaviest first
 
 
 class LoggedFile(TypedDict):
@@ -88,6 +95,13 @@ class PlanEvent(_Stamped):
     total_epochs: int
     study: dict[str, Any]
     experiments: list[ExperimentRecord]
+    configs: list[ConfigRecord]
+
+
+class ConfigsEvent(_Stamped):
+    """Configs that follow from results: a search's later trials, and ensembles."""
+
+    type: Literal["configs"]
     configs: list[ConfigRecord]
 
 
@@ -224,7 +238,16 @@ TrainingEvent = (
 """What a backend emits while it trains a work item."""
 
 Event = (
-    LaunchEvent | PlanEvent | JobsEvent | DropEvent | StackEvent | TrainingEvent | FailedEvent | DiscardEvent | EndEvent
+    LaunchEvent
+    | PlanEvent
+    | ConfigsEvent
+    | JobsEvent
+    | DropEvent
+    | StackEvent
+    | TrainingEvent
+    | FailedEvent
+    | DiscardEvent
+    | EndEvent
 )
 """A line of the log."""
 

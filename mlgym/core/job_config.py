@@ -11,6 +11,9 @@ from mlgym.core.errors import InputError
 from mlgym.core.problems import NOWHERE, Location
 from mlgym.core.registry import Component, components
 
+ENSEMBLE = "ensemble"
+"""The algorithm that ensembles are reported as."""
+
 
 class ComponentNode(TypedDict):
     """A component by its key, `kind/variant`. Its settings are further entries, which `dereferenced` gives."""
@@ -134,7 +137,7 @@ def backend_name(job_config: JobConfig) -> str:
 
 
 def has_epochs(job_config: JobConfig) -> bool:
-    """False for an estimator, which is fitted in one go. It holds for stored configs too, and imports nothing."""
+    """False for an estimator or an ensemble. It holds for stored configs too, and imports nothing."""
     return job_config.get("optimizer") != []
 
 

@@ -26,6 +26,7 @@ INJECTED = {
     "optimizer": (*_JOB, "params"),
     "scheduler": (*_JOB, "optimizer", "total_steps", "higher_is_better"),
     "reader": (*_JOB, "settings", "build"),
+    "ensemble": (),
     "search": (),
     "validator": (),
 }

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from datastack import ArrayDataset
-from mlgym.backends.work_item import Position, WorkItem
+from mlgym.backends.work_item import JobSpec, MemberSpec, Position, WorkItem
 from mlgym.core.errors import MLgymError
 from mlgym.core.events import (
     Message,
@@ -44,7 +44,8 @@ class Coordinator:
 
     def run(self, keep_stacks: bool) -> bool:
         """False when it was interrupted."""
-        for jobs in stages(self.plan, self.state, self.journal.record):
+        self.plan.training = True
+        for jobs in stages(self.plan, self.state, self.journal.record, self.journal.storage):
             self.announce(jobs)
             due = [self.state.jobs[job.id] for job in jobs if not self.state.jobs[job.id].result]
             stacks, failed = self.packer.pack(due, self.state, keep_stacks)
@@ -56,6 +57,12 @@ class Coordinator:
         return True
 
     def announce(self, jobs: list[Job]) -> None:
+        if added := [
+            config for config in dict.fromkeys(job.config for job in jobs) if config not in self.state.configs
+        ]:
+            self.journal.record(
+                {"type": "configs", "configs": [self.plan.configs[config].record() for config in added]}
+            )
         if jobs:
             self.journal.record({"type": "jobs", "jobs": [job.record() for job in jobs]})
 
@@ -103,7 +110,7 @@ class Coordinator:
                 keys.setdefault(position(saved), {})[job.id] = saved["key"]
         item = WorkItem(
             stack=number,
-            jobs=[self.plan.spec(job) for job in stack.jobs],
+            jobs=[self._spec(job) for job in stack.jobs],
             until=max(job.epochs for job in stack.jobs),
             stackable=stack.stackable,
             threads=stack.threads,
@@ -120,6 +127,16 @@ class Coordinator:
         return Assignment(
             item, ShippedData(source.description["fingerprint"], source.node, self.plan.storage, resident)
         )
+
+    def _spec(self, job: Job) -> JobSpec:
+        members = []
+        for member in job.members:
+            trial = self.state.jobs[member["job"]]
+            assert trial.result
+            members.append(
+                MemberSpec(self.plan.spec(trial), member["weight"], member["weights"], trial.result.predictions)
+            )
+        return replace(self.plan.spec(job), members=members)
 
     def _report(self, event: Message) -> None:
         if event["type"] == "paused":

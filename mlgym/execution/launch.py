@@ -75,8 +75,9 @@ class Launch:
             if unsupported := why_no_fast_paths():
                 self.notes.append(f"Training plainly, and more slowly: {unsupported}. `mlgym doctor` says more.")
             stacking = options.stack and capacity.processes == 1 and not unsupported
-            self.packer = Packer(self.plan, capacity, stacking, options.plain)
-            self.discards = discards(folder, past, self.plan.configs, options.plain, resumed) if reuses else []
+            self.packer = Packer(self.plan, capacity, stacking, options.plain, is_local=options.cluster is None)
+            configs = {*self.plan.configs, *(past.added_configs if study.tree or study.ensemble else ())}
+            self.discards = discards(folder, past, configs, options.plain, resumed) if reuses else []
             for event in self.discards:
                 if event["type"] == "discard":
                     past.discard(event)

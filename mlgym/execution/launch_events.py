@@ -8,6 +8,7 @@ from typing import cast
 
 from mlgym.config.given import describe_given
 from mlgym.config.schema import directions
+from mlgym.config.stored_tree import stored_tree
 from mlgym.core.errors import InputError
 from mlgym.core.events import (
     ExperimentRecord,
@@ -67,9 +68,7 @@ def launch_event(
 
 def plan_event(plan: Plan) -> PlanEvent:
     study = plan.study
-    job_configs = {
-        plan.digests.of(config.job_config["evaluator"]): config.job_config for config in plan.configs.values()
-    }
+    job_configs = {plan.digests.of(config.job_config["evaluator"]): config.job_config for config in study.reachable}
     return {
         "type": "plan",
         "select": study.configs[0].job_config["select"],
@@ -82,18 +81,11 @@ def plan_event(plan: Plan) -> PlanEvent:
             "plugins": [os.path.relpath(study.base / name, study.base) for name in study.plugins],
             "inputs": study.inputs,
             "search": study.search,
+            "ensemble": study.ensemble,
+            "space": stored_tree(study.tree, study.base) if study.tree else None,
             "checkpoint_seconds": study.checkpoint_seconds,
             "given": describe_given(plan.code.components),
         },
         "experiments": [cast(ExperimentRecord, vars(experiment)) for experiment in plan.experiments.values()],
-        "configs": [
-            {
-                "id": config.id,
-                "experiment": config.experiment,
-                "algorithm": config.algorithm,
-                "params": config.params,
-                "blueprint": config.job_config,
-            }
-            for config in plan.configs.values()
-        ],
+        "configs": [config.record() for config in plan.configs.values() if not config.added],
     }

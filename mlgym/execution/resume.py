@@ -7,7 +7,9 @@ from mlgym.backends.torch.tensor_files import DamagedFile, read_whole
 from mlgym.config.given import find_given
 from mlgym.config.plugins import load_plugins
 from mlgym.config.space import SweptConfig
+from mlgym.config.stored_tree import restored_tree
 from mlgym.config.study import Study
+from mlgym.config.tree import Map
 from mlgym.core.errors import InputError
 from mlgym.core.job_config import has_epochs
 from mlgym.core.problems import Location
@@ -27,7 +29,13 @@ def stored_study(folder: Path, state: RunState, trust_code: bool) -> Study:
     load_plugins(code_base, recorded["plugins"], Location(folder))
     find_given(recorded.get("given", {}))
     configs = [
-        SweptConfig(config.params, state.experiments[config.experiment].params, config.algorithm, config.job_config)
+        SweptConfig(
+            config.params,
+            state.experiments[config.experiment].params,
+            config.algorithm,
+            config.job_config,
+            added=config.added,
+        )
         for config in state.configs.values()
     ]
     return Study(
@@ -41,6 +49,8 @@ def stored_study(folder: Path, state: RunState, trust_code: bool) -> Study:
         storage=launch["storage"],
         checkpoint_seconds=recorded["checkpoint_seconds"],
         configs=configs,
+        ensemble=recorded.get("ensemble"),
+        tree=restored_tree(recorded.get("space"), base),
         initial_weights=_initial_weights(folder, state),
     )
 
@@ -56,7 +66,7 @@ def _initial_weights(folder: Path, state: RunState) -> dict[str, bytes]:
 
 
 def extended(study: Study, epochs: int) -> Study:
-    before = {config.job_config["epochs"] for config in study.configs if has_epochs(config.job_config)}
+    before = {config.job_config["epochs"] for config in study.reachable if has_epochs(config.job_config)}
     if not before:
         raise InputError("This run has only estimators, which have no epochs to extend.")
     if before == {epochs}:
@@ -74,4 +84,5 @@ def extended(study: Study, epochs: int) -> Study:
         replace(config, job_config=config.job_config | {"epochs": epochs}) if has_epochs(config.job_config) else config
         for config in study.configs
     ]
-    return replace(study, configs=configs, written=study.written | {"epochs": epochs})
+    tree = study.tree and Map(study.tree.at, [*study.tree.entries(), ("epochs", epochs, study.tree.at)])
+    return replace(study, configs=configs, tree=tree, written=study.written | {"epochs": epochs})

@@ -9,6 +9,7 @@ from mlgym.backends.torch.network import CPU
 from mlgym.core.batch import Predictions
 from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError
+from mlgym.inference.ensemble import EnsembleModel
 from mlgym.inference.torch_model import TorchModel
 from mlgym.runs.damage import require_whole
 from mlgym.runs.folder import storage_of
@@ -31,13 +32,18 @@ class Model(Protocol):
 
 
 def load_model(folder: Path, state: RunState, job: Job, trust_code: bool, device: torch.device = CPU) -> Model:
-    return load_torch_model(folder, state, job, trust_code, device)
+    if not job.members:
+        return load_torch_model(folder, state, job, trust_code, device)
+    members = [load_torch_model(folder, state, state.jobs[member["job"]], trust_code, device) for member in job.members]
+    return EnsembleModel(members, [member["weight"] for member in job.members])
 
 
 def load_torch_model(
     folder: Path, state: RunState, job: Job, trust_code: bool, device: torch.device = CPU, epoch: int | None = None
 ) -> TorchModel:
     assert job.result
+    if job.members:
+        raise InputError(f"The job {job.id} is an ensemble, and no one module. `members()` lists the jobs in it.")
     try:
         return TorchModel(folder, state, job, trust_code, device, epoch)
     except InputError:

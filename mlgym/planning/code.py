@@ -40,8 +40,8 @@ def is_users_component(component: Component) -> bool:
 
 
 def find_code(study: Study) -> Code:
-    entries = {id(entry): entry for config in study.configs for entry in config.job_config.values()}
-    nodes = list(nodes_in([*entries.values(), study.search]))
+    entries = {id(entry): entry for config in study.reachable for entry in config.job_config.values()}
+    nodes = list(nodes_in([*entries.values(), study.search, study.ensemble]))
     used = {node["use"]: component_of(node) for node in nodes}
     components = [component for component in used.values() if is_users_component(component)]
     plugins = source_files((study.base / name).resolve() for name in study.plugins)

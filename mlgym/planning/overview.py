@@ -21,7 +21,7 @@ def headline(plan: Plan, jobs: list[Job], stacks: list[PlannedStack], device: st
     in_turn, workers = sum(len(stack.jobs) for stack in stacks if stack.in_turn), min(slots, len(stacks))
     stacks = [stack for stack in stacks if not stack.in_turn]
     alone = sum(len(stack.jobs) == 1 for stack in stacks)
-    parts = [f"{_count(len(jobs), 'job')} of {_count(len(plan.configs), 'config')}"]
+    parts = [f"{_count(len(jobs), 'job')} of {_count(len({job.config for job in jobs}), 'config')}"]
     stopped = sum(job.result.stopped_early for job in jobs if job.result)
     parts += [f"{reused:,} already done{f' ({stopped:,} stopped early)' if stopped else ''}"] if reused else []
     if len(stacks) > alone:
@@ -29,9 +29,11 @@ def headline(plan: Plan, jobs: list[Job], stacks: list[PlannedStack], device: st
     parts += [f"{alone:,} alone"] if alone else []
     parts += [f"{_count(in_turn, 'estimator')} to fit"] if in_turn else []
     parts += [f"on {_count(workers, f'{device} worker')}"] if workers else []
-    later = ["the best train on"] if search_description(plan) else []
+    goes_on = "the search proposes more" if plan.search.proposes else "the best train on"
+    later = [goes_on] if search_description(plan) else []
     if any(fold["role"] != "trial" for experiment in plan.experiments.values() for fold in experiment.folds):
         later.append("the winners train anew on more rows")
+    later += ["an ensemble is chosen"] if plan.study.ensemble else []
     return ", ".join(parts) + "." + (f" Then {', and '.join(later)}." if later else "")
 
 

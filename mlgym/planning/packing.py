@@ -28,10 +28,17 @@ class PlannedStack:
 
 
 class Packer:
-    def __init__(self, plan: Plan, capacity: Capacity, stacking: bool, plain: bool = False) -> None:
+    def __init__(
+        self, plan: Plan, capacity: Capacity, stacking: bool, plain: bool = False, is_local: bool = True
+    ) -> None:
         self.plan, self.capacity, self.stacking, self.plain = plan, capacity, stacking and not plain, plain
         why_not = "--plain was given" if plain else None if stacking else "stacking is turned off"
-        self.policy = StackPolicy(plan, capacity, why_not)
+        # Other stacks round otherwise, and a search may then propose other trials. So it packs for the machine.
+        for_cores = plan.search.proposes and capacity.device == "cpu" and capacity.processes == 1 and is_local
+        self.slots = capacity.cores if for_cores else capacity.slots
+        self.policy = StackPolicy(
+            plan, replace(capacity, devices=["cpu"] * self.slots) if for_cores else capacity, why_not
+        )
         self.queues = QueuePlanner(plan, capacity.slots)
         self.trial_errors: dict[str, list[Job]] = {}
 
@@ -89,7 +96,7 @@ class Packer:
 
     def _divide(self, decisions: list[StackDecision]) -> list[PlannedStack]:
         work = list(map(self._seconds, decisions))
-        workers = max(1, min(self.capacity.slots, int(sum(work) / SECONDS_PER_WORKER)))
+        workers = max(1, min(self.slots, int(sum(work) / SECONDS_PER_WORKER)))
         sized = []
         for decision, seconds in zip(decisions, work, strict=True):
             share = max(1, round(workers * seconds / sum(work)))
@@ -98,7 +105,7 @@ class Packer:
                 reason = decision.reason or ("there is a free worker for it" if len(part) == 1 else None)
                 threads = int(len(part) * decision.trial.seconds / SECONDS_PER_THREAD)
                 sized.append((seconds / len(parts), PlannedStack(part, threads, decision.stackable, reason)))
-        most = max(1, self.capacity.cores // max(1, min(self.capacity.slots, len(sized))))
+        most = max(1, self.capacity.cores // max(1, min(self.slots, len(sized))))
         # The longest go first, so that the workers finish together. A worker holds one dataset at a time.
         sized.sort(key=lambda item: (self.plan.configs[item[1].jobs[0].config].experiment, -item[0]))
         return [replace(stack, threads=max(1, min(most, stack.threads))) for _, stack in sized]

@@ -23,7 +23,16 @@ from mlgym.core.builder import Builder, BuildError
 from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError, Misfit, suggest
 from mlgym.core.fold import Fold, FoldDescription
-from mlgym.core.job_config import JobConfig, component_of, digest, entry, has_epochs, location_of, nodes_in
+from mlgym.core.job_config import (
+    JobConfig,
+    WeightSource,
+    component_of,
+    digest,
+    entry,
+    has_epochs,
+    location_of,
+    nodes_in,
+)
 from mlgym.core.problems import NOWHERE, ConfigError, Problem
 from mlgym.planning.code import Code, find_code, is_users_component
 from mlgym.planning.experiments import Source, load_source, make_folds
@@ -59,26 +68,37 @@ class Plan:
         self._sources: dict[str, Source] = {}
         self._fitted: dict[tuple[Any, ...], Fitted | UserFailure] = {}
         self._batch_sources: dict[tuple[Source, str], BatchSource] = {}
-        self._add_configs()
+        self.training = False  # from then on, a mistake fails its jobs and no longer stops the run
+        self._ids: dict[tuple[str, ...], str] = {}  # of configs, by their content
+        self._read_sources: dict[tuple[str, str | None], list[WeightSource]] = {}
+        self._experiment_ids: dict[tuple[str, str], str] = {}
+        epochs = {swept.job_config["epochs"] for swept in study.reachable if has_epochs(swept.job_config)}
+        self._epochs_swept, self.most_epochs = len(epochs) > 1, max(epochs, default=1)
+        for swept in study.configs:
+            self.add(swept)
         self.raise_problems()
         roles = {key: Counter(fold["role"] for fold in found.folds) for key, found in self.experiments.items()}
-        jobs = len(study.seeds) * sum(roles[config.experiment]["trial"] for config in self.configs.values())
+        jobs = len(study.seeds) * sum(
+            roles[config.experiment]["trial"] for config in self.configs.values() if not config.added
+        )
         check_size(jobs, study.where.get("validation", NOWHERE))
 
-    def _add_configs(self) -> None:
-        trained = [swept.job_config for swept in self.study.configs if has_epochs(swept.job_config)]
-        epochs_swept = len({job_config["epochs"] for job_config in trained}) > 1
-        experiments: dict[tuple[str, str], str] = {}
-        for swept in self.study.configs:
-            job_config = swept.job_config
+    def add(self, swept: SweptConfig) -> str:
+        """The config's id. One that the plan has already keeps its id, which may be that of the run being resumed."""
+        job_config = swept.job_config
+        if sources := job_config.get("init_from"):  # only the study's configs have had theirs read
+            read = self._read_sources.setdefault((str(swept.experiment_params), swept.algorithm), sources)
+            job_config = job_config if "key" in sources[0] else job_config | {"init_from": read}
+        content = tuple(self.digests.of(entry(job_config, key)) for key in sorted(job_config))
+        if content not in self._ids:
             key = self.digests.of(job_config["data"]), self.digests.of(job_config["validation"])
-            if key not in experiments:
-                experiments[key] = self._add_experiment(swept)
-            config = self.digests.config_id(
-                job_config, experiments[key], self.code.digest, epochs_swept and has_epochs(job_config)
-            )
-            config = self.reuse.usable_id(config, job_config["epochs"])
-            self.configs[config] = Config(config, experiments[key], swept.algorithm, swept.params, job_config)
+            if key not in self._experiment_ids:
+                self._experiment_ids[key] = self._add_experiment(swept)
+            experiment, with_epochs = self._experiment_ids[key], self._epochs_swept and has_epochs(job_config)
+            config = self.digests.config_id(job_config, experiment, self.code.digest, with_epochs)
+            config = self._ids[content] = self.reuse.usable_id(config, job_config["epochs"])
+            self.configs[config] = Config(config, experiment, swept.algorithm, swept.params, job_config, swept.added)
+        return self._ids[content]
 
     def _add_experiment(self, swept: SweptConfig) -> str:
         job_config, description = swept.job_config, DataRecord()
@@ -112,6 +132,9 @@ class Plan:
         self.accepted_reads = outdated(current_reads(past), self.study.base)
         pairs = list(zip(self.configs.values(), past.configs.values(), strict=True))
         self.configs = {old.id: replace(new, id=old.id, experiment=old.experiment) for new, old in pairs}
+        old_ids = {new.id: old.id for new, old in pairs} | {new.experiment: old.experiment for new, old in pairs}
+        self._ids = {content: old_ids[config] for content, config in self._ids.items()}
+        self._experiment_ids = {key: old_ids[experiment] for key, experiment in self._experiment_ids.items()}
         experiments, all_prepared = self.experiments, self.prepared
         self.experiments, self.prepared = {}, {}
         for new_id, old_id in {new.experiment: old.experiment for new, old in pairs}.items():
@@ -150,6 +173,10 @@ class Plan:
         source, fold = prepared.source, prepared.folds[job.fold]
         if fold.role != "trial" and not has_epochs(job_config):
             fold = fold.without_val
+        if job.members:  # each has its own preprocessing
+            if fold.role != job.role:  # the final ensemble, where the validator has no refit: it scores nothing
+                fold = Fold(fold.train, fold.val[:0], role="refit")
+            return JobSpec(job.id, job_config, job.seed, source.spec, fold, Fitted([], [source.spec.shape]))
         steps = self.digests.of(job_config["preprocess"]), self.digests.of(job_config["collator"])
         key = fold, job_config["precision"], *steps
         if key not in self._fitted:
@@ -201,6 +228,8 @@ class Plan:
                 raise UserFailure(describe_failure(cause)) from None
             expected = isinstance(cause, InputError | DatastackError | ValueError | OSError)
             message = f"{component_of(nodes[0]).variant}: {cause if expected else describe_failure(cause)}"
+            if self.training:
+                raise UserFailure(message) from None
             if (at := location_of(nodes[0])) != NOWHERE:
                 self.problems.append(Problem(at, message))
             else:

@@ -1,4 +1,4 @@
-"""Divides the jobs that train in turn, those of estimators, into work items."""
+"""Divides the jobs that train in turn, those of estimators and ensembles, into work items."""
 
 import math
 from collections import defaultdict

@@ -8,20 +8,21 @@ from statistics import fmean
 
 import numpy as np
 
+from datastack import StorageConnector
 from mlgym.config.schema import first_selectable
-from mlgym.core.events import DropEvent
-from mlgym.core.job_config import has_epochs
+from mlgym.core.events import Event
+from mlgym.planning.ensembles import ensemble_jobs
 from mlgym.planning.plan import Plan
+from mlgym.planning.search_space import Scope, first_configs, search_spaces
 from mlgym.runs.selection import jobs_by_algorithm, rank, winner
 from mlgym.runs.state import Job, RunState
 from mlgym.search.contract import Searcher, Wave
 
-Scope = tuple[str, str | None, int | None]
-"""An experiment, an algorithm and an outer fold. Each has a searcher."""
 
-
-def stages(plan: Plan, state: RunState, record: Callable[[DropEvent], None]) -> Iterator[list[Job]]:
-    """The waves of all searchers side by side, and then the winners. The caller trains each before the next."""
+def stages(
+    plan: Plan, state: RunState, record: Callable[[Event], None], storage: StorageConnector
+) -> Iterator[list[Job]]:
+    """The waves of all searchers side by side, then winners and ensembles. The caller trains each before the next."""
     searchers = _searchers(plan)
     while searchers:
         waves = {scope: searcher.ask() for scope, searcher in searchers.items()}
@@ -38,7 +39,7 @@ def stages(plan: Plan, state: RunState, record: Callable[[DropEvent], None]) -> 
         if dropped:
             ids = [job.id for job in state.jobs.values() if (_scope_of(plan, job), job.config) in dropped]
             record({"type": "drop", "jobs": ids})
-    yield list(_winners_jobs(plan, state))
+    yield [*_winners_jobs(plan, state), *ensemble_jobs(plan, state, storage, record)]
 
 
 def first_stage(plan: Plan) -> list[Job]:
@@ -46,16 +47,17 @@ def first_stage(plan: Plan) -> list[Job]:
 
 
 def search_description(plan: Plan) -> str:
-    return plan.search.describe(_most_epochs(plan))
+    return plan.search.describe(plan.most_epochs)
 
 
 def total_epochs(plan: Plan) -> int:
     """Over all jobs of all stages, if none stops early."""
-    total, most = 0, _most_epochs(plan)
-    for (experiment, _), configs in _configs_by_algorithm(plan).items():
+    total = 0
+    for (experiment, _), chosen in first_configs(plan).items():
+        configs = list(chosen)
         epochs = fmean(plan.configs[config].job_config["epochs"] for config in configs)
         per_trial_fold, reached = 0.0, 0
-        for count, until in plan.search.forecast(len(configs), most if _have_epochs(plan, configs) else 1):
+        for count, until in plan.search.forecast(len(configs), plan.most_epochs if epochs > 1 else 1):
             per_trial_fold += count * max(0, min(until, epochs) - reached)
             reached = until
         for number, fold in enumerate(plan.experiments[experiment].folds):
@@ -64,30 +66,8 @@ def total_epochs(plan: Plan) -> int:
     return total
 
 
-def _most_epochs(plan: Plan) -> int:
-    return max(config.job_config["epochs"] for config in plan.configs.values())
-
-
-def _have_epochs(plan: Plan, configs: list[str]) -> bool:
-    return any(has_epochs(plan.configs[config].job_config) for config in configs)
-
-
-def _configs_by_algorithm(plan: Plan) -> dict[tuple[str, str | None], list[str]]:
-    found = defaultdict(list)
-    for config in plan.configs.values():
-        found[config.experiment, config.algorithm].append(config.id)
-    return found
-
-
 def _searchers(plan: Plan) -> dict[Scope, Searcher]:
-    searchers, epochs = {}, _most_epochs(plan)
-    for (experiment, algorithm), configs in _configs_by_algorithm(plan).items():
-        folds = plan.experiments[experiment].folds
-        for outer in dict.fromkeys(fold["outer"] for fold in folds if fold["role"] == "trial"):
-            searchers[experiment, algorithm, outer] = plan.search.start(
-                configs, epochs if _have_epochs(plan, configs) else 1
-            )
-    return searchers
+    return {scope: plan.search.start(space) for scope, space in search_spaces(plan)}
 
 
 def _scope_of(plan: Plan, job: Job) -> Scope:

@@ -1,13 +1,14 @@
 """What a reader needs to know to trust the summary, and to describe it in a paper."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from mlgym.core.job_config import has_epochs
 from mlgym.reports.cells import counted, duration, settings
 from mlgym.reports.scores import Row
 from mlgym.runs.data_notes import data_notes, guess_notes
-from mlgym.runs.state import RunState
+from mlgym.runs.state import Job, RunState
 
 ROLES = {"trial": "a trial", "outer": "an outer job", "refit": "the refit"}
 RULES = {
@@ -73,6 +74,14 @@ def _method(state: RunState, row: Row) -> Iterator[str]:
     if nested:
         yield "The estimate is of the whole search: each outer fold tests the config that its inner folds chose."
     chosen = f"{row['select']} chose each job's epoch{' and the config' if row['configs'] > 1 else ''}"
+    jobs = [job for job in state.jobs.values() if job.config == row["config"]]
+    if jobs and jobs[0].members:
+        chosen = f"{row['select']} chose the members and their weights"
+        yield _members(state, jobs[-1])
+    elif jobs and not has_epochs(state.configs[row["config"]].job_config):
+        chosen = (
+            f"{row['select']} chose the config" if row["configs"] > 1 else f"{row['select']} compares the algorithms"
+        )
     if nested or any("test" in sizes for role, sizes in row["sizes"].items() if role == "trial"):
         yield f"{chosen}. Test rows decided nothing."
     else:
@@ -82,6 +91,14 @@ def _method(state: RunState, row: Row) -> Iterator[str]:
     if row["refit"]:
         seeds = f", over {counted(row['seeds'], 'seed')}" if row["seeds"] > 1 else ""
         yield f"The refit is the chosen config trained anew, and scored on the data's own splits{seeds}."
+
+
+def _members(state: RunState, ensemble: Job) -> str:
+    shares: dict[str | None, float] = defaultdict(float)
+    for member in ensemble.members:
+        shares[state.configs[state.all_jobs[member["job"]].config].algorithm] += member["weight"]
+    listed = ", ".join(f"{name} {share:.0%}" for name, share in sorted(shares.items(), key=lambda item: -item[1]))
+    return f"The final ensemble averages {counted(len(ensemble.members), 'job')}: {listed}."
 
 
 def _data(state: RunState, row: Row) -> Iterator[str]:

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from mlgym.runs.log import number
-from mlgym.runs.selection import jobs_by_algorithm, rank, winner
+from mlgym.runs.selection import in_order, jobs_by_algorithm, rank, winner
 from mlgym.runs.state import Job, RunState
 
 Row = dict[str, Any]
@@ -70,10 +70,9 @@ def standings(state: RunState, jobs: list[Job], metrics: Collection[str] | None 
     trials = grouped((job for job in jobs if job.role == "trial"), "config")
     survivors = {config: [job for job in group if not job.dropped] for config, group in trials.items()}
     selected_on = partial(score, metric=state.select)
-    ranked = rank(state, chain(*survivors.values()), selected_on)
+    ranked = in_order(state, chain(*survivors.values()))
     dropped = rank(state, chain(*(group for config, group in trials.items() if not survivors[config])), selected_on)
     dropped.sort(key=lambda entry: -max(job.epochs for job in trials[entry[0]]))
-    ranked.sort(key=lambda entry: -len({job.fold for job in survivors[entry[0]]}))  # as `winner` does
     places = {config: place for place, (config, _) in enumerate(ranked, 1)}
     best, means = winner(state, jobs), dict(ranked)
     rows = []

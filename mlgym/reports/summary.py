@@ -1,7 +1,7 @@
 """The table for the paper: what was selected, how it scores, and what those scores do and do not mean."""
 
 from mlgym.core.data_record import DataRecord
-from mlgym.core.job_config import dereferenced, nodes_in
+from mlgym.core.job_config import dereferenced, has_epochs, nodes_in
 from mlgym.reports.scores import Row, counted_trials, grouped, standings, statistics, tally
 from mlgym.runs.selection import jobs_by_algorithm, winner
 from mlgym.runs.state import Config, Experiment, Job, RunState
@@ -88,11 +88,11 @@ def _row(state: RunState, jobs: list[Job]) -> Row:
         "test": _scored(tested_jobs(state, jobs)) if complete else {},
         "refit": _scored(refits),
         "outer_folds": outer_folds,
-        "seeds": len(state.plan["seeds"]),
+        "seeds": 1 if jobs[0].members else len(state.plan["seeds"]),
         "positive": data.get("positive"),
         "base_rate": data.get("base_rate"),
         "averages": _averages(first, data),
-        "sizes": _sizes(experiment),
+        "sizes": _sizes(experiment, has_epochs(first.job_config)),
         "device_seconds": sum(job.history.seconds for job in jobs),
         "run_seconds": state.seconds,
     }
@@ -163,11 +163,14 @@ def _averages(config: Config, data: DataRecord) -> dict[str, str]:
     return found
 
 
-def _sizes(experiment: Experiment) -> dict[str, dict[str, list[int]]]:
+def _sizes(experiment: Experiment, picks_epoch: bool) -> dict[str, dict[str, list[int]]]:
     """The fewest and the most rows of each split, by the role of the fold."""
     sizes: dict[str, dict[str, list[int]]] = {}
     for fold in experiment.folds:
-        for split, size in fold["sizes"].items():
+        counts = dict(fold["sizes"])
+        if fold["role"] != "trial" and not picks_epoch:
+            counts["train"] += counts.pop("val")
+        for split, size in counts.items():
             low, high = sizes.setdefault(fold["role"], {}).get(split, (size, size))
             sizes[fold["role"]][split] = [min(low, size), max(high, size)]
     return sizes

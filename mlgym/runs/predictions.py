@@ -37,18 +37,23 @@ class Curve:
     base_rate: float
 
 
-def read_predictions(storage: "StorageConnector", job: Job) -> dict[str, Rows]:
-    """The job's arrays by split and name."""
+def read_arrays(storage: "StorageConnector", key: str) -> dict[str, np.ndarray]:
+    """All of one file, by `job/split/name`."""
     from safetensors import SafetensorError
     from safetensors.numpy import load
 
+    with storage.get(key) as stream:
+        try:
+            return load(stream.read())
+        except SafetensorError as error:
+            raise InputError(f"{key} is damaged: {error}.") from None
+
+
+def read_predictions(storage: "StorageConnector", job: Job) -> dict[str, Rows]:
+    """The job's arrays by split and name."""
     if job.result is None:
         raise InputError(f"Job {job.id} has not finished, so it has no predictions.")
-    with storage.get(job.result.predictions) as stream:
-        try:
-            arrays = load(stream.read())
-        except SafetensorError as error:
-            raise InputError(f"{job.result.predictions} is damaged: {error}.") from None
+    arrays = read_arrays(storage, job.result.predictions)
     splits: dict[str, Rows] = {}
     for key in sorted(arrays):
         owner, _, rest = key.partition("/")

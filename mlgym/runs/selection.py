@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -39,8 +40,8 @@ def rank(state: RunState, trials: Iterable[Job], score: Callable[[Job], float]) 
         else:
             ties.append([config])
     place = {config: index for index, config in enumerate(finite)}
-    in_order = (sorted(tie, key=place.__getitem__) for tie in ties)
-    return [(config, means[tie[0]]) for tie in in_order for config in tie]
+    sorted_ties = (sorted(tie, key=place.__getitem__) for tie in ties)
+    return [(config, means[tie[0]]) for tie in sorted_ties for config in tie]
 
 
 def are_tied(first: Sequence[float], second: Sequence[float]) -> bool:
@@ -58,15 +59,50 @@ def _is_float32(score: float) -> bool:
     return abs(score) < 1e38 and math.isclose(float(np.float32(score)), score, rel_tol=2 * LOG_ROUNDING)
 
 
-def winner(state: RunState, jobs: Iterable[Job], outer: int | None = None) -> str | None:
-    """The best config within one outer fold or, without `outer`, over all trials. None when none has a score."""
-    trials = [job for job in jobs if job.role == "trial" and not job.dropped and outer in (None, job.outer)]
-    ranked = rank(state, trials, lambda job: job.result.metrics.get(state.select, math.nan) if job.result else math.nan)
+def final_score(state: RunState, job: Job) -> float:
+    return job.result.metrics.get(state.select, math.nan) if job.result else math.nan
+
+
+def in_order(state: RunState, trials: Iterable[Job]) -> list[tuple[str, float]]:
+    """As `rank`, for trials of several outer folds, of which a config may have been in only some."""
+    trials = list(trials)
+    ranked = rank(state, trials, partial(final_score, state))
+    if state.plan.get("study", {}).get("space"):  # only the random first wave is in all folds, which is no merit
+        return ranked
     # Successive halving leaves each outer fold its own survivors. Means compare only over equally many folds.
     folds: dict[str, set[int]] = defaultdict(set)
     for job in trials:
         folds[job.config].add(job.fold)
-    return max((config for config, _ in ranked), key=lambda config: len(folds[config]), default=None)
+    return sorted(ranked, key=lambda entry: -len(folds[entry[0]]))
+
+
+def winner(state: RunState, jobs: Iterable[Job], outer: int | None = None) -> str | None:
+    """The best config within one outer fold or, without `outer`, over all trials. None when none has a score.
+
+    Among several algorithms, an ensemble wins: a run that asks for one is meant to use it.
+    """
+    trials = [job for job in jobs if job.role == "trial" and not job.dropped and outer in (None, job.outer)]
+    if ensembles := in_order(state, [job for job in trials if job.members]):
+        return ensembles[0][0]
+    if outer is None and state.plan.get("study", {}).get("space"):
+        trials = _of_best_algorithm(state, trials)
+    return next((config for config, _ in in_order(state, trials)), None)
+
+
+def _of_best_algorithm(state: RunState, trials: list[Job]) -> list[Job]:
+    """By the mean of each outer fold's best score. One fold's best config alone may just have had easy rows."""
+    groups: dict[str | None, dict[int | None, list[Job]]] = defaultdict(lambda: defaultdict(list))
+    for job in trials:
+        groups[state.configs[job.config].algorithm][job.outer].append(job)
+    means = {}
+    for algorithm, by_outer in groups.items():
+        rankings = [rank(state, jobs, partial(final_score, state)) for jobs in by_outer.values()]
+        if all(rankings):
+            means[algorithm] = fmean(ranking[0][1] for ranking in rankings)
+    if not means:
+        return trials
+    best = (max if state.higher_is_better(state.select) else min)(means, key=means.__getitem__)
+    return [job for job in trials if state.configs[job.config].algorithm == best]
 
 
 def selected_job(state: RunState, jobs: list[Job]) -> Job | None:
@@ -74,6 +110,7 @@ def selected_job(state: RunState, jobs: list[Job]) -> Job | None:
     config = winner(state, jobs)
     if config is None:
         return None
+    jobs = [job for job in jobs if job.config == config]
     folds = state.experiments[state.configs[config].experiment].folds
-    role = "refit" if any(fold["role"] == "refit" for fold in folds) else "trial"
-    return next((job for job in jobs if job.config == config and job.role == role and job.result), None)
+    role = "refit" if "refit" in {*(fold["role"] for fold in folds), *(job.role for job in jobs)} else "trial"
+    return next((job for job in jobs if job.role == role and job.result), None)

@@ -9,10 +9,13 @@ from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError
 from mlgym.core.events import (
     CheckpointEvent,
+    ConfigRecord,
+    ConfigsEvent,
     DiscardEvent,
     DoneEvent,
     DropEvent,
     EndEvent,
+    EnsembleMember,
     EpochEvent,
     Event,
     FailedEvent,
@@ -60,6 +63,22 @@ class Config:
     algorithm: str | None  # set when whole `model` nodes are swept: each is tuned on its own
     params: dict[str, Any]
     job_config: "JobConfig"
+    added: bool = False  # during the run, by a search or as an ensemble
+
+    @classmethod
+    def from_record(cls, record: ConfigRecord, added: bool = False) -> "Config":
+        return cls(
+            record["id"], record["experiment"], record["algorithm"], record["params"], record["blueprint"], added
+        )
+
+    def record(self) -> ConfigRecord:
+        return ConfigRecord(
+            id=self.id,
+            experiment=self.experiment,
+            algorithm=self.algorithm,
+            params=self.params,
+            blueprint=self.job_config,
+        )
 
 
 @dataclass(frozen=True)
@@ -99,9 +118,10 @@ class Job:
     kept: dict[int, str] = field(default_factory=dict)  # weights that the checkpointing strategy keeps, by epoch
     files: dict[int, list[LoggedFile]] = field(default_factory=dict)  # that callbacks have logged, by epoch
     frozen: set[str] = field(default_factory=set)  # files of frozen weights, which its other files may refer to
+    members: list[EnsembleMember] = field(default_factory=list)  # if it is an ensemble
 
     def record(self) -> JobRecord:
-        return JobRecord(
+        record = JobRecord(
             id=self.id,
             config=self.config,
             seed=self.seed,
@@ -110,6 +130,9 @@ class Job:
             outer=self.outer,
             epochs=self.epochs,
         )
+        if self.members:
+            record["members"] = self.members
+        return record
 
     @property
     def result(self) -> Result | None:
@@ -131,6 +154,7 @@ class RunState:
         self.plan = cast(PlanEvent, {})  # empty until the first plan event
         self.experiments: dict[str, Experiment] = {}
         self.configs: dict[str, Config] = {}
+        self.added_configs: set[str] = set()  # in any launch
         self.jobs: dict[str, Job] = {}  # those of the current plan
         self.all_jobs: dict[str, Job] = {}  # with those that an earlier config asked for
         self.reads: list[tuple[dict[str, Config], dict[str, str]]] = []  # by user code, with the configs of that time
@@ -214,15 +238,19 @@ class RunState:
         if self.configs and not any(item["id"] in self.configs for item in event["configs"]):
             self.notes = []
         self.experiments = {item["id"]: Experiment(**item) for item in event["experiments"]}
-        self.configs = {
-            item["id"]: Config(item["id"], item["experiment"], item["algorithm"], item["params"], item["blueprint"])
-            for item in event["configs"]
-        }
+        self.configs = {item["id"]: Config.from_record(item) for item in event["configs"]}
         self.jobs = {}
+
+    def _on_configs(self, event: ConfigsEvent) -> None:
+        # In place, so that the reads that were logged earlier in this launch count for these too.
+        self.configs.update({item["id"]: Config.from_record(item, added=True) for item in event["configs"]})
+        self.added_configs.update(item["id"] for item in event["configs"])
 
     def _on_jobs(self, event: JobsEvent) -> None:
         for item in event["jobs"]:
             job = self.all_jobs.get(item["id"]) or Job(item["id"])
+            if item.get("members", []) != job.members:
+                job.last_result = None
             vars(job).update(item, dropped=False, error=None)
             self.all_jobs[job.id] = job
             if job.config in self.configs:  # after a repair, it may be unknown

@@ -1,3 +1,3 @@
-"""Searches choose which configs of a sweep train, and for how long."""
+"""Searches choose which configs of a sweep train, and for how long. Ensembles choose which of them to average."""
 
-from mlgym.search import halving, one_wave  # noqa: F401 (importing them registers them)
+from mlgym.search import ensembles, halving, one_wave, tpe  # noqa: F401 (importing them registers them)

@@ -1,5 +1,7 @@
 """What a search is: it is asked for a wave of configs to train, and told how they did."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,8 +16,31 @@ class Wave:
     last: bool
 
 
+@dataclass(frozen=True)
+class Sweep:
+    """A choice for it is the position of one of its `size` values or, for a range, a share from 0 to 1."""
+
+    name: str  # its path in the config, numbered where several sweeps have the same
+    size: int | None  # None for a range without `num`
+    ordered: bool  # whether neighbouring choices are alike
+
+
+class SearchSpace(Protocol):
+    """The configs of one experiment and algorithm, as one outer fold's search sees them."""
+
+    configs: list[str]  # those to begin with
+    epochs: int
+    higher_is_better: bool
+
+    def choices(self, config: str) -> dict[Sweep, float]:
+        """Those that led to a config."""
+
+    def propose(self, choose: Callable[[Sweep], float]) -> str:
+        """The id of the config with these choices. A sweep inside a value that is not chosen is not asked for."""
+
+
 class Searcher(Protocol):
-    """The search among the configs of one experiment, algorithm and outer fold. It sees only their inner scores.
+    """The search of one experiment, algorithm and outer fold. It sees only their inner scores.
 
     A resumed run makes a new one and tells it the logged scores, so its waves must follow from those and its seed.
     """
@@ -26,24 +51,21 @@ class Searcher(Protocol):
         """After each wave but the last. Returns the configs that are dropped, and so can no longer win."""
 
 
-class Search(Protocol):
+class Search(ABC):
     """What a component of the kind `search` returns."""
 
-    @property
-    def trials(self) -> int | None:
-        """How many configs are drawn at random to begin with. None is the whole grid."""
+    trials: int | None = None  # how many configs are drawn at random to begin with; None is the whole grid
+    seed: int = 0
+    proposes = True  # whether it goes beyond those
+    drops_trials = False  # whether the jobs that go on should be packed into new stacks
 
-    @property
-    def seed(self) -> int: ...
-
-    @property
-    def drops_trials(self) -> bool:
-        """Whether the jobs that go on should be packed into new stacks."""
-
-    def start(self, configs: list[str], epochs: int) -> Searcher: ...
+    @abstractmethod
+    def start(self, space: SearchSpace) -> Searcher: ...
 
     def forecast(self, configs: int, epochs: int) -> list[tuple[int, int]]:
-        """For each wave, how many configs train and to which epoch, if none fails."""
+        """How many configs reach which epoch, in rising order and if none fails. It serves the progress bar."""
+        return [(configs, epochs)]
 
     def describe(self, epochs: int) -> str:
         """A sentence on what follows the first wave, or nothing."""
+        return ""

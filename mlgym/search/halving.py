@@ -7,12 +7,12 @@ from typing import Annotated
 from pydantic import Field, PositiveInt
 
 from mlgym.core.registry import register
-from mlgym.search.contract import Ranking, Searcher, Wave
+from mlgym.search.contract import Ranking, Search, Searcher, SearchSpace, Wave
 
 
 @register("search", "halving")
 @dataclass(frozen=True)
-class Halving:
+class Halving(Search):
     """Successive halving: after `min_epochs`, one config in `factor` goes on, for `factor` times as long, and so on.
 
     It starts from the whole grid, or from `trials` random combinations.
@@ -23,8 +23,12 @@ class Halving:
     trials: PositiveInt | None = None
     seed: int = 0
     drops_trials = True
+    proposes = False
 
-    def start(self, configs: list[str], epochs: int) -> Searcher:
+    def start(self, space: SearchSpace) -> Searcher:
+        return self.among(space.configs, space.epochs)
+
+    def among(self, configs: list[str], epochs: int) -> Searcher:
         return _Searcher(configs, self._rungs(epochs), self.factor)
 
     def forecast(self, configs: int, epochs: int) -> list[tuple[int, int]]:

@@ -5,23 +5,17 @@ from dataclasses import dataclass
 from pydantic import PositiveInt
 
 from mlgym.core.registry import register
-from mlgym.search.contract import Ranking, Search, Searcher, Wave
+from mlgym.search.contract import Ranking, Search, Searcher, SearchSpace, Wave
 
 
 @dataclass(frozen=True)
-class OneWave:
+class OneWave(Search):
     trials: int | None = None
     seed: int = 0
-    drops_trials = False
+    proposes = False
 
-    def start(self, configs: list[str], epochs: int) -> Searcher:
-        return _Searcher(Wave(configs, epochs, last=True))
-
-    def forecast(self, configs: int, epochs: int) -> list[tuple[int, int]]:
-        return [(configs, epochs)]
-
-    def describe(self, epochs: int) -> str:
-        return ""
+    def start(self, space: SearchSpace) -> Searcher:
+        return _Searcher(Wave(space.configs, space.epochs, last=True))
 
 
 @dataclass(frozen=True)

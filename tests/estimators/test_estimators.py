@@ -248,3 +248,12 @@ def test_a_missing_extra_gives_its_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "skops", None)
     with pytest.raises(mlgym.InputError, match="extra `baselines`: pip install skops"):
         train({"data": blobs(tmp_path), "model": "ridge"}, tmp_path / "run")
+
+
+def test_several_labels(tmp_path):
+    x = np.random.default_rng(0).normal(size=(100, 3)).astype(np.float32)
+    np.savez(tmp_path / "labels.npz", x=x, y=(x + x[:, :1] > 0).astype(int))
+    data = {"use": "arrays", "path": str(tmp_path / "labels.npz"), "task": "multilabel"}
+    models = sweep("logistic_regression", "ridge", {"use": "random_forest", "n_estimators": 9})
+    results = train({"data": data, "model": models, "metrics": ["auroc"], "ensemble": "greedy"}, tmp_path / "run")
+    assert (results.jobs()["test/auroc"] > 0.85).tolist() == [True] * 4

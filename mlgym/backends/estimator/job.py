@@ -61,13 +61,13 @@ class EstimatorJob:
         batch = self.batch(rows)
         seed_globally(self.job.seed)
         predictions = self.network.predictor.predict(batch.x)
-        losses = self.network.row_losses(predictions, batch)
+        terms = self.network.row_terms(predictions, batch)
         outputs = {name: value[None] for name, value in predictions.items()}
-        (scored,) = self.scorer.score(outputs, batch.y[None], losses[None])
+        (scored,) = self.scorer.score(outputs, batch.y[None], terms.pop("loss")[None])
+        further = {name: values.double().mean() for name, values in terms.items()}
         if evaluator := self.builder.root(self.config, "evaluator"):
-            further = {name: float(value) for name, value in evaluator(self.model, _Batches(self, batch)).items()}
-            return replace(scored, metrics=scored.metrics | further)
-        return scored
+            further |= evaluator(self.model, _Batches(self, batch))
+        return replace(scored, metrics=scored.metrics | {name: float(value) for name, value in further.items()})
 
     def _check_stored(self, state: State, batch: Batch) -> None:
         job, builder = self.job, Builder(self.builder.base, {"data": self.source.data}, storage=default_storage())

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from mlgym.backends import estimator_files
 from mlgym.backends.estimator import forests
-from mlgym.backends.estimator.outputs import from_decisions, from_probabilities, with_all_classes
+from mlgym.backends.estimator.outputs import from_decisions, from_probabilities, from_values, with_all_classes
 from mlgym.config.user_code.sources import is_users_module
 from mlgym.core.batch import Predictions
 from mlgym.core.builder import CONVERTERS
@@ -22,7 +22,7 @@ from mlgym.core.errors import InputError, Misfit
 from mlgym.core.estimators import is_estimator
 from mlgym.core.job_config import component_of
 from mlgym.core.registry import Component
-from mlgym.core.task import REGRESSION
+from mlgym.core.task import MULTILABEL, REGRESSION
 from mlgym.data.labels import find_class
 from mlgym.scoring.outputs import binary_positive
 
@@ -71,13 +71,18 @@ class EstimatorModel(nn.Module):
 
     def fit(self, x: Any, y: np.ndarray, seed: int) -> None:
         from sklearn.base import clone
-        from sklearn.multioutput import MultiOutputRegressor
+        from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
         from sklearn.utils import get_tags
 
         # A copy, since a factory may give one object to every job.
         estimator = clone(self.estimator).set_params(**self._adapted_settings(seed))
-        if y.ndim > 1 and hasattr(estimator, "__sklearn_tags__") and not get_tags(estimator).target_tags.multi_output:
-            estimator = MultiOutputRegressor(estimator)
+        if y.ndim > 1 and hasattr(estimator, "__sklearn_tags__"):  # else there is one estimator for each target
+            tags = get_tags(estimator)
+            if self.data.task_type is MULTILABEL:
+                takes_all = tags.classifier_tags and tags.classifier_tags.multi_label
+                estimator, y = estimator if takes_all else MultiOutputClassifier(estimator), y.astype(np.int64)
+            elif not tags.target_tags.multi_output:
+                estimator = MultiOutputRegressor(estimator)
         estimator.fit(as_features(x), y)
         self.holder.estimator = estimator
 
@@ -88,9 +93,9 @@ class EstimatorModel(nn.Module):
             name = path.rpartition("__")[2]
             if name == "random_state" and value is None:
                 settings[path] = seed
-            elif name == "class_weight" and isinstance(value, dict):
+            elif name == "class_weight" and isinstance(value, dict) and self.data.task_type.has_classes:
                 settings[path] = {self._position(label, name): weight for label, weight in value.items()}
-            elif path == "constant" and value is not None and self.data.classes:
+            elif path == "constant" and value is not None and self.data.task_type.has_classes:
                 settings[path] = self._position(value, name)
         return settings
 
@@ -105,6 +110,8 @@ class EstimatorModel(nn.Module):
         estimator, x = self.estimator, as_features(x)
         if self.data.task_type is REGRESSION:
             methods = {"value": "predict"}
+        elif self.data.task_type is MULTILABEL:
+            return _labels_answers(estimator, x)
         elif type(estimator).__name__ in _PREDICT_THE_LIKELIEST:
             methods = {"probabilities": "predict_proba"}
         else:
@@ -119,7 +126,11 @@ class EstimatorModel(nn.Module):
         """In torch alone, so that it can be traced."""
         data, decisions = self.data, answers.get("decisions")
         if "value" in answers:
-            return answers
+            return from_values(answers["value"])
+        if data.task_type is MULTILABEL:
+            return (
+                {"logits": decisions} if decisions is not None else from_probabilities(answers["probabilities"], data)
+            )
         classes = [int(position) for position in getattr(self.estimator, "classes_", range(data.n_classes))]
         if "probabilities" in answers:
             columns = answers["probabilities"][:, : len(classes)]  # LightGBM gives two for one class
@@ -152,6 +163,20 @@ def as_features(x: Any) -> Any:
     if isinstance(x, list | tuple | np.ndarray) and all(isinstance(sample, str) for sample in x):
         return list(x)
     raise InputError(f"An estimator takes a batch of numbers or of texts, not a {type(x).__name__}.")
+
+
+def _labels_answers(estimator: Any, x: Any) -> dict[str, Tensor]:
+    """With a column for each label."""
+    if hasattr(estimator, "predict_proba"):
+        name, values = "probabilities", estimator.predict_proba(x)
+        if isinstance(values, list):  # for each label, a column for each value that it had in training
+            pairs = zip(values, estimator.classes_, strict=True)
+            values = np.stack([columns[:, : len(seen)] @ (np.asarray(seen) == 1) for columns, seen in pairs], 1)
+    elif hasattr(estimator, "decision_function"):
+        name, values = "decisions", estimator.decision_function(x)
+    else:
+        name, values = "probabilities", estimator.predict(x)
+    return {name: torch.from_numpy(np.array(values, np.float64))}
 
 
 def _code_in(estimator: Any) -> Iterator[Any]:

@@ -1,16 +1,25 @@
-"""What losses and metrics read, from what a classifier gives. These are pure functions of tensors."""
+"""What losses and metrics read, from what an estimator gives. These are pure functions of tensors."""
 
 import torch
 from torch import Tensor
 
 from mlgym.core.batch import Predictions
 from mlgym.core.data_spec import DataSpec
+from mlgym.core.task import MULTILABEL
 from mlgym.scoring.outputs import binary_positive
+
+
+def from_values(values: Tensor) -> Predictions:
+    """A user's loss may read them as it reads a network's output."""
+    return {"value": values, "logits": values if values.ndim > 1 else values[:, None]}
 
 
 def from_probabilities(probabilities: Tensor, data: DataSpec) -> Predictions:
     """As in scikit-learn's `log_loss`, a class that is ruled out and yet occurs costs much, but not infinity."""
     limits = torch.finfo(probabilities.dtype)
+    if data.task_type is MULTILABEL:
+        logits = probabilities.clamp(min=limits.eps).log() - (1 - probabilities).clamp(min=limits.eps).log()
+        return {"probabilities": probabilities, "logits": logits, "label": (probabilities > 0.5).long()}
     outputs = {
         "probabilities": probabilities,
         "logits": probabilities.clamp(min=limits.eps).log(),

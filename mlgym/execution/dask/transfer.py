@@ -120,8 +120,9 @@ class Transfer:
 
 def _paths(assignment: Assignment) -> Iterator[Path]:
     """The files and folders that a worker's components are given. Data in memory needs no file."""
-    entries = {id(entry): entry for job in assignment.item.jobs for entry in job.job_config.values()}  # mostly shared
-    for job in assignment.item.jobs if assignment.data.data else ():
+    jobs = [*assignment.item.jobs, *(member.job for job in assignment.item.jobs for member in job.members)]
+    entries = {id(entry): entry for job in jobs for entry in job.job_config.values()}  # mostly shared
+    for job in jobs if assignment.data.data else ():
         entries.pop(id(job.job_config["data"]), None)
     for node in nodes_in(list(entries.values())):
         for name, setting in component_of(node).signature.settings.items():

@@ -1,0 +1,1 @@
+"""Scores weighted means of finished jobs."""
