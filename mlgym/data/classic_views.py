@@ -115,7 +115,7 @@ def splits(parts: dict[str, Data], classes: NonNegativeInt = 0, plain: bool = Fa
     data = from_splits(parts)
     if plain and any(column.categories is not None for column in data.columns):
         raise InputError("This table's categories are encoded by themselves. Remove FEATURE_ENCODED_ITERATORS.")
-    labels: Any = data.classes
+    labels: Any = data.classes if data.task_type.has_classes else ()
     if labels and all(type(label) is int and 0 <= label < MOST_CLASSES for label in labels):
         if classes and max(labels) >= max(classes, 2):
             raise InputError(f"There are {classes} outputs, too few for the label {max(labels)}. Map the labels.")

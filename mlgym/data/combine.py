@@ -71,11 +71,17 @@ def shared_rows(one: Data, other: Data) -> int:
 def _check_apart(name: str, part: Data, other_name: str, other: Data) -> None:
     if shared := shared_rows(part, other):
         raise InputError(f"{shared:,} rows are in both '{name}' and '{other_name}', which would inflate the scores.")
+    if _follow_in_time(part, other):  # the same series go on. A split by group checks the groups itself
+        return
     if part.groups is not None and other.groups is not None and len(both := np.intersect1d(part.groups, other.groups)):
         raise InputError(
             f"{len(both):,} groups, such as '{both[0]}', are in both '{name}' and '{other_name}', which would inflate "
             "the scores. Split by group or, if that is meant, name no groups."
         )
+
+
+def _follow_in_time(earlier: Data, later: Data) -> bool:
+    return earlier.times is not None and later.times is not None and earlier.times.max() < later.times.min()
 
 
 def _layout(data: Data) -> list[tuple[str, tuple[str, ...] | None]]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from datastack.tables import Cells, Table
 from datastack.tables.values import MISSING_NUMBERS
@@ -42,12 +43,7 @@ def _flags(cells: Cells) -> np.ndarray:
 
 def _listed(cells: Cells, known: Sequence[str] | None) -> tuple[np.ndarray, tuple[str, ...]]:
     """Cells such as `drama|comedy` or `['drama', 'comedy']`. An empty cell is a row without labels."""
-    if not cells.is_text:
-        raise InputError(f"{cells.where} holds no lists such as 'a|b'. Name a column for each label under `target`.")
-    codes, texts = cells.distinct
-    separator = next((mark for mark in _SEPARATORS if any(mark in text for text in texts)), _SEPARATORS[0])
-    absent = {*MISSING_NUMBERS, *cells.missing}
-    label_sets = [set() if text in absent else _split(text, separator, known) for text in texts]
+    codes, label_sets = _label_sets(cells, known)
     found = sorted(set().union(*label_sets))
     if known is not None and (new := [label for label in found if label not in known]):
         raise InputError(f"{cells.where} has the label '{new[0]}', unlike the training file. {suggest(new[0], known)}")
@@ -56,10 +52,23 @@ def _listed(cells: Cells, known: Sequence[str] | None) -> tuple[np.ndarray, tupl
     if len(found) > MOST_LABELS:
         raise InputError(f"{cells.where} has {len(found):,} labels, and the limit is {MOST_LABELS:,}.")
     position = {label: index for index, label in enumerate(known or found)}
-    flags = np.zeros((len(texts), len(position)), np.int8)
+    flags = np.zeros((len(label_sets), len(position)), np.int8)
     for row, labels in enumerate(label_sets):
         flags[row, [position[label] for label in labels]] = 1
     return flags[codes], tuple(position)
+
+
+def _label_sets(cells: Cells, known: Sequence[str] | None) -> tuple[np.ndarray, list[set[str]]]:
+    """Each row's position among the sets of labels."""
+    if pa.types.is_list(cells.values.type) or pa.types.is_large_list(cells.values.type):  # from JSON or Parquet
+        lists = cells.values.to_pylist()
+        return np.arange(len(lists)), [{str(label) for label in row or () if label is not None} for row in lists]
+    if not cells.is_text:
+        raise InputError(f"{cells.where} holds no lists such as 'a|b'. Name a column for each label under `target`.")
+    codes, texts = cells.distinct
+    separator = next((mark for mark in _SEPARATORS if any(mark in text for text in texts)), _SEPARATORS[0])
+    absent = {*MISSING_NUMBERS, *cells.missing}
+    return codes, [set() if text in absent else _split(text, separator, known) for text in texts]
 
 
 def _split(text: str, separator: str, known: Sequence[str] | None) -> set[str]:

@@ -137,6 +137,13 @@ def _pool(splitter: Splitter) -> tuple[np.ndarray, Splits]:
     for rows in (*official.values(), *data.unseen.values()):
         free[rows] = False
     scored = np.concatenate([np.empty(0, np.int64), *official.values()])
+    if splitter.by == "group" and data.groups is not None and data.times is not None:
+        both = np.intersect1d(data.groups[free], data.groups[scored])
+        if len(both):
+            raise InputError(
+                f"{len(both):,} groups, such as '{both[0]}', are also in the data's own scored splits, so those do not "
+                "test new groups. Set `by: time`."
+            )
     return splitter.before(np.flatnonzero(free), scored), official
 
 

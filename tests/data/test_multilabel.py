@@ -117,6 +117,11 @@ def test_ways_to_write_labels(tmp_path, content, target):
     assert (data.classes, data.targets.tolist()) == (("a", "b"), [[1, 0], [0, 0], [1, 1]])
 
 
+def test_lists_of_labels_in_json(tmp_path):
+    pd.DataFrame({"x": [1.5, 2.5, 0.5], "tags": [["a"], [], ["b", "a"]]}).to_json(tmp_path / "t.json", orient="records")
+    assert table(tmp_path / "t.json", "tags", "multilabel").targets.tolist() == [[1, 0], [0, 0], [1, 1]]
+
+
 def test_a_test_file_keeps_the_training_files_labels(tmp_path):
     for name, content in {"t": "1.5,a|b\n2.5,c", "test": "3.5,c\n4.5,a", "odd": "5.5,d"}.items():
         (tmp_path / f"{name}.csv").write_text(f"x,tags\n{content}\n")

@@ -71,6 +71,16 @@ def test_no_window_reaches_into_a_test_file(frame, node, tmp_path):
     }
 
 
+def test_the_same_series_may_go_on_in_a_later_test_file(frame, node, tmp_path):
+    frame[frame.day >= 70].to_csv(tmp_path / "test.csv", index=False)
+    data = windows(table(**node(frame[frame.day < 70], test=tmp_path / "test.csv")), 8)
+    assert data.targets[holdout(data)[0].scored["test"]].tolist() == [row + 0.25 for row in np.r_[78:90, 148:150]]
+    with pytest.raises(InputError, match="do not test new groups"):
+        holdout(data, by="group")
+    with pytest.raises(InputError, match="groups, such as 'a', are in both"):
+        table(**node(frame[frame.day < 71], test=tmp_path / "test.csv"))
+
+
 def config_for(source, **changes):
     data = {"use": "windows", "length": 4, "source": source | {"use": "table", "path": str(source["path"])}}
     return {"epochs": 2, "data": data, "model": {"use": "mlp", "hidden": [4]}} | changes
