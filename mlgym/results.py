@@ -36,6 +36,15 @@ class Results:
 
         return closing_report(self.state)
 
+    def _repr_html_(self) -> str:
+        from mlgym.reports.formats import closing_html
+
+        return closing_html(self.state)
+
+    def __fspath__(self) -> str:
+        """So that results can stand for their folder, as in `init_from`."""
+        return str(self.folder)
+
     def jobs(self) -> "DataFrame":
         """A row for each job, with a column for each swept value and each score."""
         from mlgym.reports.tables import by_job

@@ -23,7 +23,9 @@ def stacked_and_resumed(config, folder, monkeypatch, epochs, **overrides):
     assert {job.result.fast_paths["stack"] for job in whole.state.jobs.values()} == {"yes"}
     chances = iter(range(10**6))
     monkeypatch.setattr("mlgym.backends.torch.checkpoints.Checkpoints.due", lambda _: next(chances) == 23)
-    crash(config, folder / "cut", lambda event: event["type"] == "epoch" and event["epoch"] == 4, monkeypatch, **options)
+    crash(
+        config, folder / "cut", lambda event: event["type"] == "epoch" and event["epoch"] == 4, monkeypatch, **options
+    )
     assert events(folder / "cut", "checkpoint")[-1]["batch"]
     resumed = mlgym.resume(folder / "cut", quiet=True)
     assert_same_run(whole, resumed)
@@ -37,7 +39,9 @@ def test_the_vae(tmp_path, monkeypatch):
     epochs = results.epochs()
     beta = np.minimum(1, epochs["epoch"] / 4)
     for split in ("train", "val"):
-        np.testing.assert_allclose(epochs[f"{split}/loss"], epochs[f"{split}/error"] + beta * epochs[f"{split}/kl"], 1e-5)
+        np.testing.assert_allclose(
+            epochs[f"{split}/loss"], epochs[f"{split}/error"] + beta * epochs[f"{split}/kl"], 1e-5
+        )
     assert results.jobs()["epoch"].min() >= 4 and results.jobs()["test/error"].max() < 30  # untrained: 64 ln 2 = 44
     assert results.logged("samples").size == (64, 16)
 
@@ -91,12 +95,14 @@ def test_the_notebook_in_a_jupyter_kernel(tmp_path, monkeypatch):
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
 
     bar, overview, report = notebook.cells[3].outputs
-    assert bar["data"]["text/html"].startswith('<progress value="1.000">') and "4/4 jobs done" in bar["data"]["text/html"]
+    assert (
+        bar["data"]["text/html"].startswith('<progress value="1.000">') and "4/4 jobs done" in bar["data"]["text/html"]
+    )
     assert overview["name"] == "stdout" and "\x1b" not in overview["text"]
     assert "<table" in report["data"]["text/html"] and "auroc" in report["data"]["text/html"]
     assert "weight_norm" in notebook.cells[4].outputs[0]["data"]["text/html"]
     assert len(notebook.cells[5].outputs[0]["data"]["text/plain"].splitlines()) == 6
-    assert notebook.cells[-1].outputs[0]["text"].split() == ["12", "True", "True"]
+    assert "".join(output["text"] for output in notebook.cells[-1].outputs).split() == ["12", "True", "True"]
 
     results = mlgym.load(tmp_path / "runs/notebook")
     assert results.summary()["test/auroc"][0] > 0.95 and min(stack_sizes(results)) > 1

@@ -11,7 +11,7 @@ from mlgym.reports import report
 from mlgym.reports.export import as_csv, as_json
 from mlgym.reports.latex import as_latex
 from mlgym.reports.tables import Row, by_config, by_epoch, by_job, summary
-from mlgym.reports.typeset import PROSE_WIDTH, Table, as_markdown, as_text
+from mlgym.reports.typeset import PROSE_WIDTH, Table, as_html, as_markdown, as_text
 from mlgym.runs.state import RunState
 
 By = Literal["summary", "job", "config", "epoch"]
@@ -47,14 +47,23 @@ def render(
 
 
 def closing_report(state: RunState, width: int | None = None) -> str:
+    return _as_text(_closing_tables(state), width or _terminal_width(PROSE_WIDTH))
+
+
+def closing_html(state: RunState) -> str:
+    """For a notebook."""
+    return "\n".join(map(as_html, _closing_tables(state)))
+
+
+def _closing_tables(state: RunState) -> list[Table]:
     """The best configs, the summary with its notes, the comparison of algorithms, notes and failures."""
     if not (rows := summary(state)):
-        return NO_JOBS
+        return [Table(NO_JOBS, [])]
     tables = [*report.summary_tables(state, rows), report.run_notes(state), report.failures(state)]
     if len(state.configs) > len(rows):
         best = _rows(state, "config", max(2, BEST_CONFIGS // len(rows)))
         tables.insert(0, report.best_configs(state, best, rows))
-    return _as_text(tables, width or _terminal_width(PROSE_WIDTH))
+    return tables
 
 
 def _rows(state: RunState, by: By, top: int | None) -> list[Row]:

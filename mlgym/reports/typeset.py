@@ -1,5 +1,6 @@
-"""Sets a table for a terminal or for Markdown. Whatever the cells hold stays text."""
+"""Sets a table for a terminal, for Markdown or for a notebook. Whatever the cells hold stays text."""
 
+import html
 import re
 import textwrap
 import unicodedata
@@ -60,6 +61,22 @@ def as_markdown(table: Table) -> str:
     body = "\n".join(f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True))
     notes = "\n".join(f"- {markdown_text(note)}" for note in table.notes)
     return "\n\n".join(filter(None, [table.title and f"**{markdown_text(table.title)}**", body, notes]))
+
+
+def as_html(table: Table) -> str:
+    def element(tag: str, text: str, numeric: bool = False) -> str:
+        return f'<{tag} style="text-align: {"right" if numeric else "left"}">{html.escape(printable(text))}</{tag}>'
+
+    columns = [
+        [element("th", column.header, column.numeric), *(element("td", cell, column.numeric) for cell in column.cells)]
+        for column in table.filled
+    ]
+    header, *rows = ["<tr>" + "".join(cells) + "</tr>" for cells in zip(*columns, strict=True)] or [""]
+    parts = [element("h4", table.title)] if table.title else []
+    parts += [f"<table><thead>{header}</thead><tbody>{''.join(rows)}</tbody></table>"] if header else []
+    parts += [element("p", note) for note in table.notes]
+    # These classes keep a notebook from reading text between dollar signs as a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>' if parts else ""
 
 
 def _padded(column: Column, escape: Callable[[str], str], rule: str) -> list[str]:
