@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mlgym.api import resume, run
     from mlgym.backends.torch.callbacks import Job
     from mlgym.classic.blueprint import Blueprint
+    from mlgym.comparing import compare
     from mlgym.core.batch import Batch, Predictions
     from mlgym.core.data_spec import Column, DataSpec
     from mlgym.core.errors import InputError, MLgymError
@@ -43,6 +44,7 @@ __all__ = [
     "SearchSpace",
     "Sweep",
     "Wave",
+    "compare",
     "complete",
     "load",
     "register",
@@ -55,6 +57,7 @@ _HOMES = {
     "mlgym.verification": ["verify"],
     "mlgym.api": ["resume", "run"],
     "mlgym.backends.torch.callbacks": ["Job"],
+    "mlgym.comparing": ["compare"],
     "mlgym.results": ["Results", "load"],
     "mlgym.classic.blueprint": ["Blueprint"],
     "mlgym.search.contract": ["Search", "SearchSpace", "Sweep", "Wave"],

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError, suggest
+from mlgym.core.extras import require
+from mlgym.core.files import replacing
 from mlgym.runs.state import Job, RunState
 
 if TYPE_CHECKING:
@@ -49,30 +51,30 @@ class Results:
         """A row for each job, with a column for each swept value and each score."""
         from mlgym.reports.tables import by_job
 
-        return _frame(by_job(self.state))
+        return as_frame(by_job(self.state))
 
     def configs(self) -> "DataFrame":
         """A row for each config, with means and deviations over its folds and seeds."""
         from mlgym.reports.tables import by_config
 
-        return _frame(by_config(self.state))
+        return as_frame(by_config(self.state))
 
     def epochs(self) -> "DataFrame":
         from mlgym.reports.tables import by_epoch
 
-        return _frame(by_epoch(self.state))
+        return as_frame(by_epoch(self.state))
 
     def summary(self) -> "DataFrame":
         """The table for the paper: a row for each experiment and algorithm."""
         from mlgym.reports.tables import summary
 
-        return _frame(summary(self.state))
+        return as_frame(summary(self.state))
 
     def comparison(self, metric: str | None = None) -> "DataFrame":
         """Paired tests between the algorithms."""
         from mlgym.reports.comparison import comparison
 
-        return _frame(comparison(self.state, metric))
+        return as_frame(comparison(self.state, metric))
 
     @property
     def failed(self) -> dict[str, str]:
@@ -132,6 +134,35 @@ class Results:
 
         model = load_model(self.folder, self.state, self._finished(job), self.trust_code, checked_device(device))
         return Predictor(self.folder, self.state, model, self.trust_code)
+
+    def export(self, path: str | Path, job: str | None = None) -> str:
+        """Write a job as the name's end says, and return a description of the file.
+
+        `.onnx` is the whole model from raw inputs on, checked against `predict`. `.pt` and `.safetensors` are the plain
+        `state_dict`. `.yaml` is a config that trains the job again.
+        """
+        path, suffix = Path(path), Path(path).suffix.lower()
+        if suffix == ".onnx":
+            require("Exporting to ONNX", "onnx", "onnxruntime", "onnxscript")
+            from mlgym.inference.export.onnx_file import write_onnx
+
+            found = self._finished(job)
+            notes = write_onnx(self.predictor(found.id), path, found.id)
+        elif suffix in (".pt", ".pth", ".safetensors"):
+            from mlgym.inference.export.weights import write_state_dict
+
+            found = self._finished(job)
+            notes = write_state_dict(self._torch_model(found.id, None), path)
+        elif suffix in (".yaml", ".yml"):
+            from mlgym.core.registry import components
+            from mlgym.reports.job_yaml import job_yaml
+
+            found, notes = self._job(job), []
+            with replacing(path) as partial:
+                partial.write_text(job_yaml(self.folder, self.state, found, path.parent, components()), "utf-8")
+        else:
+            raise InputError(f"Cannot export to {path}: the name must end in .onnx, .pt, .safetensors or .yaml.")
+        return "\n".join([f"Wrote {path}, from the job {found.id}.", *notes])
 
     def predictions(self, job: str | None = None, split: str | None = None) -> "DataFrame":
         """What was predicted for each row of a split: by default `test`, or `val` where the job has none."""
@@ -215,7 +246,7 @@ class Results:
         return splits[split], self.state.experiments[self.state.configs[found.config].experiment].data, split
 
 
-def _frame(rows: list[dict[str, Any]]) -> "DataFrame":
+def as_frame(rows: list[dict[str, Any]]) -> "DataFrame":
     import pandas as pd
 
     from mlgym.reports.export import flat

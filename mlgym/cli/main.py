@@ -156,22 +156,34 @@ def _close(results: "Results", board: bool) -> None:
 
 @app.command()
 def results(
-    folder: Folder,
-    by: Annotated[Literal["summary", "job", "config", "epoch"] | None, Option(help="What a row stands for.")] = None,
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="A run folder, several, or a folder of them.")],
+    by: Annotated[
+        Literal["summary", "job", "config", "epoch", "comparison"] | None, Option(help="What a row stands for.")
+    ] = None,
     format: Literal["table", "csv", "json", "markdown", "latex"] = "table",
     top: Annotated[int | None, Option(min=1, help="Only this many of the best jobs or configs.")] = None,
+    metric: Annotated[str | None, Option(help="What to compare on; by default the metric of `select`.")] = None,
 ) -> None:
-    """Show a run's results. CSV and JSON are by job unless --by says otherwise."""
-    from mlgym.reports.formats import closing_report, render
+    """Show a run's results, or compare runs. For one run, CSV and JSON are by job unless --by says otherwise."""
+    from mlgym.comparing import compare
+    from mlgym.reports.formats import closing_report, render, render_runs
+    from mlgym.runs.log import LOG_NAME
     from mlgym.runs.state import RunState
 
-    state = RunState.read(folder)
-    if by is None and format == "table" and top is None:
-        print(closing_report(state))
+    is_one_run = len(folders) == 1 and (folders[0] / LOG_NAME).is_file()
+    is_for_programs = format in ("csv", "json")
+    if metric and by is None and (is_one_run or is_for_programs):
+        by = "comparison"
+    if not is_one_run:
+        runs = compare(*folders)
+        for problem in runs.unreadable.values():
+            print(problem, file=sys.stderr)
+        print(render_runs(runs.states, by or ("config" if top else "summary"), format, top, metric))
+    elif by is None and format == "table" and top is None:
+        print(closing_report(RunState.read(folders[0])))
     else:
-        print(
-            render(state, by or ("job" if format in ("csv", "json") else "config" if top else "summary"), format, top)
-        )
+        by = by or ("job" if is_for_programs else "config" if top else "summary")
+        print(render(RunState.read(folders[0]), by, format, top, metric=metric))
 
 
 @app.command()
@@ -196,6 +208,19 @@ def predict(
         warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
         predictor = load(folder, trust_code=trust_code).predictor(job, device)
         write_predictions(predictor.stream(input, keep or ()), output)
+
+
+@app.command()
+def export(
+    folder: Folder,
+    output: Annotated[Path, Option(metavar="FILE", help="A .onnx, .pt, .safetensors or .yaml file.")],
+    job: Annotated[str | None, Option(help="Export this job, in place of the selected one.")] = None,
+    trust_code: TrustCode = False,
+) -> None:
+    """Write the selected model as ONNX, or a job's state_dict, or a config that trains it again."""
+    from mlgym.results import load
+
+    print(load(folder, trust_code=trust_code).export(output, job))
 
 
 @app.command()

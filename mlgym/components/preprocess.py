@@ -41,6 +41,9 @@ class Scaler(nn.Module):
         self.register_buffer("shift", torch.zeros(data.shape))
 
     def forward(self, x: Tensor) -> Tensor:
+        # Rounded alike on every machine and in ONNX, since the last digit can decide a tree's split.
+        if self.scale.dtype == torch.float64:
+            return x.double() * self.scale + self.shift
         return torch.addcmul(self.shift, x.to(self.scale.dtype), self.scale)
 
     def _map(self, origin: Tensor, extent: Tensor, low: float = 0.0, width: float = 1.0) -> None:

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from mlgym.core.errors import InputError
 
 EXTRAS = {"lightgbm": "baselines", "skops": "baselines", "optuna": "search"}
+EXTRAS |= dict.fromkeys(["onnx", "onnxmltools", "onnxruntime", "onnxscript", "skl2onnx"], "export")
 
 
 def missing_packages(user: str, packages: Iterable[str]) -> str | None:

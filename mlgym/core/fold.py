@@ -30,6 +30,7 @@ class Fold:
     scored: dict[str, np.ndarray] = field(default_factory=dict)
     role: Role = "trial"
     outer: int | None = None
+    is_final: bool = False  # a trial fold that stands for an outer or refit one, so an estimator trains on `val` too
 
     @property
     def splits(self) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """Which rows each job trains on, picks its epoch on, and is scored on. `docs/validation.md` gives the exact rules."""
 
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Any
 
 import numpy as np
 from annotated_types import Interval
@@ -120,6 +121,17 @@ def given(data: Data, train: str = "train", val: str = "val") -> list[Fold]:
         raise InputError(f"`train` and `val` both name the split '{train}'.")
     scored = {name: rows for name, rows in named.items() if name not in (train, val, "train", "val")}
     return [Fold(named[train], named[val], _with_unseen(data, scored, data.unseen))]
+
+
+@register("validator", "one_fold")
+def one_fold(data: Data, of: Any, fold: Annotated[int, Interval(ge=0)]) -> list[Fold]:
+    """One of the folds that the validator `of` gives, counted from 0. `mlgym export` writes it, to repeat one job."""
+    if not callable(of):
+        raise InputError("`of` is a validator, such as {use: cv}.")
+    folds = list(of(data))
+    if fold >= len(folds):
+        raise InputError(f"There is no fold {fold}: they are numbered from 0 to {len(folds) - 1}.")
+    return [replace(folds[fold], role="trial", outer=None, is_final=folds[fold].role != "trial")]
 
 
 def _named(data: Data) -> Splits:

@@ -171,7 +171,7 @@ class Plan:
     def spec(self, job: Job) -> JobSpec:
         job_config, prepared = self.configs[job.config].job_config, self._prepared(job)
         source, fold = prepared.source, prepared.folds[job.fold]
-        if fold.role != "trial" and not has_epochs(job_config):
+        if (fold.role != "trial" or fold.is_final) and not has_epochs(job_config):
             fold = fold.without_val
         if job.members:  # each has its own preprocessing
             if fold.role != job.role:  # the final ensemble, where the validator has no refit: it scores nothing

@@ -15,6 +15,7 @@ from mlgym.runs.selection import are_tied, jobs_by_algorithm
 from mlgym.runs.state import Experiment, Job, RunState
 
 FEWEST_FOLDS = 3
+NO_TEST: Row = dict.fromkeys(("difference", "low", "high", "t", "p", "p_adjusted", "reason"))
 
 
 def comparison(state: RunState, metric: str | None = None) -> list[Row]:
@@ -28,47 +29,61 @@ def comparison(state: RunState, metric: str | None = None) -> list[Row]:
     by_experiment: dict[str, dict[str, list[Job]]] = {}
     for (experiment, algorithm), jobs in jobs_by_algorithm(state).items():
         if algorithm is not None:
-            settled = not any(unfinished(state, job) for job in jobs if job.role == "trial")
-            by_experiment.setdefault(experiment, {})[algorithm] = tested_jobs(state, jobs) if settled else []
+            by_experiment.setdefault(experiment, {})[algorithm] = compared_jobs(state, jobs)
     rows = []
     for experiment, tested in by_experiment.items():
         about = state.experiments[experiment]
-        if not about.folds[0]["sizes"]:  # its data failed to load
-            continue
-        role = "outer" if any(fold["role"] == "outer" for fold in about.folds) else "trial"
-        folds = [index for index, fold in enumerate(about.folds) if fold["role"] == role]
-        splits = [split for split in about.folds[folds[0]]["sizes"] if is_scored(f"{split}/{name}")] or ["val"]
-        for split in splits:
-            scores = {algorithm: _by_fold(jobs, folds, f"{split}/{name}") for algorithm, jobs in tested.items()}
+        for split in compared_splits(about):
             pairs = [
                 {"experiment": experiment, "experiment_params": about.params, "metric": f"{split}/{name}"}
-                | {"first": first, "second": second, "folds": len(folds)}
-                | corrected_t_test(_differences(scores[first], scores[second]), _ratio(about, folds))
+                | {"first": first, "second": second}
+                | paired_test(about, tested[first], tested[second], f"{split}/{name}")
                 for first, second in combinations(tested, 2)
             ]
-            rows += _with_holm(pairs)
+            rows += with_holm(pairs)
     return rows
+
+
+def compared_jobs(state: RunState, jobs: list[Job]) -> list[Job]:
+    """Of one algorithm's jobs. There are none while its choice of config may still change."""
+    return [] if any(unfinished(state, job) for job in jobs if job.role == "trial") else tested_jobs(state, jobs)
+
+
+def compared_splits(experiment: Experiment) -> list[str]:
+    sizes = experiment.folds[_compared_folds(experiment)[0]]["sizes"]  # empty if its data failed to load
+    return [split for split in sizes if is_scored(f"{split}/")] or ["val"] * bool(sizes)
+
+
+def paired_test(experiment: Experiment, first: list[Job], second: list[Job], metric: str) -> Row:
+    """Both sets of jobs have the experiment's folds."""
+    folds = _compared_folds(experiment)
+    differences = _differences(_by_fold(first, folds, metric), _by_fold(second, folds, metric))
+    return {"folds": len(folds)} | corrected_t_test(differences, _ratio(experiment, folds))
+
+
+def _compared_folds(experiment: Experiment) -> list[int]:
+    role = "outer" if any(fold["role"] == "outer" for fold in experiment.folds) else "trial"
+    return [index for index, fold in enumerate(experiment.folds) if fold["role"] == role]
 
 
 def corrected_t_test(differences: list[float], held_out_ratio: float) -> Row:
     """The mean difference, its 95% interval and two-sided p. The ratio is of held-out rows to training rows."""
-    blank = dict.fromkeys(("difference", "low", "high", "t", "p", "p_adjusted", "reason"))
     if not all(map(math.isfinite, differences)):
-        return blank | {"reason": "a fold has no score"}
+        return NO_TEST | {"reason": "a fold has no score"}
     count, mean = len(differences), fmean(differences)
     if abs(mean) < 1e-6 * fmean(map(abs, differences)):  # they cancel, but for the rounding of stored scores
         mean = 0.0
     if count < FEWEST_FOLDS:
-        return blank | {"difference": mean, "reason": f"needs {FEWEST_FOLDS} folds; seeds share their test rows"}
+        return NO_TEST | {"difference": mean, "reason": f"needs {FEWEST_FOLDS} folds; seeds share their test rows"}
     error = math.sqrt((1 / count + held_out_ratio) * variance(differences))
     if error <= 1e-8 * abs(mean):  # scores are stored to ten digits
-        return blank | {"difference": mean, "reason": "every fold gives the same difference"}
+        return NO_TEST | {"difference": mean, "reason": "every fold gives the same difference"}
 
     from scipy.special import stdtr, stdtrit
 
     margin, t = float(stdtrit(count - 1, 0.975)) * error, mean / error
     p = 2 * float(stdtr(count - 1, -abs(t)))
-    return blank | {"difference": mean, "low": mean - margin, "high": mean + margin, "t": t, "p": p}
+    return NO_TEST | {"difference": mean, "low": mean - margin, "high": mean + margin, "t": t, "p": p}
 
 
 def _metric_names(state: RunState) -> list[str]:
@@ -96,7 +111,7 @@ def _ratio(experiment: Experiment, folds: list[int]) -> float:
     return sum(size["val"] for size in sizes) / sum(size["train"] for size in sizes)
 
 
-def _with_holm(pairs: list[Row]) -> list[Row]:
+def with_holm(pairs: list[Row]) -> list[Row]:
     """Holm's adjustment for testing several pairs."""
     tested = sorted((pair for pair in pairs if pair["p"] is not None), key=lambda pair: pair["p"])
     highest = 0.0

@@ -4,17 +4,20 @@ import math
 import shutil
 import sys
 from collections import Counter
+from dataclasses import replace
 from typing import Literal, get_args
 
 from mlgym.core.errors import InputError, suggest
-from mlgym.reports import report
+from mlgym.reports import report, runs_report
+from mlgym.reports.across_runs import Runs, comparisons, summaries
+from mlgym.reports.comparison import comparison
 from mlgym.reports.export import as_csv, as_json
 from mlgym.reports.latex import as_latex
 from mlgym.reports.tables import Row, by_config, by_epoch, by_job, summary
 from mlgym.reports.typeset import PROSE_WIDTH, Table, as_html, as_markdown, as_text
 from mlgym.runs.state import RunState
 
-By = Literal["summary", "job", "config", "epoch"]
+By = Literal["summary", "job", "config", "epoch", "comparison"]
 Format = Literal["table", "csv", "json", "markdown", "latex"]
 
 BEST_CONFIGS = 10
@@ -22,25 +25,73 @@ NO_JOBS = "The run has no jobs yet."
 
 
 def render(
-    state: RunState, by: By = "summary", format: Format = "table", top: int | None = None, width: int | None = None
+    state: RunState,
+    by: By = "summary",
+    format: Format = "table",
+    top: int | None = None,
+    width: int | None = None,
+    metric: str | None = None,
 ) -> str:
     """One view of the results, with no newline at the end.
 
     `top` keeps the best jobs, or the best configs of each experiment and algorithm. A `table` keeps to `width`, which
     is by default the terminal's; in a pipe, each row stays on one line.
     """
+    _check(by, format, top)
+    rows = _rows(state, by, top, metric)
+    if format in ("json", "csv"):
+        return as_json(rows) if format == "json" else as_csv(rows)
+    if not rows and by == "comparison":
+        return "This run has no two algorithms to compare. Name a second run."
+    if not rows:
+        return "No epoch has ended yet." if state.jobs else NO_JOBS
+    return _typeset(_tables(state, by, rows), format, width)
+
+
+def render_runs(
+    runs: Runs,
+    by: By = "summary",
+    format: Format = "table",
+    top: int | None = None,
+    metric: str | None = None,
+    width: int | None = None,
+) -> str:
+    """The same for several runs. Each row names its run, and the summary comes with the tests between them."""
+    _check(by, format, top)
+    if by in ("summary", "comparison"):
+        rows, pairs = summaries(runs), comparisons(runs, metric)
+        tables = [runs_report.listing(runs, rows)] * (by == "summary") + [runs_report.tests(pairs)]
+        rows = rows if by == "summary" else pairs
+    else:
+        by_run = {run: _rows(state, by, top) for run, state in runs.items()}
+        rows = [{"run": run} | row for run, found in by_run.items() for row in found]
+        shown = {run: found for run, found in by_run.items() if found and format not in ("json", "csv")}
+        tables = [replace(_tables(runs[run], by, found)[0], title=run) for run, found in shown.items()]
+    if format in ("json", "csv"):
+        return as_json(rows) if format == "json" else as_csv(rows)
+    return (
+        _typeset([table for table in tables if table.filled or table.notes], format, width)
+        or "There is nothing to show yet."
+    )
+
+
+def _check(by: By, format: Format, top: int | None) -> None:
     for value, choices in ((by, get_args(By)), (format, get_args(Format))):
         if value not in choices:
             raise InputError(f"Results cannot be shown as '{value}'. {suggest(value, choices)}")
     if top is not None and top < 1:
         raise InputError(f"`top` must be at least 1, not {top}.")
-    rows = _rows(state, by, top)
-    if format in ("json", "csv"):
-        return as_json(rows) if format == "json" else as_csv(rows)
-    if not rows:
-        return "No epoch has ended yet." if state.jobs else NO_JOBS
-    layouts = {"job": report.job_table, "config": report.config_table, "epoch": report.epoch_table}
-    tables = report.summary_tables(state, rows) if by == "summary" else [layouts[by](state, rows)]
+
+
+def _tables(state: RunState, by: By, rows: list[Row]) -> list[Table]:
+    if by == "summary":
+        return report.summary_tables(state, rows)
+    if by == "comparison":
+        return [report.comparison_table(rows)]
+    return [{"job": report.job_table, "config": report.config_table, "epoch": report.epoch_table}[by](state, rows)]
+
+
+def _typeset(tables: list[Table], format: Format, width: int | None) -> str:
     if format == "table":
         return _as_text(tables, width or _terminal_width(sys.maxsize))
     return "\n\n".join(map(as_markdown if format == "markdown" else as_latex, tables))
@@ -66,7 +117,9 @@ def _closing_tables(state: RunState) -> list[Table]:
     return tables
 
 
-def _rows(state: RunState, by: By, top: int | None) -> list[Row]:
+def _rows(state: RunState, by: By, top: int | None, metric: str | None = None) -> list[Row]:
+    if by == "comparison":
+        return comparison(state, metric)
     rows = {"summary": summary, "job": by_job, "config": by_config, "epoch": by_epoch}[by](state)
     if top is None or by == "summary":
         return rows

@@ -21,20 +21,22 @@ SHOWN_NOTES = 8
 def job_table(state: RunState, rows: list[Row]) -> Table:
     rows = [row | {"status": "dropped"} if row["dropped"] else row for row in rows]
     roles = len({row["role"] for row in rows}) > 1
-    columns = [_column(rows, "job", key=True), _column(rows, "status"), *_params(rows)]
-    columns += [_column(rows, name, numeric=name != "role") for name in ["role"] * roles + ["outer", "fold", "epoch"]]
-    return Table("", columns + _scores(state, rows, figures))
+    columns = [plain_column(rows, "job", key=True), plain_column(rows, "status"), *param_columns(rows)]
+    columns += [
+        plain_column(rows, name, numeric=name != "role") for name in ["role"] * roles + ["outer", "fold", "epoch"]
+    ]
+    return Table("", columns + score_columns(state, rows, figures))
 
 
 def epoch_table(state: RunState, rows: list[Row]) -> Table:
-    keys = [_column(rows, "job", key=True), _column(rows, "epoch", key=True, numeric=True)]
-    return Table("", keys + _scores(state, rows, figures))
+    keys = [plain_column(rows, "job", key=True), plain_column(rows, "epoch", key=True, numeric=True)]
+    return Table("", keys + score_columns(state, rows, figures))
 
 
 def config_table(state: RunState, rows: list[Row]) -> Table:
-    keys = [_column(rows, "config", key=True), _column(rows, "rank", key=True, numeric=True)]
+    keys = [plain_column(rows, "config", key=True), plain_column(rows, "rank", key=True, numeric=True)]
     jobs = Column("jobs", [str(row["done"]) for row in rows], numeric=True)
-    return Table("", [*keys, *_params(rows), jobs, _status(rows), *_scores(state, rows, spreads)])
+    return Table("", [*keys, *param_columns(rows), jobs, _status(rows), *score_columns(state, rows, spreads)])
 
 
 def best_configs(state: RunState, rows: list[Row], summary: list[Row]) -> Table:
@@ -44,12 +46,14 @@ def best_configs(state: RunState, rows: list[Row], summary: list[Row]) -> Table:
     over = {repeats(state, row, "trial") for row in summary}
     which = "Configs" if len(rows) == len(state.configs) else f"The best {len(rows)} of {len(state.configs):,} configs"
     title = f"{which} by {state.select}" + (f", over {min(over)}" if len(over) == 1 and min(over) else "")
-    return Table(title, [ranks, *_params(rows), _status(rows), *_scores(state, rows, spreads, optional=True)])
+    return Table(
+        title, [ranks, *param_columns(rows), _status(rows), *score_columns(state, rows, spreads, optional=True)]
+    )
 
 
 def summary_tables(state: RunState, summary: list[Row]) -> list[Table]:
     """The scores, what was chosen, and the comparison of algorithms, as far as each has something to say."""
-    tables = [_choices(state, summary), _estimates(state, summary), _comparison(comparison(state))]
+    tables = [_choices(state, summary), _estimates(state, summary), comparison_table(comparison(state))]
     return [table for table in tables if table.filled or table.notes]
 
 
@@ -94,8 +98,8 @@ def _estimates(state: RunState, summary: list[Row]) -> Table:
     title = f"Results of {' and '.join(dict.fromkeys(map(_validation, summary)))}"
     if _has_one_choice(summary) and (params := _tuned(summary[0])):
         title += f", for {settings(params)}"
-    columns = [*_subject_columns(lines), _column(lines, "split", key=True), _column(lines, "status")]
-    return Table(title, columns + _scores(state, lines, spreads), summary_notes(state, summary))
+    columns = [*_subject_columns(lines), plain_column(lines, "split", key=True), plain_column(lines, "status")]
+    return Table(title, columns + score_columns(state, lines, spreads), summary_notes(state, summary))
 
 
 def _validation(row: Row) -> str:
@@ -122,10 +126,10 @@ def _choices(state: RunState, summary: list[Row]) -> Table:
     )
     columns = [
         *_subject_columns(lines),
-        _column(lines, "for", key=True),
-        *_params(lines),
+        plain_column(lines, "for", key=True),
+        *param_columns(lines),
         scores,
-        _column(lines, "status"),
+        plain_column(lines, "status"),
     ]
     return Table("Selected configs", columns)
 
@@ -136,7 +140,7 @@ def _tuned(row: Row) -> dict[str, Any]:
     return {name: value for name, value in params.items() if row["algorithm"] is None or value != row["algorithm"]}
 
 
-def _comparison(rows: list[Row]) -> Table:
+def comparison_table(rows: list[Row]) -> Table:
     tested = [row for row in rows if row["p"] is not None]
     adjusted = any(row["p"] != row["p_adjusted"] for row in tested)
     # A difference near zero needs no more digits than its interval has.
@@ -146,9 +150,9 @@ def _comparison(rows: list[Row]) -> Table:
     ]
     ps = ["no test" if (p := row["p_adjusted"]) is None else f"{p:.4f}" if p >= 1e-4 else "< 0.0001" for row in rows]
     columns = [
-        *_params(rows, "experiment_params", key=True),
+        *param_columns(rows, "experiment_params", key=True),
         Column("algorithms", [f"{row['first']} − {row['second']}" for row in rows], key=True),
-        _column(rows, "metric", key=True),
+        plain_column(rows, "metric", key=True),
         Column("difference", [figure(row["difference"], ordinary) for row in rows], numeric=True),
         Column("95% interval", intervals, numeric=True),
         Column("p (Holm)" if adjusted else "p", ps, numeric=True),
@@ -162,10 +166,10 @@ def _comparison(rows: list[Row]) -> Table:
 
 
 def _subject_columns(rows: list[Row]) -> list[Column]:
-    return [*_params(rows, "experiment_params", key=True), _column(rows, "algorithm", key=True)]
+    return [*param_columns(rows, "experiment_params", key=True), plain_column(rows, "algorithm", key=True)]
 
 
-def _column(rows: list[Row], name: str, **style: bool) -> Column:
+def plain_column(rows: list[Row], name: str, **style: bool) -> Column:
     return Column(name, ["" if row[name] is None else str(row[name]) for row in rows], **style)
 
 
@@ -173,14 +177,14 @@ def _status(rows: list[Row]) -> Column:
     return Column("status", [progress(row) for row in rows])
 
 
-def _params(rows: list[Row], entry: str = "params", key: bool = False) -> list[Column]:
+def param_columns(rows: list[Row], entry: str = "params", key: bool = False) -> list[Column]:
     return [
         Column(name, [setting(row[entry][name]) if name in row[entry] else "" for row in rows], key=key)
         for name in _names(row[entry] for row in rows)
     ]
 
 
-def _scores(
+def score_columns(
     state: RunState, rows: list[Row], show: Callable[[Any, bool], list[str]], optional: bool = False
 ) -> list[Column]:
     """A column for each metric, with the one that selects first."""

@@ -82,6 +82,8 @@ def winner(state: RunState, jobs: Iterable[Job], outer: int | None = None) -> st
     Among several algorithms, an ensemble wins: a run that asks for one is meant to use it.
     """
     trials = [job for job in jobs if job.role == "trial" and not job.dropped and outer in (None, job.outer)]
+    if len(trials) == 1 and trials[0].result and not any(name.startswith("val/") for name in trials[0].result.metrics):
+        return trials[0].config  # an estimator's refit that is trained again by itself, and has no validation rows
     if ensembles := in_order(state, [job for job in trials if job.members]):
         return ensembles[0][0]
     if outer is None and state.plan.get("study", {}).get("space"):

@@ -90,6 +90,8 @@ def _days(graph: Graph, texts: dict[str, str]) -> str:
     starts = np.arange("1999-12", "2400-01", dtype="datetime64[M]").astype("datetime64[D]").astype(np.int32)
     start = graph.op("Gather", graph.constant(starts - 1 - 5 * 146_097), graph.cast(position, np.int64))
     days = plus(graph.cast(start, np.float64), cycle, 146_097)
+    if "f" in texts:
+        days = plus(days, graph.cast(graph.op("StringConcat", graph.constant("0."), texts["f"]), np.float64), _DAYS["S"])
     for directive, length in _DAYS.items():
         days = plus(days, number(directive, directive == "d"), length)
     return days

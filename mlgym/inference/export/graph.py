@@ -1,6 +1,6 @@
 """Builds an ONNX graph, node by node or from graphs that converters made."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import count
 from typing import Any
 
@@ -12,6 +12,7 @@ from mlgym.core.errors import InputError
 
 OPSET, ML_OPSET, IR_VERSION = 20, 3, 10  # what ONNX Runtime 1.18 reads
 ML = "ai.onnx.ml"
+PLACEHOLDERS = "mlgym"  # the domain of nodes that stand for other graphs
 ROWS = "rows"
 
 
@@ -30,6 +31,7 @@ class Graph:
         self.inputs: list[onnx.ValueInfoProto] = []
         self.outputs: list[onnx.ValueInfoProto] = []
         self._numbers = count()
+        self._constant_names: dict[bytes, str] = {}
 
     def input(self, name: str, dtype: Any, shape: tuple[int, ...] = ()) -> str:
         self.inputs.append(helper.make_tensor_value_info(name, element_type(dtype), [ROWS, *shape]))
@@ -45,8 +47,11 @@ class Graph:
     def constant(self, value: Any, dtype: Any = None) -> str:
         array = np.asarray(value, dtype)
         array = array.astype(object) if array.dtype.kind == "U" else array
-        self.constants.append(numpy_helper.from_array(array, self._name("constant")))
-        return self.constants[-1].name
+        tensor = numpy_helper.from_array(array)
+        if (content := tensor.SerializeToString()) not in self._constant_names:
+            tensor.name = self._constant_names[content] = self._name("constant")
+            self.constants.append(tensor)
+        return self._constant_names[content]
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         return self.ops(kind, 1, *inputs, **attributes)[0]
@@ -67,12 +72,19 @@ class Graph:
             "LabelEncoder", texts, domain=ML, keys_strings=list(table), values_floats=values, default_float=np.nan
         )
 
-    def include(self, model: onnx.ModelProto, *inputs: str) -> list[str]:
-        """Adds a whole graph that reads these values, and gives the names of its outputs."""
+    def include(
+        self, model: onnx.ModelProto, *inputs: str, fill: Callable[["Graph", onnx.NodeProto], list[str]] | None = None
+    ) -> list[str]:
+        """Adds a whole graph that reads these values, and gives its outputs. `fill` does that for a placeholder."""
         graph = onnx.compose.add_prefix_graph(model.graph, self._name("part") + "/")
         for given, value in zip(graph.input, inputs, strict=True):
             self.nodes.append(helper.make_node("Identity", [value], [given.name]))
-        self.nodes += graph.node
+        for node in graph.node:
+            if fill and node.domain == PLACEHOLDERS:
+                pairs = zip(fill(self, node), node.output, strict=True)
+                self.nodes += [helper.make_node("Identity", [value], [name]) for value, name in pairs]
+            else:
+                self.nodes.append(node)
         self.constants += graph.initializer
         return [output.name for output in graph.output]
 

@@ -8,16 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mlgym.backends.estimator.model import EstimatorModel
 from mlgym.backends.torch.draws import KeyedDraws
+from mlgym.backends.torch.network import Network
 from mlgym.core.data_record import DataRecord
 from mlgym.core.files import replacing
 from mlgym.core.job_config import component_of
 from mlgym.data.readers import TableReader
 from mlgym.inference.export.check import check, raw_table
 from mlgym.inference.export.columns import table_inputs
+from mlgym.inference.export.estimators import Placeholders
 from mlgym.inference.export.graph import Graph, NotExportable
 from mlgym.inference.export.samples import check_samples
 from mlgym.inference.export.tracing import traced
+from mlgym.inference.models import Model
 from mlgym.inference.predictor import Predictor
 from mlgym.inference.torch_model import TorchModel
 from mlgym.runs.frames import spelled_classes
@@ -37,15 +41,10 @@ def write_onnx(predictor: Predictor, path: Path, job: str) -> list[str]:
     graph = Graph()
     raw = table_inputs(graph, tables) if tables else graph.input("x", x.dtype, x.shape[1:])
     example = torch.from_numpy(x[:TRACED_ROWS].astype(np.float32 if tables else x.dtype))
-    core = _Core(model)
-    with members[0].unchanged_code(), torch.no_grad(), KeyedDraws(torch.zeros((), dtype=torch.int32)) as draws:
-        shown = dict(zip(core.names(example), core(example), strict=True))
-    if draws.calls:
-        raise NotExportable("it draws random numbers as it predicts, so no file could give the same.")
     names = {}
-    for (name, value), output in zip(shown.items(), graph.include(traced(core, example), raw), strict=True):
+    for name, (value, output) in _include_model(graph, model, raw, example).items():
         dtype = value.numpy().dtype
-        if name == "label" and value.ndim == 1:
+        if name == "label" and model.data["task"] == "classification":
             labels = _labels(model.data)
             output, dtype = graph.op("Gather", graph.constant(labels), output), labels.dtype
         names[name] = graph.output(name, output, dtype, tuple(value.shape[1:]))
@@ -84,22 +83,40 @@ def _prepare(members: list[TorchModel], reader: Any) -> list[str]:
     return list(notes)
 
 
+def _include_model(graph: Graph, model: Model, raw: str, example: Tensor) -> dict[str, tuple[Tensor, str]]:
+    """By name: an output for the example, and its value in the graph."""
+    networks = [member.network for member in model.members]
+    estimators = Placeholders([network.model for network in networks if isinstance(network.model, EstimatorModel)])
+    draws = KeyedDraws(torch.zeros((), dtype=torch.int32))
+    with model.members[0].unchanged_code(), estimators.answering(estimators.note_example), torch.no_grad(), draws:
+        shown = model.forward(example)
+    if draws.calls:
+        raise NotExportable("it draws random numbers as it predicts, so no file could give the same.")
+    names = [name for name in OUTPUTS if name in shown]
+    # Their score is the logarithm of the odds, in which a converter's last digit would be a large difference.
+    if (
+        (estimators.models or len(networks) > 1)
+        and model.data["positive_index"] is not None
+        and "probabilities" in names
+    ):
+        names = [name for name in names if name != "score"]
+    with estimators.answering(estimators.placeholder):
+        core = traced(_Core(networks, model, names), example)
+    outputs = graph.include(core, raw, fill=estimators.fill)
+    return {name: (shown[name], output) for name, output in zip(names, outputs, strict=True)}
+
+
 class _Core(nn.Module):
     """From raw samples to the outputs, as one module that holds all weights."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, networks: list[Network], model: Model, names: list[str]) -> None:
         super().__init__()
-        self.parts = nn.ModuleList(member.network for member in model.members)
-        self.predictions = model.forward
+        self.networks, self.predictions, self.names = nn.ModuleList(networks), model.forward, names
         self.training = False
-
-    def names(self, x: Tensor) -> list[str]:
-        found = self.predictions(x)
-        return [name for name in OUTPUTS if name in found]
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         found = self.predictions(x)
-        return tuple(found[name] for name in OUTPUTS if name in found)
+        return tuple(found[name] for name in self.names)
 
 
 def _labels(data: DataRecord) -> np.ndarray:

@@ -24,6 +24,7 @@ def traced(module: nn.Module, example: Tensor) -> onnx.ModelProto:
     """`example` has several rows. The outputs are in the order of the module's."""
     with _quietly(), torch.no_grad():
         program = _captured(module, example)
+        _require_any_rows(program)
         try:
             converted = torch.onnx.export(program, opset_version=OPSET, verbose=False, custom_translation_table=_EXACT)
         except torch.onnx.OnnxExporterError as error:
@@ -45,6 +46,14 @@ def _captured(module: nn.Module, example: Tensor) -> torch.export.ExportedProgra
             if not _fixes_rows(error):
                 break
     raise NotExportable(_obstacle(errors[0])) from None
+
+
+def _require_any_rows(program: torch.export.ExportedProgram) -> None:
+    """A branch on the number of rows was followed one way only, and narrows their range."""
+    example = next(node for node in program.graph.nodes if node.name in program.graph_signature.user_inputs)
+    allowed = program.range_constraints[example.meta["val"].shape[0].node.expr]
+    if allowed.lower > 2 or allowed.upper < 2**31 - 1:
+        raise NotExportable("its Python code branches on the number of rows.")
 
 
 def _fixes_rows(error: Exception) -> bool:
@@ -132,5 +141,11 @@ def _expm1(self: Any) -> Any:
     return op.CastLike(_near_zero(x, op.Sub(op.Exp(x), op.CastLike(1.0, x)), 0.5), self)
 
 
+def _squeeze(self: Any, dim: int) -> Any:
+    """torch leaves an axis alone that is longer than 1, where ONNX fails."""
+    is_single = len(self.shape) and self.shape[dim] == 1
+    return op.Squeeze(self, op.Constant(value_ints=[dim])) if is_single else op.Identity(self)
+
+
 _aten = torch.ops.aten
-_EXACT: dict[Any, Any] = {_aten.addcmul.default: _addcmul, _aten.log1p.default: _log1p, _aten.expm1.default: _expm1}
+_EXACT: dict[Any, Any] = {_aten.addcmul.default: _addcmul, _aten.log1p.default: _log1p, _aten.expm1.default: _expm1, _aten.squeeze.dim: _squeeze}
