@@ -2,6 +2,7 @@
 
 import calendar
 import re
+from datetime import datetime
 
 import numpy as np
 
@@ -25,7 +26,7 @@ _PATTERNS = {
 _DAYS = {"d": 1, "H": 1 / 24, "M": 1 / 1440, "S": 1 / 86400}
 _ISO_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m")
 _ISO_TIMES = [f"%Y-%m-%d{mark}%H:%M{end}" for mark in " T" for end in ("", ":%S", ":%S.%f", ":%SZ", ":%S.%fZ")]
-_EXAMPLE = np.datetime64("2000-01-01T00:00:00").item()
+_EXAMPLE = datetime(2000, 1, 31)
 
 
 def days_since_1970(graph: Graph, texts: str, field: Field, missing: tuple[str, ...]) -> str:
@@ -46,9 +47,7 @@ def days_since_1970(graph: Graph, texts: str, field: Field, missing: tuple[str, 
         is_read = graph.op("Or", is_read, fits)
     # ONNX has no assertion, but a position beyond the end of a list is an error.
     zero = graph.op("Gather", graph.constant([0.0]), graph.cast(graph.op("Not", is_read), np.int64))
-    graph.nodes[
-        -1
-    ].name = f"A date in '{field.name}' is not written like {_EXAMPLE.replace(day=31).strftime(str(formats[0]))}"
+    graph.nodes[-1].name = f"A date in '{field.name}' is not written like {_EXAMPLE.strftime(str(formats[0]))}"
     return graph.cast(graph.op("Add", days, zero), np.float32)
 
 
@@ -58,7 +57,7 @@ def _escaped(text: str) -> str:
 
 def _split(graph: Graph, texts: str, parts: list[str]) -> dict[str, str]:
     """The text of each directive."""
-    found = {}
+    found: dict[str, str] = {}
     for directive, separator in zip(parts[1::2], parts[2::2], strict=True):
         if not separator:
             return found | {directive: texts}
@@ -91,7 +90,9 @@ def _days(graph: Graph, texts: dict[str, str]) -> str:
     start = graph.op("Gather", graph.constant(starts - 1 - 5 * 146_097), graph.cast(position, np.int64))
     days = plus(graph.cast(start, np.float64), cycle, 146_097)
     if "f" in texts:
-        days = plus(days, graph.cast(graph.op("StringConcat", graph.constant("0."), texts["f"]), np.float64), _DAYS["S"])
+        days = plus(
+            days, graph.cast(graph.op("StringConcat", graph.constant("0."), texts["f"]), np.float64), _DAYS["S"]
+        )
     for directive, length in _DAYS.items():
         days = plus(days, number(directive, directive == "d"), length)
     return days

@@ -11,13 +11,15 @@ from functools import partial
 from typing import Any
 
 import onnx
+import onnxscript
 import torch
-from onnxscript import opset20 as op
 from torch import Tensor, nn
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from mlgym.config.user_code.sources import is_users
 from mlgym.inference.export.graph import OPSET, NotExportable
+
+op: Any = onnxscript.opset20
 
 
 def traced(module: nn.Module, example: Tensor) -> onnx.ModelProto:
@@ -148,4 +150,9 @@ def _squeeze(self: Any, dim: int) -> Any:
 
 
 _aten = torch.ops.aten
-_EXACT: dict[Any, Any] = {_aten.addcmul.default: _addcmul, _aten.log1p.default: _log1p, _aten.expm1.default: _expm1, _aten.squeeze.dim: _squeeze}
+_EXACT: dict[Any, Any] = {
+    _aten.addcmul.default: _addcmul,
+    _aten.log1p.default: _log1p,
+    _aten.expm1.default: _expm1,
+    _aten.squeeze.dim: _squeeze,
+}
