@@ -16,6 +16,8 @@ def describe(data: Data) -> tuple[DataSpec, DataRecord]:
         raise InputError(f"Every row of the data has the class '{data.classes[0]}', so there is nothing to learn.")
     sample = data.rows.samples([0])
     is_array = isinstance(sample, np.ndarray) and sample.dtype.kind in "biuf"
+    if is_array and not sample.size and "left_out" in data.reader:  # not sooner, since `windows` may add inputs
+        raise InputError(_why_no_inputs(data.reader["left_out"]))
     if is_array and not sample.size:
         raise InputError(f"The samples have the shape {sample.shape[1:]}, so there is nothing to learn from.")
     spec = data.spec(sample.shape[1:] if is_array else ())
@@ -28,6 +30,12 @@ def describe(data: Data) -> tuple[DataSpec, DataRecord]:
         "dtype": sample.dtype.name if is_array else None,
         "reader": data.reader,
     }
+
+
+def _why_no_inputs(left_out: dict[str, str]) -> str:
+    reasons = "".join(f" '{name}' {why}." for name, why in list(left_out.items())[:10])
+    advice = " To use a column, list it under `numeric` or `categorical`." if left_out else ""
+    return f"The table has no column left to learn from.{reasons}{advice} To forecast from past targets, use `windows`."
 
 
 def base_rate(data: Data, spec: DataSpec) -> float | None:

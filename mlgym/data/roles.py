@@ -132,10 +132,6 @@ class Roles:
                     fields.append(found)
                 elif name not in self.named["target"]:
                     left_out[name] = found
-        if not fields and not problems.errors:
-            reasons = "".join(f" '{name}' {why}." for name, why in list(left_out.items())[:10])
-            advice = " To use a column, list it under `numeric` or `categorical`." if left_out else ""
-            raise InputError(f"{source.source} has no column left to learn from.{reasons}{advice}")
         return fields, left_out
 
     def input(self, source: Table, name: str, auto_drop: bool) -> Field | str:

@@ -12,6 +12,7 @@ from datastack import DatastackError
 from datastack.tables import delimited, read_table
 from mlgym.core.data_spec import Column
 from mlgym.core.errors import InputError
+from mlgym.data.description import describe
 from mlgym.data.prepare import as_data, fingerprint
 from mlgym.data.table import table
 
@@ -138,7 +139,7 @@ REFUSALS = {
 @pytest.mark.parametrize("message", REFUSALS)
 def test_a_doubtful_file_is_refused_with_its_cause(read, message):
     with pytest.raises((InputError, DatastackError), match=message):
-        read(REFUSALS[message])
+        describe(read(REFUSALS[message]))
 
 
 @pytest.mark.parametrize("name", ["t.parquet", "t.xlsx", "t.csv.gz"])

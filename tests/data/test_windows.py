@@ -114,6 +114,17 @@ def test_predictions_on_a_table_are_those_that_were_scored(frame, node, tmp_path
         results.predict(frame.head(3))
 
 
+@pytest.mark.parametrize("columns", [["day", "y"], ["y"]])
+def test_a_series_alone_is_forecast_from_its_past(frame, node, tmp_path, columns):
+    series = frame[frame.shop == "a"].sort_values("day")[columns]
+    source = node(series, group=None, time="day" if "day" in columns else None)
+    results = train(config_for(source), tmp_path / "run")
+    last = results.predictions(split="test").prediction.iloc[-1]
+    assert results.predict(tmp_path / "t.csv").prediction.iloc[-2] == pytest.approx(last)
+    with pytest.raises(mlgym.MLgymError, match=r"no column left to learn from.*`windows`"):
+        train(config_for(source) | {"data": config_for(source)["data"]["source"]}, tmp_path / "flat")
+
+
 def test_large_windows_are_not_copied_and_train_the_same(frame, node, tmp_path, monkeypatch):
     config = config_for(node(frame), seed=sweep(0, 1))
     copied = train(config, tmp_path / "copied")
