@@ -10,7 +10,8 @@ from typing import Any, cast
 import yaml
 
 from mlgym.config.user_code.sources import file_hash
-from mlgym.config.without_epochs import ESTIMATOR_VALUES
+from mlgym.config.without_epochs import ESTIMATOR_KEYS
+from mlgym.core.errors import InputError
 from mlgym.core.job_config import dereferenced, has_epochs
 from mlgym.core.registry import Component
 from mlgym.runs.code_copy import find_base
@@ -20,12 +21,14 @@ from mlgym.runs.state import Job, RunState
 def job_yaml(folder: Path, state: RunState, job: Job, beside: Path, known: Mapping[str, Component]) -> str:
     """Its paths start from the folder `beside`. The signatures of `known` components tell which settings are paths."""
     config = state.configs[job.config]
+    if job.members:
+        raise InputError(f"The job {job.id} is an ensemble, which is not trained. Name one of its members with --job.")
     experiment = state.experiments[config.experiment]
     entries = cast(dict[str, Any], copy.deepcopy(config.job_config))
     if not entries["scheduler"]:  # a schedule may be stretched over epochs that a dropped trial did not reach
         entries["epochs"] = job.epochs
     if not has_epochs(config.job_config):  # its other entries are not the user's to set
-        entries = {key: None if key in ESTIMATOR_VALUES else value for key, value in entries.items()}
+        entries = {key: value if key in ESTIMATOR_KEYS else None for key, value in entries.items()}
     if len(experiment.folds) > 1:
         entries["validation"] = {"use": "validator/one_fold", "of": entries["validation"], "fold": job.fold}
         data = cast(dict[str, Any], dereferenced(entries["data"]))
