@@ -54,7 +54,10 @@ def _of_experiment(
         note("There is no ensemble: it needs a config whose jobs all finished, and gave probabilities or values.")
         return
     job_config = _job_config(plan, experiment, next(iter(candidates.values())), note)
-    config = plan.add(SweptConfig(experiment.params, experiment.params, ENSEMBLE, job_config, added=True))
+    best = state.configs[next(iter(candidates.values())).best_jobs[0].config]
+    names = [name for name, value in best.params.items() if value == best.algorithm]  # of the sweep over models
+    params = experiment.params | dict.fromkeys(names[:1], ENSEMBLE)
+    config = plan.add(SweptConfig(params, experiment.params, ENSEMBLE, job_config, added=True))
     chosen = {outer: _weights(ensemble, found, job_config) for outer, found in candidates.items()}
     everything = {job: weight for weights in chosen.values() for job, weight in weights.items()}
     seed = plan.study.seeds[0]

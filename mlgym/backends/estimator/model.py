@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from mlgym.backends import estimator_files
-from mlgym.backends.estimator import forests
+from mlgym.backends.estimator import trees
 from mlgym.backends.estimator.outputs import from_decisions, from_probabilities, from_values, with_all_classes
 from mlgym.config.user_code.sources import is_users_module
 from mlgym.core.batch import Predictions
@@ -146,14 +146,10 @@ class EstimatorModel(nn.Module):
         return outputs | ({"label": answers["label"].flatten()} if "label" in answers else {})
 
     def get_extra_state(self) -> dict[str, np.ndarray]:
-        estimator = self.estimator
-        return {
-            "skops": estimator_files.dumps(forests.packed(estimator) if forests.is_forest(estimator) else estimator)
-        }
+        return {"skops": estimator_files.dumps(trees.packed(self.estimator))}
 
     def set_extra_state(self, state: dict[str, np.ndarray]) -> None:
-        stored = estimator_files.loads(state["skops"], self.holder.trusted)
-        self.holder.estimator = forests.unpacked(stored) if isinstance(stored, dict) else stored
+        self.holder.estimator = trees.unpacked(estimator_files.loads(state["skops"], self.holder.trusted))
 
 
 def as_features(x: Any) -> Any:
