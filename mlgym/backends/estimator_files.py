@@ -55,6 +55,11 @@ class UntrustedTypes(InputError):
         super().__init__(f"The estimator holds {', '.join(names)}, which MLgym does not load from a file.")
 
 
+def is_for_skops(value: Any) -> bool:
+    """Whether an object is a part of an estimator, such as a tree, that is compiled or has arrays of records."""
+    return type(value).__module__.startswith(("sklearn.", "lightgbm.", "scipy.sparse."))
+
+
 def dumps(value: Any) -> np.ndarray:
     """As an array of bytes, which a safetensors file can hold."""
     require("Storing an estimator", "skops")

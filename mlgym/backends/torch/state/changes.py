@@ -22,6 +22,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 from torch.utils.hooks import RemovableHandle
 
+from mlgym.backends import estimator_files
 from mlgym.backends.torch.state.contents import (
     MODULE_TABLES,
     UNKNOWN_POSITION,
@@ -34,6 +35,7 @@ from mlgym.backends.torch.state.contents import (
 from mlgym.backends.torch.state.graph import Graph, Node, put_back, readable
 from mlgym.backends.torch.state.names import code_name, find, find_code, name_of
 from mlgym.core.errors import InputError
+from mlgym.core.extras import missing_packages
 
 Changes = dict[str, dict[str, Any]]  # by the path of the object that has changed
 
@@ -194,7 +196,16 @@ class _Writer:
             return {"function": [name, *map(self.write, parts)]}
         number = len(self.new)
         self.new[id(value)] = number, value
-        return {"new": {"number": number} | self._new(value)}
+        try:
+            return {"new": {"number": number} | self._new(value)}
+        except _Refused:
+            if not estimator_files.is_for_skops(value):
+                raise
+        for inner in list(self.new)[number + 1 :]:  # they are not written after all
+            del self.new[inner]
+        if message := missing_packages(f"a {type(value).__name__}, which", ["skops"]):
+            raise _Refused(message)
+        return {"new": {"number": number, "skops": estimator_files.dumps(value)}}
 
     def _table(self, table: Any) -> Any:
         """An empty table of hooks is no node of the graph, and is found by way of its module."""
@@ -289,7 +300,7 @@ class _Reader:
         value = self.new[body["number"]] = self._blank(body)
         if "pickled_state" in body:
             value.__setstate__(self.read(body["pickled_state"]))
-        elif "array" not in body:
+        elif "array" not in body and "skops" not in body:
             attributes = {name: self.read(item) for name, item in body.get("attributes", {}).items()}
             write(
                 value, Contents(attributes, list(map(self.read, body.get("items", []))), self.read(body.get("state")))
@@ -301,6 +312,8 @@ class _Reader:
         if "array" in body:
             values, dtype, shape = body["array"]
             return np.array(self.read(values), dtype).reshape(shape)
+        if "skops" in body:
+            return estimator_files.loads(body["skops"])
         if "generator" in body:
             return _GENERATORS[body["generator"]][1]()
         if "tensor" in body:
