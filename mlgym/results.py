@@ -105,7 +105,7 @@ class Results:
         if not found.members:
             raise InputError(f"The job {found.id} is not an ensemble.")
         jobs = self.state.jobs
-        return _frame([{"weight": one["weight"]} | job_row(self.state, jobs[one["job"]]) for one in found.members])
+        return as_frame([{"weight": one["weight"]} | job_row(self.state, jobs[one["job"]]) for one in found.members])
 
     def selected_jobs(self) -> list[list[str]]:
         """For each row of `summary()`: the winner's jobs, its refits, or the outer folds' jobs, once all are done."""
