@@ -33,8 +33,8 @@ def ours(data: dict, folder: Path, flags: list[str]) -> tuple[mlgym.Results, dic
     """The CPU time includes that of workers only with `--workers 0`."""
     (folder / "config.yaml").write_text(json.dumps(yaml.safe_load(CONFIG.read_text()) | {"data": data}))
     began, cpu = time.perf_counter(), sum(os.times()[2:4])
-    command = [sys.executable, "-m", "mlgym", "run", "-c", folder / "config.yaml", "--out", folder / "run", "--quiet"]
-    subprocess.run([*command, *flags], check=True, stdout=subprocess.DEVNULL)
+    command = [sys.executable, "-m", "mlgym", "run", "-c", folder / "config.yaml", "--out", folder / "run"]
+    subprocess.run([*command, *flags], check=True, capture_output=True)
     return mlgym.load(folder / "run"), {"wall s": time.perf_counter() - began, "CPU s": sum(os.times()[2:4]) - cpu}
 
 

@@ -13,7 +13,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in ("tutorial", "config", "training", "extending"))]
+    "page", ["README.md", *(f"docs/{name}.md" for name in ("tutorial", "config", "training", "extending", "search"))]
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     """A block that starts with a file's name is saved as that file. Other blocks are run, in order."""
