@@ -15,6 +15,7 @@ from mlgym.backends.torch.randomness import seed_globally
 from mlgym.backends.torch.replay.executor import StepExecutor
 from mlgym.backends.torch.stacking.arrangement import Arrangement
 from mlgym.backends.torch.stacking.audit import audit
+from mlgym.backends.torch.stacking.layout import Layout
 from mlgym.backends.torch.stacking.updates import Updates, rules_of
 from mlgym.backends.torch.stacking.vmapped import VmappedNetwork, as_unstackable
 from mlgym.backends.torch.state.changes import Changes, apply_changes, changes_in, unstorable_in
@@ -44,26 +45,34 @@ class StackEngine:
         self._watches = [self.template.graph]
         if setup.has_users_parts:
             self._watches = [
-                graph for layout in self.layouts for graph in (layout.graph, self._optimizer_graph(layout.member))
+                graph for layout in self.layouts for graph in (layout.graph, self._optimizer_graph(layout))
             ]
         for graph in self._watches:
             graph.watch()
+        self._networks = [member.network for member in (self.members if setup.has_users_parts else self.members[:1])]
+        self._modules = [module for network in self._networks for module in network.modules()]
+        self._has_usual_train = all(getattr(m.train, "__func__", None) is torch.nn.Module.train for m in self._modules)
         self._unused = [frozenset[int]()] * len(self.members)  # by member: the weights without a gradient
         self._changes: Changes = {}  # that the template has made to itself, and the others have yet to get
         self._audited, self._last_step = audited, None  # type: tuple[bool, tuple[Step, Inputs] | None]
         self._best: dict[int, Tensor] = {}
         self._best_states: dict[int, State] = {}
 
-    def _optimizer_graph(self, member: Member) -> Graph:
+    def _optimizer_graph(self, layout: Layout) -> Graph:
         """All that the stack has taken from a member's optimizers, apart from the numbers that `refresh` reads."""
+        member = layout.member
         groups = [group for optimizer in member.optimizers for group in optimizer.param_groups]
         stepped_here = [o for o, rules in zip(member.optimizers, self.rules, strict=True) if rules]
         roots = {"groups": [o.param_groups for o in member.optimizers], "parameters": [g["params"] for g in groups]}
-        return Graph(roots | {"optimizers": stepped_here}, excluded=set(map(id, groups)))
+        return Graph(roots | {"optimizers": stepped_here}, excluded={*map(id, groups), *layout.index})
 
     def set_training(self, training: bool) -> None:
-        for member in self.members if self.setup.has_users_parts else self.members[:1]:
-            member.network.train(training)
+        if self._has_usual_train:  # which this does, in a tenth of the time
+            for module in self._modules:
+                vars(module)["training"] = training
+        else:
+            for network in self._networks:
+                network.train(training)
 
     def step(self, step: Step, inputs: Inputs) -> Terms:
         members = step.members
