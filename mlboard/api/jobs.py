@@ -14,6 +14,8 @@ from mlboard.library import NotFound
 from mlboard.overview import board_row
 from mlboard.run import Run
 from mlgym.core.data_record import DataRecord
+from mlgym.core.fold import split_sizes
+from mlgym.core.job_config import has_epochs
 from mlgym.runs.damage import damage_of
 from mlgym.runs.predictions import Rows, confusion, label_counts, read_predictions, roc
 from mlgym.runs.state import Job, RunState
@@ -71,11 +73,11 @@ def _detail(run: Run, state: RunState, job: Job) -> dict[str, Any]:
     config = state.configs[job.config]
     experiment = state.experiments[config.experiment]
     launch = state.launches[job.launch - 1 if job.launch > 0 else -1]
-    stack = None if job.stack is None else state.stacks[job.stack]
+    stack = state.stacks[job.stack] if job.stack is not None and has_epochs(config.job_config) else None
     return board_row(state, job) | {
         "blueprint": config.job_config,
         "data": experiment.data,
-        "sizes": experiment.folds[job.fold]["sizes"],
+        "sizes": split_sizes(experiment.folds[job.fold], has_epochs(config.job_config)),
         "stack_size": stack and len(stack["jobs"]),
         "alone_because": stack and stack["reason"],
         "provenance": launch["provenance"],

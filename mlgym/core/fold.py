@@ -17,6 +17,14 @@ class FoldDescription(TypedDict):
     sizes: dict[str, int]  # the number of rows, by split
 
 
+def split_sizes(fold: FoldDescription, picks_epoch: bool) -> dict[str, int]:
+    """As a job has them. See `Fold.without_val`."""
+    sizes = dict(fold["sizes"])
+    if fold["role"] != "trial" and not picks_epoch:
+        sizes["train"] += sizes.pop("val")
+    return sizes
+
+
 @dataclass(frozen=True, eq=False)
 class Fold:
     """The rows of one job, as positions in the data. `val` picks its epoch; `scored` splits decide nothing.

@@ -1,6 +1,7 @@
 """The table for the paper: what was selected, how it scores, and what those scores do and do not mean."""
 
 from mlgym.core.data_record import DataRecord
+from mlgym.core.fold import split_sizes
 from mlgym.core.job_config import dereferenced, has_epochs, nodes_in
 from mlgym.reports.scores import Row, counted_trials, grouped, standings, statistics, tally
 from mlgym.runs.selection import jobs_by_algorithm, winner
@@ -167,10 +168,7 @@ def _sizes(experiment: Experiment, picks_epoch: bool) -> dict[str, dict[str, lis
     """The fewest and the most rows of each split, by the role of the fold."""
     sizes: dict[str, dict[str, list[int]]] = {}
     for fold in experiment.folds:
-        counts = dict(fold["sizes"])
-        if fold["role"] != "trial" and not picks_epoch:
-            counts["train"] += counts.pop("val")
-        for split, size in counts.items():
+        for split, size in split_sizes(fold, picks_epoch).items():
             low, high = sizes.setdefault(fold["role"], {}).get(split, (size, size))
             sizes[fold["role"]][split] = [min(low, size), max(high, size)]
     return sizes

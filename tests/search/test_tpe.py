@@ -8,6 +8,7 @@ import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
 
 import mlgym
+from support.board import Server
 from support.runs import crash, events, small, sweep, train, write_config
 
 SHARE = {"sweep": "linear", "start": 0, "stop": 1}
@@ -87,6 +88,20 @@ def test_each_algorithm_and_outer_fold_has_its_own_search(unbroken):
     assert jobs[(jobs.model == "mlp") & (jobs.role == "trial")].trained.value_counts().to_dict() == {1: 24, 3: 12}
     assert not jobs[jobs.model != "mlp"].dropped.any()
     assert set(results.summary().status) == {"done"}
+
+
+def test_the_board_shows_it(unbroken):
+    results = unbroken[0]
+    with Server(results.folder.parent) as server:
+        assert server.get("/run")["status"] == "done"
+        assert [row["algorithm"] for row in server.get("/run/summary")][-1] == "ensemble"
+        assert len(server.get("/run/comparison")) == 6
+        assert len(server.get("/run/configs")) == len(results.configs())
+        kinds = {(row["params"]["model"], row["role"]): row["job"] for row in server.get("/run/jobs")}
+        for (model, role), job in kinds.items():
+            splits = [report["split"] for report in server.get(f"/run/jobs/{job}/predictions")]
+            assert ("val" in splits) == (role == "trial" or model == "mlp")
+            assert server.get(f"/run/jobs/{job}")["status"] == "done"
 
 
 def test_a_killed_search_resumes_to_the_same_trials_on_other_workers(unbroken, tmp_path, monkeypatch):
