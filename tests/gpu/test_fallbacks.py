@@ -10,7 +10,7 @@ from torch import nn
 import mlgym
 from mlgym.backends.torch.batch_source import BatchSource
 from mlgym.backends.torch.randomness import own_random_state, random_state
-from mlgym.backends.torch.settings import gpu_settings
+from mlgym.backends.torch.settings import gpu_settings, lacks_deterministic_kernel
 from support.runs import assert_same_run, events, small, stack_sizes, sweep, train
 
 
@@ -52,6 +52,22 @@ def test_a_nondeterministic_kernel_in_prepare(tmp_path, device):
             with_a_nondeterministic_kernel(self.bias)
 
     assert train(small(tmp_path, model="prepared"), tmp_path / "run", device=device).jobs()["inexact"].all()
+
+
+def test_a_stack_that_fails_only_on_the_gpu_goes_on_alone(tmp_path, device):
+    def reads_values_on_the_gpu(logits):
+        return logits + 0 * logits.sum().item() if torch.are_deterministic_algorithms_enabled() else logits
+
+    config = small(tmp_path, model=model(reads_values_on_the_gpu), seed=sweep(0, 1), epochs=1)
+    results = train(config, tmp_path / "run", device=device)
+    assert stack_sizes(results) == [1, 1, 2]
+    assert "reads a tensor's values" in events(results.folder, "note")[0]["text"]
+
+
+def test_an_error_that_is_its_own_cause_names_no_kernel():
+    error = RuntimeError("A fault.")
+    error.__cause__ = error
+    assert lacks_deterministic_kernel(error) is None
 
 
 def test_steps_are_strictly_deterministic_and_run_in_one_thread(tmp_path, device):

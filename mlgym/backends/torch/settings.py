@@ -74,7 +74,9 @@ def allow_nondeterministic_kernels() -> None:
 
 def lacks_deterministic_kernel(error: BaseException | None) -> str | None:
     """The operation's name, if that is what the error or one of its causes is about."""
-    while error:
+    seen = []  # an error may be its own cause
+    while error and error not in seen:
+        seen.append(error)
         operation, found, _ = str(error).partition(" does not have a deterministic implementation")
         if found and type(error) is RuntimeError:
             return operation
