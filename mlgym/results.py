@@ -91,6 +91,8 @@ class Results:
             raise InputError("This run has several experiments, which are never selected among. Name a job.")
         if unfinished := sum(not (job.result or job.error or job.dropped) for job in jobs):
             raise InputError(f"{unfinished:,} jobs are unfinished, so no model is selected yet. Resume, or name a job.")
+        if self.state.may_add_configs:
+            raise InputError("The search is unfinished, so no model is selected yet. Resume, or name a job.")
         if winner(self.state, jobs) is None:
             raise InputError(f"There is no winner: no config has a finite {self.state.select} on all of its jobs.")
         if (job := selected_job(self.state, jobs)) is None:

@@ -116,6 +116,8 @@ def unfinished(state: RunState, job: Job) -> bool:
     """Whether the job's score is yet to come."""
     if job.dropped or job.error:
         return False
+    if state.may_add_configs:
+        return True
     # Between two rounds of successive halving a survivor has a result, though not its last.
     result = job.result
     return not result or (

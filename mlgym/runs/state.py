@@ -155,6 +155,7 @@ class RunState:
         self.experiments: dict[str, Experiment] = {}
         self.configs: dict[str, Config] = {}
         self.added_configs: set[str] = set()  # in any launch
+        self.may_add_configs = False  # so no winner is final, even while all jobs are done
         self.jobs: dict[str, Job] = {}  # those of the current plan
         self.all_jobs: dict[str, Job] = {}  # with those that an earlier config asked for
         self.reads: list[tuple[dict[str, Config], dict[str, str]]] = []  # by user code, with the configs of that time
@@ -240,6 +241,7 @@ class RunState:
         self.experiments = {item["id"]: Experiment(**item) for item in event["experiments"]}
         self.configs = {item["id"]: Config.from_record(item) for item in event["configs"]}
         self.jobs = {}
+        self.may_add_configs = any(event.get("study", {}).get(key) for key in ("space", "ensemble"))
 
     def _on_configs(self, event: ConfigsEvent) -> None:
         # In place, so that the reads that were logged earlier in this launch count for these too.
@@ -253,6 +255,7 @@ class RunState:
                 job.last_result = None
             vars(job).update(item, dropped=False, error=None)
             self.all_jobs[job.id] = job
+            self.may_add_configs &= job.role == "trial" and not job.members
             if job.config in self.configs:  # after a repair, it may be unknown
                 self.jobs[job.id] = job
 
@@ -342,4 +345,5 @@ class RunState:
 
     def _on_end(self, event: EndEvent) -> None:
         self.ended = event
+        self.may_add_configs &= event["status"] == "interrupted"
         self.progress.clear()

@@ -95,6 +95,9 @@ def test_folds_averages_the_winners_jobs_and_keeps_the_threshold(tmp_path, monke
     config |= {"validation": {"use": "cv", "folds": 3, "refit": False}, "ensemble": "folds"}
     config |= {"post_processors": [{"use": "threshold", "threshold": 0.9}]}
     crash(config, tmp_path / "run", lambda event: event["type"] == "configs", monkeypatch)
+    assert mlgym.load(tmp_path / "run").summary().status.tolist() == ["interrupted"]
+    with pytest.raises(mlgym.InputError, match="no model is selected yet"):
+        mlgym.load(tmp_path / "run").predict(np.zeros((1, 6)))
     results = mlgym.resume(tmp_path / "run", quiet=True)
     members = results.members()
     assert (members["model.C"].tolist(), members.weight.tolist()) == ([1.0] * 3, pytest.approx([1 / 3] * 3))
