@@ -18,11 +18,12 @@ from mlgym.planning.stack_keys import Numbers, Setting, StackKeys, size_class, w
 from mlgym.runs.state import Job
 
 CPU_STACK_BYTES = 20 << 20  # a larger stack falls out of the cache
+FEWEST_TO_SHARE = 12  # members that a stack of many small kernels may have even so, since each call costs the same
 LARGEST_STACK = {"cpu": 128, "cuda": 1024}
 SECONDS_PER_KERNEL = 7e-6  # what a lone job pays for each, and a stack shares
 LONGEST_STEP = {"cpu": 7e-4, "cuda": 0.2}  # as a trial's seconds; past this, a stack saves too little
 ENOUGH_TO_STACK = 12  # jobs of one size; more of them would not repay padding others to it
-PROBED_KINDS = 8  # the worker audits all
+PROBED_KINDS = 8  # the worker audits again
 
 _IN_A_STEP = ["model", *(key for key in (*NODES, *NODE_LISTS) if key != "validation")]
 
@@ -111,6 +112,8 @@ class StackPolicy:
         if self.why_not:
             return StackDecision(jobs, trial, reason=self.why_not)
         room = CPU_STACK_BYTES if self.device == "cpu" else self.capacity.stack_bytes
+        if self.device == "cpu":
+            room = max(room, min(FEWEST_TO_SHARE * trial.memory, 2 * room))
         largest = min(room // max(1, trial.memory), LARGEST_STACK[self.device])
         if largest < 2 or trial.seconds > max(LONGEST_STEP[self.device], trial.kernels * SECONDS_PER_KERNEL):
             return StackDecision(jobs, trial, reason="a model of this size is no faster in a stack")

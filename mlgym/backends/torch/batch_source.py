@@ -75,6 +75,9 @@ class BatchSource:
             pairs = zip(self.data.rows.samples(positions), self.data.targets[positions].tolist(), strict=True)
             x, y = collator(list(pairs))
             return to_device(x, self.device, self.dtype), to_device(torch.as_tensor(y), self.device, self.dtype)
+        if self.x is not None and self.x.device == rows.device == self.device and rows.ndim == 1:  # the fewest calls
+            x = self.x.index_select(0, rows)
+            return x.to(self.dtype) if x.is_floating_point() else x, self.y.index_select(0, rows)
         if self.x is not None:
             x = self.x.index_select(0, rows.flatten().to(self.x.device)).unflatten(0, rows.shape)
         else:

@@ -1,6 +1,6 @@
 """The arithmetic of a step. The loop sees only this interface; a lone job is plain PyTorch behind it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -18,7 +18,7 @@ from mlgym.backends.torch.replay.executor import StepExecutor
 from mlgym.backends.torch.state.shared import SharedState
 from mlgym.backends.torch.step_inputs import Inputs
 from mlgym.backends.torch.steps import Step
-from mlgym.backends.torch.update_rules import step_fused_adam
+from mlgym.backends.torch.update_rules import direct_step
 from mlgym.components.loss_terms import Terms
 from mlgym.core.batch import Predictions
 from mlgym.core.errors import InputError
@@ -121,13 +121,22 @@ class LoneEngine:
         self.training, self.scoring = executors([member], setup, seeds=True)
         self.draws: Any = KeyedDraws if setup.why_no_kernels else QuickKernels
         self.parameters: list[Tensor] = []
+        # For as long as one recording is replayed and no other code runs: its outputs, and the optimizers' steps.
+        self._replayed: Sequence[Any] | None = None
+        self._steps: list[Callable[[], Any]] = []
         if member.parts["trainer"] or member.config["accumulate"] > 1:
             self.training.obstacle = "it has its own trainer" if member.parts["trainer"] else "it accumulates gradients"
 
     def set_training(self, training: bool) -> None:
         self.network.train(training)
+        self.refresh()
+
+    def refresh(self) -> None:
+        self._replayed, self._steps = None, []
 
     def step(self, step: Step, inputs: Inputs) -> Terms:
+        if self.training.ran_python or self.setup.users_code_in_step or not (step.fresh and step.update):
+            self.refresh()
         member, network = self.member, self.network
         if self.setup.users_code_in_step:
             self.training.disturb()
@@ -161,8 +170,12 @@ class LoneEngine:
             self.training.disturb()
             names, *values = self._gradients(step, inputs)
             return dict(zip(names, values, strict=False))
-        names, *values = self.training.run("backward", partial(self._gradients, step), inputs)
-        if not self.training.ran_python:
+        outputs = self.training.run("backward", partial(self._gradients, step), inputs)
+        names, *values = outputs
+        if outputs is not self._replayed:
+            self.refresh()
+        if not self.training.ran_python and self._replayed is None:
+            self._replayed = outputs
             for parameter, grad in zip(self.parameters, values[len(names) :], strict=True):
                 parameter.grad = grad
             if self.setup.users_code_in_step:
@@ -194,10 +207,12 @@ class LoneEngine:
         if self.setup.users_code_in_step:
             seed_globally(int(inputs.seeds[0]) + OPTIMIZER_SEED)
             self.training.disturb()
-        self._keep_fused_kernels_safe()
-        for optimizer in self.member.optimizers:
-            if self.setup.why_no_kernels or not step_fused_adam(optimizer):
-                optimizer.step()
+        if not self._steps:
+            self._keep_fused_kernels_safe()
+            plain = self.setup.why_no_kernels or len(self.member.optimizers) > 1  # one may change what the next reads
+            self._steps = [o.step if plain else direct_step(o) or o.step for o in self.member.optimizers]
+        for take_step in self._steps:
+            take_step()
 
     def _keep_fused_kernels_safe(self) -> None:
         """They silently misread a weight that is not contiguous, as one may be after `.data` was assigned."""
@@ -233,6 +248,7 @@ class LoneEngine:
         """It may keep a gradient, which the next replay would overwrite."""
         for parameter in self.parameters if not self.training.ran_python else ():
             parameter.grad = copied(parameter.grad)
+        self.refresh()
 
     def after_users_code(self) -> None:
         self.training.disturb()
@@ -240,4 +256,4 @@ class LoneEngine:
     def _nothing_to_do(self, *_: Any) -> None:
         """It works on the member's own objects."""
 
-    write_back = write_back_modes = refresh = release = _nothing_to_do
+    write_back = write_back_modes = release = _nothing_to_do

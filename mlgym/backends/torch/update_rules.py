@@ -113,19 +113,22 @@ def fused_adam(tensors: Sequence[list[Tensor]], steps: list[Tensor], group: dict
     return partial(kernel, *tensors, [], steps, **numbers, amsgrad=False, maximize=False)
 
 
-def step_fused_adam(optimizer: Optimizer) -> bool:
-    """What a lone job's `optimizer.step()` does, without the Python that takes longer than a small model's update.
+def direct_step(optimizer: Optimizer) -> Callable[[], Any] | None:
+    """A lone job's `optimizer.step`, without the Python that takes longer than a small model's update.
 
-    False, with nothing done, for any optimizer or state that is not the usual one.
+    It holds while the gradients and the optimizer stay the same objects. None for an unusual optimizer or state.
     """
     if rules_for(optimizer) != [ADAM] or not (group := optimizer.param_groups[0]).get("fused"):
-        return False
+        return None
     weights = [weight for weight in group["params"] if weight.grad is not None]
     grads, states = [weight.grad for weight in weights], [optimizer.state.get(weight) for weight in weights]
     if not states or not all(states) or any(grad.is_sparse or not grad.is_contiguous() for grad in grads):
-        return False
+        return None
     first, second, steps = ([state[name] for state in states] for name in (*ADAM.slots, "step"))  # type: ignore[index]
-    with torch.no_grad():
+    update = fused_adam([[weight.detach() for weight in weights], grads, first, second], steps, group)
+
+    def step() -> None:
         torch._foreach_add_(steps, 1)
-        fused_adam([weights, grads, first, second], steps, group)()
-    return True
+        update()
+
+    return step

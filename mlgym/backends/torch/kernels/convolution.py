@@ -9,9 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.nn import functional
 
 from mlgym.backends.torch.internals import is_batched, on_all_members
 from mlgym.backends.torch.kernels.products import are_ordinary, matmul
+
+SMALL_WINDOWS = 1 << 18  # values; up to here a lone job gains too, since oneDNN's set-up is most of its time
 
 
 class _Windows(torch.autograd.Function):
@@ -25,12 +28,11 @@ class _Windows(torch.autograd.Function):
         return _window_view(padded, size, stride, dilation).contiguous()
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         size, stride, dilation, (before, after) = ctx.settings
         padded = grad.new_zeros(ctx.shape)
-        for position, covered in enumerate(_window_view(padded, size, stride, dilation).unbind(3)):
-            covered.add_(grad[:, :, :, position])
+        for position in range(size):
+            padded[:, :, position * dilation :: stride][:, :, : grad.shape[2]] += grad[:, :, :, position]
         return padded.narrow(2, before, padded.shape[2] - before - after), None, None, None, None
 
 
@@ -47,7 +49,8 @@ def conv1d(
     dilation: Any = 1,
     groups: int = 1,
 ) -> Tensor:
-    if groups != 1 or input.ndim != 3 or not is_batched(weight) or not are_ordinary(input, weight, bias):
+    is_quicker = is_batched(weight) or input.numel() * weight.shape[-1] <= SMALL_WINDOWS
+    if groups != 1 or input.ndim != 3 or not is_quicker or not are_ordinary(input, weight, bias):
         return NotImplemented
     stride, padding, dilation = (
         value[0] if isinstance(value, tuple | list) else value for value in (stride, padding, dilation)
@@ -98,6 +101,10 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     tensors: list[Any] = [input, weight, bias, running_mean, running_var]
+    if input.ndim == 3 and input.is_cpu and not is_batched(input) and input.mT.is_contiguous():
+        # On rows of channels, torch has a quick kernel. On three axes it would rearrange them.
+        rows = functional.batch_norm(input.mT.flatten(0, 1), *tensors[3:], weight, bias, training, momentum, eps)
+        return rows.view(input.mT.shape).mT
     is_stacked = all(tensor is not None and is_batched(tensor) for tensor in tensors)
     if not is_stacked or isinstance(momentum, Tensor):
         return NotImplemented

@@ -19,6 +19,7 @@ from mlgym.runs.provenance import processor
 
 LARGE_PRODUCT = 1 << 21  # multiplications; below this, oneDNN's set-up costs more than it saves
 SMALL_PRODUCT = 1 << 15  # below this, MKL's calls cost more than their arithmetic on any processor
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 WORTH_A_CALL = 4096  # values; with fewer, Python's share undoes what numpy gains
 
 
@@ -41,8 +42,9 @@ def product(first: Tensor, second: Tensor, out: Tensor | None = None) -> Tensor:
     if out is not None and out.stride(-2) == 1 != out.stride(-1):
         return product(second.mT, first.mT, out.mT).mT
     first, second = _for_blas(first), _for_blas(second)
-    # OpenBLAS takes twice as long when both run along the summed axis in memory. Copying the smaller one costs less.
-    if first.stride(-1) == 1 and second.stride(-2) == 1 and min(first.shape[-2], second.shape[-1]) >= 8:
+    # With AVX-512, OpenBLAS takes twice as long when both run along the summed axis. Copying the smaller costs less.
+    both_along_sum = first.stride(-1) == 1 and second.stride(-2) == 1
+    if HAS_AVX512 and both_along_sum and min(first.shape[-2], second.shape[-1]) >= 8:
         if first.numel() <= second.numel():
             first = first.mT.contiguous().mT
         else:

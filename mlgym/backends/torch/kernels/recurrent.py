@@ -84,7 +84,7 @@ def _one_direction(
     """With the members along each tensor's first axis. `weights` are torch's two, and then its two biases, if any."""
     members, gates = max(len(t) for t in (x, first, *weights)), len(cell.input_order)
 
-    def in_order(tensor: Tensor, order: tuple[int, ...]) -> Tensor:
+    def in_order(tensor: Tensor, order: Sequence[int]) -> Tensor:
         blocks = tensor.expand(members, *tensor.shape[1:]).unflatten(1, (gates, -1)).unbind(1)
         return torch.stack([blocks[gate] for gate in order], 1)
 

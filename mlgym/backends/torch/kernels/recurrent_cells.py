@@ -3,6 +3,7 @@
 Each gate is a block of its own, `[members, rows, width]`, so every operation runs over long stretches of memory.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,8 +25,8 @@ class TimeStep:
 
 
 class Cell(Protocol):
-    input_order: tuple[int, ...]  # torch's gates, as the blocks have them
-    hidden_order: tuple[int, ...]
+    input_order: Sequence[int]  # torch's gates, as the blocks have them
+    hidden_order: Sequence[int]
     hidden_blocks: slice  # whose gradients are those of the product with the hidden state
     blocks: int
 
@@ -37,7 +38,8 @@ class Cell(Protocol):
 
 
 class Simple:
-    input_order = hidden_order = (0,)
+    input_order: Sequence[int] = (0,)
+    hidden_order = input_order
     hidden_blocks, blocks = slice(0, 1), 1
 
     def __init__(self, relu: bool) -> None:
@@ -57,7 +59,8 @@ class Simple:
 class GRU:
     """The blocks are the new state, the reset gate, the update gate, and the hidden state's share of the new one."""
 
-    input_order, hidden_order = (2, 0, 1), (0, 1, 2)
+    input_order: Sequence[int] = (2, 0, 1)
+    hidden_order: Sequence[int] = (0, 1, 2)
     hidden_blocks, blocks = slice(1, 4), 4
 
     def forward(self, step: TimeStep, hidden: Tensor, bias: Tensor) -> None:
@@ -80,7 +83,8 @@ class GRU:
 class LSTM:
     """The blocks are the input, forget and output gates, the candidate, and the tanh of the new cell state."""
 
-    input_order = hidden_order = (0, 1, 3, 2)
+    input_order: Sequence[int] = (0, 1, 3, 2)
+    hidden_order = input_order
     hidden_blocks, blocks = slice(0, 4), 5
 
     def forward(self, step: TimeStep, hidden: Tensor, bias: Tensor) -> None:

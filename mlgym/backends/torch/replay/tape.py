@@ -129,6 +129,9 @@ def _bound(kernel: Any, args: Any, kwargs: dict[str, Any], results: list[Any]) -
         yield partial(view(results[0], *args[2:]).copy_, args[0])
     elif not results:
         yield partial(kernel._op, *args, **kwargs)
+    elif kernel is aten.mkldnn_rnn_layer.default and results[-1] is not None and results[-1].numel():
+        # It fills its workspace for the backward pass only while gradients are on.
+        yield partial(_run_and_copy, partial(torch.enable_grad()(kernel._op), *args, **kwargs), results)
     elif kernel in (aten.clone.default, aten._to_copy.default):
         yield partial(results[0].copy_, args[0])
     elif (form := _writing_form(kernel)) and all(result is not None for result in results):

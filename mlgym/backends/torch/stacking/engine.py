@@ -26,6 +26,8 @@ from mlgym.components.loss_terms import Terms
 from mlgym.core.batch import Predictions
 from mlgym.core.errors import Unstackable
 
+MOST_KINDS = 8  # of members that a new stack's audit takes one by one
+
 
 class StackEngine:
     def __init__(self, arrangement: Arrangement, setup: Setup, audited: bool) -> None:
@@ -236,6 +238,22 @@ class StackEngine:
 
 
 def kinds_among(members: Sequence[Member]) -> list[int]:
-    """The position of one member for each setting of the model and the loss, and of the last."""
-    kinds = {repr([member.config["model"], member.config["loss"]]): row for row, member in enumerate(members)}
-    return sorted(kinds.values())
+    """The position of one member for each setting of the model and the loss.
+
+    Of many settings, those with the least and the greatest value of each number stand for all. They run the same code,
+    since a stack refuses any branch on a number that its members would take differently.
+    """
+    settings = [[member.config["model"], member.config["loss"]] for member in members]
+    rows = sorted({repr(values): row for row, values in enumerate(settings)}.values())
+    if len(rows) <= MOST_KINDS:
+        return rows
+    numbers = [_numbers_in(settings[row]) for row in rows]
+    ends = {rows[values.index(end(values))] for values in zip(*numbers, strict=False) for end in (min, max)}
+    return sorted(ends) or rows
+
+
+def _numbers_in(value: Any) -> list[float]:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [number for item in items for number in _numbers_in(item)]
+    return [value] if isinstance(value, int | float) else []
