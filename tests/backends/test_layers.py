@@ -1,11 +1,15 @@
 """Each layer that a stack runs in its own way against torch's, and members that differ in widths and rates."""
 
+import contextlib
+
 import pytest
 import torch
 from torch import distributions, nn
 from torch.nn import functional
 
 import mlgym
+from mlgym.backends.torch.draws import KeyedDraws
+from mlgym.backends.torch.quick_kernels import QuickKernels
 from support.runs import assert_same_run, blobs, small, stack_sizes, sweep, train, weights
 
 STEPS, INPUTS = 5, 3
@@ -130,11 +134,58 @@ def test_layers_stack_with_a_rate_for_each_member(tmp_path, name):
     assert (paths["stack"], paths["replay"]) == ("yes", "yes")
 
 
+@pytest.mark.parametrize("name", ["lstm", "convolutions", "transformer"])
+def test_a_lone_job_is_replayed_with_its_quicker_layers(tmp_path, name):
+    paths = fast_paths(same_as_plain(tmp_path, model=model(*LAYERS[name]) | {"rate": 0.1}, seed=0))
+    assert paths["replay"] == "yes"
+
+
+def test_a_lone_lstm_in_float32_is_replayed(tmp_path):
+    """Only then does torch run it with oneDNN."""
+    layered = model(lambda _: nn.LSTM(INPUTS, 4, batch_first=True), last_output, 4) | {"rate": 0.1}
+    config = small(tmp_path, model=layered, epochs=3, data=blobs(tmp_path, shape=(STEPS, INPUTS)))
+    replayed = train(config, tmp_path / "replayed")
+    assert fast_paths(replayed)["replay"] == "yes"
+    assert_same_run(replayed, train(config, tmp_path / "plain", plain=True), 1e-4)
+
+
+def test_a_gradient_penalty_passes_through_a_quicker_convolution():
+    torch.manual_seed(0)
+    layers, x = convolutions(0.0).double(), torch.randn(5, STEPS, INPUTS, dtype=torch.float64, requires_grad=True)
+
+    def penalty_gradients(mode):
+        with mode:
+            (slope,) = torch.autograd.grad(layers(x).sin().sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), [layers[0].weight, layers[-1].weight])
+
+    quick = penalty_gradients(QuickKernels(torch.tensor(1, dtype=torch.int32)))
+    torch.testing.assert_close(quick, penalty_gradients(contextlib.nullcontext()))
+
+
+def test_a_number_that_differs_between_members_may_decay(tmp_path):
+    @mlgym.register("model", "decaying")
+    class Decaying(nn.Linear):
+        def __init__(self, gain: float):
+            super().__init__(6, 2)
+            self.gain, self.steps = gain, 0
+
+        def forward(self, x):
+            return super().forward(x) * self.gain
+
+        def after_step(self):
+            self.steps += 1
+            if self.steps == 14:
+                self.gain *= 0.5
+
+    config = small(tmp_path, precision="float64", epochs=5, model={"use": "decaying", "gain": sweep(1.0, 2.0)})
+    default = train(config, tmp_path / "default")
+    assert_same_run(default, train(config, tmp_path / "plain", plain=True), 1e-8)
+    assert sorted(default.model(job).model.gain for job in default.state.jobs) == [0.5, 1.0]
+
+
 @pytest.mark.parametrize("name", ["gru", "lstm", "transformer", "masked_attention", "blind_attention"])
 def test_with_its_draws_keyed_a_layer_is_still_torchs(name):
     """At a rate too small to drop anything, the written-out forms must give what torch gives."""
-    from mlgym.backends.torch.draws import KeyedDraws
-
     torch.manual_seed(0)
     make, apply, _ = LAYERS[name]
     layer, x = make(1e-12).double(), torch.randn(7, STEPS, INPUTS, dtype=torch.float64)

@@ -4,6 +4,7 @@
 """
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
@@ -164,3 +165,19 @@ def test_a_dry_run_shows_the_error_of_a_trial_step(tmp_path):
     config = with_part("model", Broken) | {"seed": sweep(0, 1)}
     result = invoke("run", "--config", write_config(tmp_path, config), "--dry-run", "--workers", 0)
     assert "the gate has no input" in " ".join(result.output.split())
+
+
+def test_a_table_that_the_model_changes_fails_the_job_by_name(tmp_path):
+    class Tabled(Net):
+        def setup(self):
+            self.table = pd.Series({"gain": 1.0})
+
+        def after_step(self):
+            self.table["gain"] *= 0.99
+
+        def forward(self, x):
+            return super().forward(x) * self.table["gain"]
+
+    results = mlgym.run(with_part("model", Tabled), tmp_path, workers=0, quiet=True)
+    (error,) = results.failed.values()
+    assert "`model.table` holds a Series, whose state cannot be stored" in error

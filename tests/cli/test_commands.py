@@ -196,6 +196,13 @@ def test_a_run_folder_of_format_1_opens_whole_and_goes_on(tmp_path):
     assert extended.epochs().query("epoch <= 3").head(12).reset_index(drop=True).equals(results.epochs().head(12))
 
 
+def test_a_regression_of_format_1_with_frozen_weights_goes_on_as_its_release_would(tmp_path):
+    shutil.copytree(ROOT / "tests" / "fixtures" / "format-1-regression", tmp_path / "format-1-regression")
+    extended = mlgym.resume(tmp_path / "format-1-regression" / "run", epochs=4, workers=0, quiet=True)
+    by_the_release = [124.9724493, 115.9390717, 107.3733048, 99.24854803]
+    assert extended.epochs()["val/loss"][:4].tolist() == pytest.approx(by_the_release, rel=1e-5)
+
+
 @pytest.mark.parametrize("url", ["s33://bucket/run", "s3://bucket/run"])
 def test_a_url_is_no_run_folder(tmp_path, monkeypatch, url):
     monkeypatch.chdir(tmp_path)

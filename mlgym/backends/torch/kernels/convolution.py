@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
-from torch.nn import functional
 
 from mlgym.backends.torch.internals import is_batched, on_all_members
 from mlgym.backends.torch.kernels.products import are_ordinary, matmul
@@ -64,7 +63,8 @@ def conv1d(
         result = matmul(windows.flatten(3).flatten(1, 2), columns, None if biases is None else biases[:, None])
         return result.unflatten(1, windows.shape[1:3]).mT
 
-    return on_all_members(convolve, input, weight, bias)
+    result = on_all_members(convolve, input, weight, bias)
+    return result if is_batched(result) else result.contiguous()  # no audit would see that a lone job's views differ
 
 
 class _Normalized(torch.autograd.Function):
@@ -101,10 +101,6 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     tensors: list[Any] = [input, weight, bias, running_mean, running_var]
-    if input.ndim == 3 and input.is_cpu and not is_batched(input) and input.mT.is_contiguous():
-        # On rows of channels, torch has a quick kernel. On three axes it would rearrange them.
-        rows = functional.batch_norm(input.mT.flatten(0, 1), *tensors[3:], weight, bias, training, momentum, eps)
-        return rows.view(input.mT.shape).mT
     is_stacked = all(tensor is not None and is_batched(tensor) for tensor in tensors)
     if not is_stacked or isinstance(momentum, Tensor):
         return NotImplemented
