@@ -16,7 +16,7 @@ class BoardState(RunState):
         match event["type"]:
             case "epoch":
                 self.curve_metrics.update(dict.fromkeys(event["metrics"]))
-            case "done":
+            case "done" | "scores":
                 for job in self._named(event["jobs"]):
                     if job.role == "trial" and job.last_result:
                         self.trial_metrics |= dict.fromkeys(job.last_result.metrics)

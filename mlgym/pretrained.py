@@ -20,7 +20,7 @@ from mlgym.core.job_config import WeightSource, digest
 from mlgym.core.problems import NOWHERE, refuse
 from mlgym.planning.plan import Plan, Prepared
 from mlgym.results import load
-from mlgym.runs.folder import storage_of
+from mlgym.runs.folder import storage_of, weights_key
 from mlgym.runs.log import LOG_NAME
 from mlgym.runs.predictions import read_predictions
 from mlgym.runs.state import Job, RunState
@@ -55,7 +55,9 @@ def _read(path: Path, job_id: str | None) -> Mapping[str, Any]:
     if (path / LOG_NAME).is_file():
         state, job = _finished_job(path, job_id)
         assert job.result
-        weights = load_members(storage_of(path, state, job), job.result.weights, {job.id})[job.id].get("weights", {})
+        weights = load_members(storage_of(path, state, job), weights_key(path, job), {job.id})[job.id].get(
+            "weights", {}
+        )
         return {name.removeprefix(_MODEL): value for name, value in weights.items() if name.startswith(_MODEL)}
     if job_id:
         raise InputError(f"`job` chooses within a run folder, and {path} is none.")

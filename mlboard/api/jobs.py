@@ -93,7 +93,7 @@ def _files(run: Run, job: Job) -> list[dict[str, Any]]:
     holds |= {key: f"Weights kept at epoch {epoch}" for epoch, key in sorted(job.kept.items())}
     if result := job.result:
         selected = {result.weights: "Weights", result.predictions: "Predictions"}
-        holds = {key: f"{text} of the selected epoch, {result.epoch}" for key, text in selected.items()} | holds
+        holds = {key: f"{text} of the selected epoch, {result.epoch}" for key, text in selected.items() if key} | holds
     return [{"key": key, "holds": text, "bytes": run.file_size(key)} for key, text in holds.items()]
 
 

@@ -264,6 +264,19 @@ def doctor(
 
 
 @app.command()
+def clean(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="A run folder, several, or a folder of them.")],
+    losers: Annotated[bool, Option("--losers", help="Also delete the weights of the jobs that did not win.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show what it would free.")] = False,
+) -> None:
+    """Free the files of superseded jobs, and the checkpoints of finished ones. It shows them, and asks first."""
+    from mlgym.cli.cleaning import clean_runs
+
+    clean_runs(folders, losers, yes, dry_run)
+
+
+@app.command()
 def repair(folder: Folder) -> None:
     """Mend a run's damaged event log. The original is kept beside it."""
     from mlgym.runs.repair import repair

@@ -35,6 +35,7 @@ class ConfigRecord(TypedDict):
     algorithm: str | None
     params: dict[str, Any]
     blueprint: "JobConfig"
+    metric_code: NotRequired[dict[str, str]]  # a digest for each of the user's metrics that is no part of the id
 
 
 class EnsembleMember(TypedDict):
@@ -182,6 +183,20 @@ class DoneEvent(_OfStack):
     files: NotRequired[list[LoggedFile]]  # that callbacks have logged after training
 
 
+class ScoresEvent(_Stamped):
+    type: Literal["scores"]
+    jobs: list[str]
+    names: list[str]  # of the metrics that were added or changed after these jobs had trained
+    metrics: Metrics
+
+
+class CleanEvent(_Stamped):
+    type: Literal["clean"]
+    superseded: list[str]  # the jobs that are forgotten
+    checkpoints: list[str]  # the jobs that lose theirs
+    weights: dict[str, str]  # the new file by job, or "" if its weights are deleted
+
+
 class FailedEvent(_Stamped):
     type: Literal["failed"]
     stack: int | None
@@ -247,6 +262,8 @@ Event = (
     | TrainingEvent
     | FailedEvent
     | DiscardEvent
+    | ScoresEvent
+    | CleanEvent
     | EndEvent
 )
 """A line of the log."""

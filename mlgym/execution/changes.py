@@ -21,7 +21,7 @@ from mlgym.runs.state import RunState
 def changes(plan: Plan, state: RunState) -> list[str]:
     """For a plan that has kept the identities of `state`."""
     recorded = state.launches[-1]["code"]
-    found = [*_file_changes(recorded, plan.code), *_value_changes(recorded, plan.code)]
+    found = [*_file_changes(recorded, plan.code, plan.study.inputs), *_value_changes(recorded, plan.code)]
     found += [describe_change(name) for name in _changed_reads(plan, state) if not is_signal(name, plan.study.base)]
     return list(dict.fromkeys([*found, *_data_changes(plan, state)]))
 
@@ -43,9 +43,14 @@ def package_changes(state: RunState) -> list[str]:
     return [f"{name} was {before[name]} and is {now[name]}" for name in changed]
 
 
-def _file_changes(recorded: dict[str, Any], code: Code) -> Iterator[str]:
+def _file_changes(recorded: dict[str, Any], code: Code, inputs: list[str]) -> Iterator[str]:
     """Files are matched by content, since they may have moved."""
     before, now = recorded["files"], code.hashes
+    if "used" in recorded and recorded["used"] == code.used_digest:  # comments, or components that it does not use
+        before, now = (
+            {name: found for name, found in files.items() if not name.endswith(".py") or name in inputs}
+            for files in (before, now)
+        )
     for name, content in before.items():
         is_value = name.startswith("<") and not name.startswith("<the folder ")  # format 1 lists those here
         if content not in now.values() and not is_value:

@@ -15,12 +15,14 @@ from mlgym.core.events import (
 from mlgym.core.job_config import component_of
 from mlgym.execution.gym import Assignment, Gym
 from mlgym.execution.journal import Journal
+from mlgym.execution.rescoring import Rescoring
 from mlgym.execution.shipping import Environment, ShippedData, pack_components, reporting_reads
 from mlgym.planning.packing import Packer, PlannedStack
 from mlgym.planning.plan import Plan
 from mlgym.planning.queues import cut
 from mlgym.planning.stages import stages
 from mlgym.runs.failures import headline
+from mlgym.runs.selection import jobs_in_use
 from mlgym.runs.state import Job, position
 
 MAX_DEATHS = 3  # of one stack's worker, with no checkpoint in between
@@ -45,16 +47,44 @@ class Coordinator:
     def run(self, keep_stacks: bool) -> bool:
         """False when it was interrupted."""
         self.plan.training = True
+        rescoring = Rescoring(self.plan, self.journal)
         for jobs in stages(self.plan, self.state, self.journal.record, self.journal.storage):
-            self.announce(jobs)
-            due = [self.state.jobs[job.id] for job in jobs if not self.state.jobs[job.id].result]
-            stacks, failed = self.packer.pack(due, self.state, keep_stacks)
-            for error, failed_jobs in failed.items():
-                self._fail(None, failed_jobs, error)
-            if not self.train(stacks):
+            members = {member["job"] for job in jobs for member in job.members}
+            if not self._restore_weights([job for job in self.state.jobs.values() if job.id in members]):
                 return False
+            for job in jobs:
+                job.members = [member | {"weights": self._weights_of(member["job"])} for member in job.members]
+            self.announce(jobs)
+            jobs = [self.state.jobs[job.id] for job in jobs]
+            if not (
+                self._restore_weights(list(filter(rescoring.needs_weights, jobs))) and self._finish(jobs, keep_stacks)
+            ):
+                return False
+            if not rescoring.run(jobs, self.stop_asked):
+                return False
+        in_use = jobs_in_use(self.state)
+        if not self._restore_weights([job for job in self.state.jobs.values() if job in in_use]):
+            return False
         self.journal.tidy(self._is_spent)
         return True
+
+    def _finish(self, jobs: list[Job], keep_stacks: bool) -> bool:
+        stacks, failed = self.packer.pack([job for job in jobs if not job.result], self.state, keep_stacks)
+        for error, failed_jobs in failed.items():
+            self._fail(None, failed_jobs, error)
+        return self.train(stacks)
+
+    def _restore_weights(self, needed: list[Job]) -> bool:
+        """Trains those again whose weights `mlgym clean` has deleted."""
+        if not (jobs := [job for job in needed if job.result and not job.result.weights]):
+            return True
+        self.journal.record({"type": "discard", "jobs": [job.id for job in jobs], "restart": True})
+        self._note(f"The weights that `mlgym clean` deleted are now needed for {len(jobs):,} jobs, which train again.")
+        return self._finish(jobs, keep_stacks=False)
+
+    def _weights_of(self, job: str) -> str:
+        result = self.state.jobs[job].result
+        return result.weights if result else ""
 
     def announce(self, jobs: list[Job]) -> None:
         if added := [

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mlgym.core.events import DiscardEvent, NoteEvent
 from mlgym.runs.damage import damage_of
-from mlgym.runs.folder import storage_of, storage_with
+from mlgym.runs.folder import storage_with
 from mlgym.runs.state import Job, RunState
 
 Events = list[DiscardEvent | NoteEvent]
@@ -28,19 +28,14 @@ def discards(folder: Path, past: RunState, configs: Collection[str], plain: bool
 
 def _with_damaged_files(folder: Path, past: RunState, jobs: list[Job]) -> Events:
     """Weights and predictions follow from the last checkpoint. Kept epochs and frozen weights need training."""
-    storages = {job.last_result.weights: job for job in jobs if job.last_result}  # a stack shares its files
-    holders = {weights: storage_of(folder, past, job) for weights, job in storages.items()}
-    result_damage = cache(lambda weights, key: damage_of(holders[weights], key))
-    kept_damage = cache(lambda key: damage_of(storage_with(folder, past, key), key))
+    damage_in = cache(lambda key: key and damage_of(storage_with(folder, past, key), key))  # a stack shares its files
     damaged: dict[tuple[str, bool], list[Job]] = {}
     for job in jobs:
         result = job.last_result
-        if damage := next(filter(None, map(kept_damage, [*job.kept.values(), *sorted(job.frozen)])), None):
+        if damage := next(filter(None, map(damage_in, [*job.kept.values(), *sorted(job.frozen)])), None):
             damaged.setdefault((damage, True), []).append(job)
-        elif result:
-            damage = result_damage(result.weights, result.weights) or result_damage(result.weights, result.predictions)
-            if damage:
-                damaged.setdefault((damage, False), []).append(job)
+        elif result and (damage := damage_in(result.weights) or damage_in(result.predictions)):
+            damaged.setdefault((damage, False), []).append(job)
     events: Events = []
     for (damage, restart), group in damaged.items():
         events += _discard(group, f"{damage} It is made again for {_count(group)}.", restart)

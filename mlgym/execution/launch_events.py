@@ -53,6 +53,7 @@ def launch_event(
         "settings": settings,
         "code": {
             "digest": code.digest,
+            "used": code.used_digest,
             "files": code.hashes,
             "base": str(study.base.relative_to(_code_root(plan))),
             "values": code.recorded_values(),

@@ -25,15 +25,17 @@ def read_outcome(folder: Path, state: RunState, job_id: str) -> Outcome | str:
     job = state.jobs.get(job_id)
     if job is None or job.result is None:
         return headline(job.error) if job and job.error else "it did not run"
-    curves = {name: job.history.curve(name) for name in job.history.metrics}
+    names = [name for name in job.history.metrics if name.rpartition("/")[2] not in job.epoch_measures.incomplete]
+    curves = {name: job.history.curve(name) for name in names}
     scores = {
         f"{name} in epoch {epoch + 1}": float(curve[epoch])
         for epoch in job.history.reported_epochs()
         for name, curve in curves.items()
     }
-    storage = storage_of(folder, state, job)
-    require_whole(folder, storage, job.result.weights)
-    stored = load_members(storage, job.result.weights, {job_id})[job_id]["weights"]
+    storage, stored = storage_of(folder, state, job), {}
+    if job.result.weights:
+        require_whole(folder, storage, job.result.weights)
+        stored = load_members(storage, job.result.weights, {job_id})[job_id]["weights"]
     weights = {name: value for name, value in stored.items() if isinstance(value, torch.Tensor)}
     return Outcome(job.result, scores | job.result.metrics, weights)
 
@@ -52,6 +54,8 @@ def score_difference(old: Outcome, new: Outcome, tolerance: float) -> str | None
 
 def weight_difference(old: Outcome, new: Outcome, tolerance: float) -> str | None:
     """The first tensor that differs by more than this share of its largest value, or of 1 if that is more."""
+    if not old.result.weights:  # `mlgym clean` has left only its scores
+        return None
     if old.weights.keys() != new.weights.keys():
         return f"only one of them has {min(old.weights.keys() ^ new.weights.keys())}"
     for name, was in old.weights.items():

@@ -33,7 +33,7 @@ from mlgym.data.prepare import fingerprint
 from mlgym.data.source import Data
 from mlgym.inference.code import CodeGuard, import_components
 from mlgym.runs.code_copy import find_base
-from mlgym.runs.folder import storage_of
+from mlgym.runs.folder import storage_of, weights_key
 from mlgym.runs.state import Job, RunState
 from mlgym.scoring.evaluation import SHOWN, joined
 from mlgym.scoring.outputs import complete
@@ -62,7 +62,7 @@ class TorchModel:
         self.unchanged_code = CodeGuard(folder, state, entries)
         is_built_in = all(module_of(component_of(node).factory).startswith("mlgym.") for node in nodes_in(entries))
         self.batch_size = LARGE_BATCH if is_built_in and len(self.spec.shape) == 1 else evaluation_size(self.job_config)
-        saved = load_members(storage, job.result.weights, {job.id})[job.id]
+        saved = load_members(storage, weights_key(folder, job), {job.id})[job.id]
         fitted = Fitted(saved["steps"], saved["shapes"])
         self.fills_gaps = any(dereferenced(step)["use"] == "preprocess/impute" for step in saved["steps"])
         if epoch is not None:

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from mlgym.config.given import GIVEN
 from mlgym.config.plugins import loaded, module_reads
@@ -12,6 +14,8 @@ from mlgym.config.user_code.named_files import named_files, texts_in, top_level_
 from mlgym.config.user_code.observer import Observer, observing
 from mlgym.config.user_code.reads import UNKNOWN
 from mlgym.config.user_code.sources import file_hash, is_users, source_files, users_modules
+from mlgym.config.user_code.statements import words_in
+from mlgym.config.user_code.used_source import UsedSource
 from mlgym.config.user_code.values import Values
 from mlgym.core.errors import InputError
 from mlgym.core.estimators import is_from_library
@@ -26,7 +30,32 @@ class Code:
     sources: list[Path]
     hashes: dict[str, str]  # of the sources, and of the files that settings name, by path from the config's folder
     values: dict[str, Values]  # by component
-    digest: str
+    digest: str  # of all of it, to the last comment
+    source: UsedSource
+    used_digest: str | None  # of the source that the study uses; while it stays, a run can go on
+
+    def digest_for(self, entries: list[Any]) -> str:
+        """Of the code that these entries of a config use, and of the files that settings name."""
+        if not self.sources and not self.values:
+            return self.digest
+        values = {node["use"]: self.values[node["use"]] for node in nodes_in(entries) if node["use"] in self.values}
+        names = _names_in(entries) & self.source.optional_names
+        if (known := (frozenset(values), frozenset(names))) not in self._digests:
+            inputs = {name: found for name, found in self.hashes.items() if name not in self.source.files}
+            counted = {key: found.set_outside_plugins for key, found in values.items()}
+            source = self.source.digest(names | _definitions(values))
+            self._digests[known] = digest([inputs, counted, source] if counted or source else inputs)
+        return self._digests[known]
+
+    @cached_property
+    def _digests(self) -> dict[Any, str]:
+        return {}
+
+    def is_separate(self, node: Mapping[str, Any], others: list[Any]) -> bool:
+        """Whether a component has no variable in common with the others, through which it could change them."""
+        keys = [{part["use"] for part in nodes_in(nodes)} & self.values.keys() for nodes in ([node], others)]
+        mine, theirs = ({place for key in found for place in self.values[key].walk.data_places} for found in keys)
+        return mine.isdisjoint(theirs)
 
     def recorded_values(self) -> dict[str, dict[str, str]]:
         return {key: values.digests for key, values in self.values.items()}
@@ -60,7 +89,21 @@ def find_code(study: Study) -> Code:
             observer.by_file.setdefault(str(plugin), {}).update(named)
     hashes = _hashes(study, sources)
     counted = {key: found.set_outside_plugins for key, found in values.items()}
-    return Code(components, sources, hashes, values, digest([hashes, counted] if counted else hashes))
+    source = UsedSource({os.path.relpath(file, study.base): file for file in sources})
+    used_digest = source.digest(_names_in(nodes) | _definitions(values))
+    return Code(
+        components, sources, hashes, values, digest([hashes, counted] if counted else hashes), source, used_digest
+    )
+
+
+def _names_in(entries: list[Any]) -> set[str]:
+    """The keys of components, and the settings by which code may look up a definition."""
+    return {word for text in texts_in(entries) for word in words_in(text)}
+
+
+def _definitions(values: Mapping[str, Values]) -> set[str]:
+    """A walk starts from the component itself, and so also finds one that was registered in an unusual way."""
+    return {name for found in values.values() for name in found.walk.definitions}
 
 
 def _existing(files: Iterable[str]) -> list[Path]:

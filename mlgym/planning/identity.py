@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from mlgym.core.job_config import JobConfig, component_of, dereferenced, digest
+from mlgym.config.schema import deciding_scores, metric_name
+from mlgym.core.job_config import ENSEMBLE, JobConfig, Node, component_of, dereferenced, digest
+from mlgym.planning.code import Code
 
 
 def job_id(config: str, fold: int, seed: int) -> str:
@@ -16,6 +18,30 @@ def depends_on_epochs(job_config: JobConfig) -> bool:
     component = component_of(node)
     has_fixed_length = dereferenced(node).get(component.trait("length_setting"))
     return "total_steps" in component.signature.injected and not has_fixed_length
+
+
+def spare_metrics(job_config: JobConfig, code: Code) -> list[Node]:
+    """Those that have no influence on training, and so are no part of a job's identity."""
+    # Callbacks are given every score, and an ensemble is made again from stored predictions anyway.
+    if job_config.get("callbacks") or component_of(job_config["model"]).kind == ENSEMBLE:
+        return []
+    deciding = {score.rpartition("/")[2] for score in deciding_scores(job_config).values()}
+    spare = [node for node in job_config["metrics"] if metric_name(node) not in deciding and not _has_references(node)]
+    if not code.values:
+        return spare
+    others = list(without_metrics(job_config, spare).values())
+    return [node for node in spare if code.is_separate(node, others)]
+
+
+def without_metrics(job_config: JobConfig, metrics: list[Node]) -> JobConfig:
+    return job_config | {"metrics": [node for node in job_config["metrics"] if node not in metrics]}
+
+
+def _has_references(value: Any) -> bool:
+    """Through one, a metric holds the model, or an object that the model may hold too."""
+    if isinstance(value, dict):
+        return "ref" in value or any(map(_has_references, value.values()))
+    return isinstance(value, list) and any(map(_has_references, value))
 
 
 class Digests:

@@ -13,6 +13,7 @@ from mlgym.backends.torch.batch_source import BatchSource, float_type
 from mlgym.backends.torch.fitting import fit
 from mlgym.backends.torch.network import Fitted
 from mlgym.backends.work_item import JobSpec
+from mlgym.config.schema import metric_name
 from mlgym.config.space import SweptConfig
 from mlgym.config.study import Study
 from mlgym.config.sweeps import check_size
@@ -36,7 +37,7 @@ from mlgym.core.job_config import (
 from mlgym.core.problems import NOWHERE, ConfigError, Problem
 from mlgym.planning.code import Code, find_code, is_users_component
 from mlgym.planning.experiments import Source, load_source, make_folds
-from mlgym.planning.identity import Digests, job_id
+from mlgym.planning.identity import Digests, job_id, spare_metrics, without_metrics
 from mlgym.planning.reuse import Reuse
 from mlgym.runs.code_copy import current_reads
 from mlgym.runs.state import Config, Experiment, Job, RunState
@@ -76,6 +77,8 @@ class Plan:
         self._epochs_swept, self.most_epochs = len(epochs) > 1, max(epochs, default=1)
         for swept in study.configs:
             self.add(swept)
+        if past.all_jobs:
+            self._check_metrics()
         self.raise_problems()
         roles = {key: Counter(fold["role"] for fold in found.folds) for key, found in self.experiments.items()}
         jobs = len(study.seeds) * sum(
@@ -95,10 +98,29 @@ class Plan:
             if key not in self._experiment_ids:
                 self._experiment_ids[key] = self._add_experiment(swept)
             experiment, with_epochs = self._experiment_ids[key], self._epochs_swept and has_epochs(job_config)
-            config = self.digests.config_id(job_config, experiment, self.code.digest, with_epochs)
+            config, metric_code = self._identify(job_config, experiment, with_epochs)
             config = self._ids[content] = self.reuse.usable_id(config, job_config["epochs"])
-            self.configs[config] = Config(config, experiment, swept.algorithm, swept.params, job_config, swept.added)
+            self.configs[config] = Config(
+                config, experiment, swept.algorithm, swept.params, job_config, swept.added, metric_code
+            )
         return self._ids[content]
+
+    def _check_metrics(self) -> None:
+        """Where all jobs are finished, no trial step would find that a new metric does not fit the data."""
+        for config in {config.experiment: config for config in self.configs.values()}.values():
+            if isinstance(prepared := self.prepared[config.experiment], Prepared):
+                for node in config.job_config["metrics"]:
+                    if not any(part["use"] in self.code.values for part in nodes_in(node)):
+                        with self.blaming(config.job_config, "metrics"):
+                            self.builder(prepared.source).build(node)
+
+    def _identify(self, job_config: JobConfig, experiment: str, with_epochs: bool) -> tuple[str, dict[str, str]]:
+        """The config's first id, and a digest of each of the user's metrics that is no part of it."""
+        spare = spare_metrics(job_config, self.code)
+        trained = without_metrics(job_config, spare)
+        users = [node for node in spare if any(part["use"] in self.code.values for part in nodes_in(node))]
+        config = self.digests.config_id(trained, experiment, self.code.digest_for(list(trained.values())), with_epochs)
+        return config, {metric_name(node): self.code.digest_for([node]) for node in users}
 
     def _add_experiment(self, swept: SweptConfig) -> str:
         job_config, description = swept.job_config, DataRecord()
@@ -131,7 +153,10 @@ class Plan:
         """For a warm start: the jobs stay the ones in the run folder, even if told to go on after a change."""
         self.accepted_reads = outdated(current_reads(past), self.study.base)
         pairs = list(zip(self.configs.values(), past.configs.values(), strict=True))
-        self.configs = {old.id: replace(new, id=old.id, experiment=old.experiment) for new, old in pairs}
+        self.configs = {
+            old.id: replace(new, id=old.id, experiment=old.experiment, metric_code=old.metric_code)
+            for new, old in pairs
+        }
         old_ids = {new.id: old.id for new, old in pairs} | {new.experiment: old.experiment for new, old in pairs}
         self._ids = {content: old_ids[config] for content, config in self._ids.items()}
         self._experiment_ids = {key: old_ids[experiment] for key, experiment in self._experiment_ids.items()}

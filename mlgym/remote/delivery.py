@@ -15,7 +15,7 @@ from mlgym.core.events import (
 )
 from mlgym.remote.files import CHUNK, log_digest, read_lines, stored_keys
 from mlgym.remote.links import TIMEOUT, Board, Refused
-from mlgym.runs.folder import run_storage
+from mlgym.runs.folder import file_keys, run_storage
 from mlgym.runs.log import LOG_NAME, damaged_log
 from mlgym.runs.state import RunState
 
@@ -106,7 +106,7 @@ class Delivery:
                 for key in stored_keys(self.folder):
                     if key.startswith(f"code/{event['code']['digest']}/"):
                         yield key, (self.folder / key).open("rb")
-        keys = [key for event in events for key in _file_keys(event)]
+        keys = [key for event in events for key in file_keys(event)]
         if keys:
             storage = run_storage(self.folder, self._launches)
             for key in dict.fromkeys(reversed(keys)):  # newest first: training deletes the older checkpoints
@@ -114,13 +114,3 @@ class Delivery:
                     yield key, storage.get(key)
                 except MissingKey:
                     continue
-
-
-def _file_keys(event: Event) -> list[str]:
-    if event["type"] == "epoch":
-        return [file["key"] for file in event.get("files", ())]
-    if event["type"] == "done":
-        return [event["weights"], event["predictions"], *(file["key"] for file in event.get("files", ()))]
-    if event["type"] == "checkpoint" or event["type"] == "keep" or event["type"] == "frozen":
-        return [event["key"]] if event["key"] else []
-    return []

@@ -1,12 +1,14 @@
 """Where a run's files are."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from datastack import StorageConnector, open_storage
 from mlgym.core.errors import InputError
+from mlgym.core.events import Event
 from mlgym.runs.state import Job, RunState
 
 
@@ -30,7 +32,19 @@ def run_storage(folder: Path, state: RunState) -> StorageConnector:
 
 def storage_of(folder: Path, state: RunState, job: Job) -> StorageConnector:
     """For reading a finished job."""
-    return storage_with(folder, state, job.last_result.weights) if job.last_result else run_storage(folder, state)
+    result = job.last_result
+    return storage_with(folder, state, result.weights or result.predictions) if result else run_storage(folder, state)
+
+
+def weights_key(folder: Path, job: Job) -> str:
+    """Of a finished job."""
+    assert job.result
+    if not job.result.weights:
+        raise InputError(
+            f"`mlgym clean` has deleted the weights of the job {job.id}. For a config that trains it again: "
+            f"mlgym export {shlex.quote(str(folder))} --job {job.id} --output job.yaml"
+        )
+    return job.result.weights
 
 
 def storage_with(folder: Path, state: RunState, key: str) -> StorageConnector:
@@ -41,3 +55,14 @@ def storage_with(folder: Path, state: RunState, key: str) -> StorageConnector:
 def checkpoint_keys(jobs: Iterable[Job]) -> Counter[str]:
     """How many uses each file under `checkpoints/` has."""
     return Counter(key for job in jobs for key in [*(saved["key"] for saved in job.checkpoints), *job.kept.values()])
+
+
+def file_keys(event: Event) -> list[str]:
+    """The files that an event names."""
+    if event["type"] == "epoch":
+        return [file["key"] for file in event.get("files", ())]
+    if event["type"] == "done":
+        return [event["weights"], event["predictions"], *(file["key"] for file in event.get("files", ()))]
+    if event["type"] == "checkpoint" or event["type"] == "keep" or event["type"] == "frozen":
+        return [event["key"]] if event["key"] else []
+    return [key for key in event["weights"].values() if key] if event["type"] == "clean" else []

@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 
 from mlgym.core.events import EpochEvent, Metrics
+from mlgym.runs.measures import without
 
 
 def column_of(metrics: Metrics, column: int) -> dict[str, float]:
@@ -63,6 +64,7 @@ class History:
     """One job's metrics, with one value for each epoch from 1 on."""
 
     _spans: list[_Span] = field(default_factory=list)
+    hidden: set[str] = field(default_factory=set)  # names of metrics that the config has since dropped or changed
 
     def follow(self, block: Block, column: int) -> None:
         self.rewind(block.first_epoch - 1)
@@ -79,7 +81,8 @@ class History:
     @property
     def metrics(self) -> list[str]:
         """Also those that only some epochs have, as what a callback logs may be."""
-        return list({name: None for span in self._spans for name in span.block.first_reports if span.reports(name)})
+        names = {name: None for span in self._spans for name in span.block.first_reports if span.reports(name)}
+        return [name for name in names if not self._is_hidden(name)]
 
     @property
     def seconds(self) -> float:
@@ -91,12 +94,17 @@ class History:
         epochs = (metrics for span in self._spans for metrics in span.block.epochs[: len(span)])
         return [index for index, metrics in enumerate(epochs) if metrics]
 
+    def _is_hidden(self, metric: str) -> bool:
+        return bool(self.hidden) and metric.rpartition("/")[2] in self.hidden
+
     def curve(self, metric: str) -> np.ndarray:
+        if self._is_hidden(metric):
+            return np.full(len(self), np.nan)
         parts = [span.block.table(metric)[: len(span), span.column] for span in self._spans]
         return np.concatenate(parts) if parts else np.empty(0)
 
     def latest(self) -> dict[str, float]:
         for span in reversed(self._spans):
             if len(span):
-                return column_of(span.block.epochs[len(span) - 1], span.column)
+                return without(column_of(span.block.epochs[len(span) - 1], span.column), self.hidden)
         return {}

@@ -116,3 +116,14 @@ def selected_job(state: RunState, jobs: list[Job]) -> Job | None:
     folds = state.experiments[state.configs[config].experiment].folds
     role = "refit" if "refit" in {*(fold["role"] for fold in folds), *(job.role for job in jobs)} else "trial"
     return next((job for job in jobs if job.role == role and job.result), None)
+
+
+def jobs_in_use(state: RunState) -> set[Job]:
+    """Those whose models results may offer: each algorithm's winner, outer and refit jobs, and ensembles' members."""
+    by_algorithm = jobs_by_algorithm(state)
+    by_experiment: dict[str, list[Job]] = defaultdict(list)
+    for (experiment, _), jobs in by_algorithm.items():
+        by_experiment[experiment] += jobs
+    winners = {winner(state, jobs) for jobs in (*by_algorithm.values(), *by_experiment.values())}
+    members = {member["job"] for job in state.jobs.values() for member in job.members}
+    return {job for job in state.jobs.values() if job.role != "trial" or job.config in winners or job.id in members}

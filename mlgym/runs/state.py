@@ -1,7 +1,8 @@
 """A run as its events tell it. Results, the board and warm starts all read this."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
 
@@ -9,6 +10,7 @@ from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError
 from mlgym.core.events import (
     CheckpointEvent,
+    CleanEvent,
     ConfigRecord,
     ConfigsEvent,
     DiscardEvent,
@@ -29,6 +31,7 @@ from mlgym.core.events import (
     PlanEvent,
     ProgressEvent,
     ReadsEvent,
+    ScoresEvent,
     StackEvent,
     StartEvent,
 )
@@ -36,6 +39,7 @@ from mlgym.core.fold import FoldDescription
 from mlgym.core.garbage import collector_paused
 from mlgym.runs.history import Block, History, column_of
 from mlgym.runs.log import FORMAT, MALFORMED, damaged_log, has_writer, read_events
+from mlgym.runs.measures import EpochMeasures, Measures, changed, measures_of, without
 
 if TYPE_CHECKING:
     from mlgym.core.job_config import JobConfig
@@ -64,21 +68,28 @@ class Config:
     params: dict[str, Any]
     job_config: "JobConfig"
     added: bool = False  # during the run, by a search or as an ensemble
+    metric_code: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def from_record(cls, record: ConfigRecord, added: bool = False) -> "Config":
-        return cls(
-            record["id"], record["experiment"], record["algorithm"], record["params"], record["blueprint"], added
-        )
+        about = record["id"], record["experiment"], record["algorithm"], record["params"]
+        return cls(*about, record["blueprint"], added, record.get("metric_code", {}))
 
     def record(self) -> ConfigRecord:
-        return ConfigRecord(
+        record = ConfigRecord(
             id=self.id,
             experiment=self.experiment,
             algorithm=self.algorithm,
             params=self.params,
             blueprint=self.job_config,
         )
+        if self.metric_code:
+            record["metric_code"] = self.metric_code
+        return record
+
+    @cached_property
+    def measures(self) -> Measures:
+        return measures_of(self.job_config, self.metric_code)
 
 
 @dataclass(frozen=True)
@@ -89,11 +100,12 @@ class Result:
     trained: int
     stopped_early: bool
     metrics: dict[str, float]
-    weights: str
+    weights: str  # empty once `mlgym clean` has deleted them
     predictions: str
     fast_paths: dict[str, str] = field(default_factory=dict)  # "yes", or why not; format 1 has none
     inexact: str | None = None  # why a warm start would not be bit for bit
     files: list[LoggedFile] = field(default_factory=list)  # that callbacks have logged after training
+    measures: Measures = field(default_factory=dict)  # the config's metrics that are among the scores
 
 
 @dataclass(eq=False)
@@ -119,6 +131,7 @@ class Job:
     files: dict[int, list[LoggedFile]] = field(default_factory=dict)  # that callbacks have logged, by epoch
     frozen: set[str] = field(default_factory=set)  # files of frozen weights, which its other files may refer to
     members: list[EnsembleMember] = field(default_factory=list)  # if it is an ensemble
+    epoch_measures: EpochMeasures = field(default_factory=EpochMeasures)
 
     def record(self) -> JobRecord:
         record = JobRecord(
@@ -208,7 +221,7 @@ class RunState:
         return "interrupted"
 
     def apply(self, event: Event) -> None:
-        if event["type"] != "launch":
+        if event["type"] not in ("launch", "clean"):
             self.seconds += max(0.0, event["time"] - self.time)
         self.time, self.next_seq = event["time"], event["seq"] + 1
         getattr(self, f"_on_{event['type']}")(event)
@@ -258,6 +271,13 @@ class RunState:
             self.may_add_configs &= job.role == "trial" and not job.members
             if job.config in self.configs:  # after a repair, it may be unknown
                 self.jobs[job.id] = job
+                self._hide_changed_metrics(job, self.configs[job.config].measures)
+
+    def _hide_changed_metrics(self, job: Job, now: Measures) -> None:
+        job.history.hidden = changed(job.epoch_measures.used, now)
+        if (result := job.last_result) and (stale := changed(result.measures, now)):
+            measures = {name: found for name, found in result.measures.items() if name not in stale}
+            job.last_result = replace(result, metrics=without(result.metrics, stale), measures=measures)
 
     def _on_drop(self, event: DropEvent) -> None:
         for job in self._named(event["jobs"]):
@@ -276,6 +296,11 @@ class RunState:
             job.plain = plain and (job.plain or position(event) == (0, 0))
             job.started, job.launch, job.device = True, len(self.launches), event["device"]
             job.history.rewind(epoch)
+            measures = self.configs[job.config].measures if job.config in self.configs else {}
+            if position(event) == (0, 0):
+                job.epoch_measures, job.history.hidden = EpochMeasures(measures), set()
+            else:
+                job.epoch_measures.go_on_with(measures)
             job.checkpoints = [saved for saved in job.checkpoints if position(saved) <= position(event)]
             if job.last_result and job.last_result.trained > epoch:
                 job.last_result = None
@@ -320,13 +345,33 @@ class RunState:
                 epoch=event["epoch"][column],
                 trained=event["trained"][column],
                 stopped_early=event["stopped_early"][column],
-                metrics=column_of(event["metrics"], column),
+                metrics=without(column_of(event["metrics"], column), job.epoch_measures.incomplete),
+                measures=job.epoch_measures.complete,
                 weights=event["weights"],
                 predictions=event["predictions"],
                 fast_paths=event.get("fast_paths", {}),
                 inexact=event.get("inexact"),
                 files=[file for file in event.get("files", ()) if file["job"] == job.id],
             )
+
+    def _on_scores(self, event: ScoresEvent) -> None:
+        for column, job in enumerate(self._named(event["jobs"])):
+            if (result := job.last_result) and job.config in self.configs:
+                measures = {name: self.configs[job.config].measures[name] for name in event["names"]}
+                scores = result.metrics | column_of(event["metrics"], column)
+                job.last_result = replace(result, metrics=scores, measures=result.measures | measures)
+
+    def _on_clean(self, event: CleanEvent) -> None:
+        self.discard({"type": "discard", "jobs": event["superseded"], "restart": True})
+        for job in self._named(event["checkpoints"]):
+            job.checkpoints = []
+        for job in self.all_jobs.values():
+            if job.id in event["weights"] and job.last_result:
+                job.last_result = replace(job.last_result, weights=event["weights"][job.id])
+                job.kept = job.kept if job.last_result.weights else {}
+            job.members = [
+                member | {"weights": event["weights"].get(member["job"], member["weights"])} for member in job.members
+            ]
 
     def _on_failed(self, event: FailedEvent) -> None:
         if event["stack"] is not None:

@@ -141,6 +141,8 @@ class Observer:
             return [self._note_write(path) for path in paths]
         if kind == "file":
             self._read |= {Path(path).absolute(): f"file:{path}" for path in paths if Path(path).is_file()}
+            # A source file counts by its statements. To code that opens it, its comments matter too.
+            return [f"{'text' if path.endswith('.py') else kind}:{path}" for path in paths]
         return [f"{kind}:{path}" for path in paths] if kind else []
 
     def _note_write(self, path: str) -> str:

@@ -3,6 +3,7 @@
 A read is named `kind:what`, and has a digest of what was found. The kinds are:
 
 - `file`: a file that was opened or imported.
+- `text`: a Python file that was opened.
 - `named`: a file that native code may have read unseen, or one that was opened to be read and written.
 - `exists`, `listing`, `glob`: whether a path is there, a folder's entries, and a pattern's matches.
 - `variable`: an environment variable. `variable:*` stands for the names of all of them.
@@ -46,7 +47,7 @@ def current(name: str) -> str:
     """The digest that a read would have now. Its path must not start with `<base>`."""
     kind, _, what = name.partition(":")
     try:
-        if kind in ("file", "named"):
+        if kind in ("file", "text", "named"):
             return file_hash(Path(what))[:DIGITS] if Path(what).is_file() else MISSING
         if kind == "exists":
             return "there" if Path(what).exists() else MISSING
@@ -132,7 +133,7 @@ def _inputs(records: Iterable[Mapping[str, str]], base: Path) -> dict[str, set[s
         if name in modified or path in rewritten or in_temporary_folder:
             return False
         if path in written:  # a file that is written once and then read, such as default settings, may be edited
-            return kind == "file" and found != MISSING
+            return kind in ("file", "text") and found != MISSING
         if kind == "listing":
             return path not in folders_written_to
         if kind == "glob":

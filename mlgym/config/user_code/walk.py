@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -31,6 +32,7 @@ class Variable:
     owner: Any
     digest: str
     file: str | None  # of the module that it belongs to
+    is_data: bool = False  # as opposed to a function, a class or a module
 
     @property
     def place(self) -> Place:
@@ -80,6 +82,16 @@ class Walk:
         """The strings and paths on the way, which may name files."""
         return self._digester.texts
 
+    @property
+    def definitions(self) -> set[str]:
+        """The top-level names of the functions and classes on the way."""
+        found = (definition for _, definition in self._pending if not isinstance(definition, ModuleType))
+        return {definition.__qualname__.partition(".")[0] for definition in found}
+
+    @cached_property
+    def data_places(self) -> set[Place]:
+        return {variable.place for variable in self.variables.values() if variable.is_data}
+
     def _name(self, wanted: str, key: Any) -> str:
         name, number = wanted, 1
         while name in self._taken:
@@ -97,7 +109,9 @@ class Walk:
             if (part, id(owner)) in self._names:
                 continue
             unique = self._name(part, (part, id(owner)))
-            self.variables[unique] = Variable(part, owner, self._digester.digest(content), namespace.get("__file__"))
+            is_data = not (inspect.isroutine(content) or isinstance(content, type | ModuleType))
+            digest = self._digester.digest(content)
+            self.variables[unique] = Variable(part, owner, digest, namespace.get("__file__"), is_data)
             if root and _is_plain(root[1]):
                 self.assignments[unique] = Assignment(namespace.get("__name__", ""), *root)
 
