@@ -5,6 +5,7 @@ from scipy import stats
 from torch.nn import functional
 
 from mlgym.backends.torch.draws import KeyedDraws
+from mlgym.backends.torch.quick_kernels import QuickKernels
 from mlgym.backends.torch.randomness import TRAINING, step_keys
 
 
@@ -39,3 +40,59 @@ def test_channel_dropout_drops_whole_channels():
     dropped = drawn(torch.tensor(5, dtype=torch.int32), lambda: functional.dropout2d(torch.ones(8, 16, 3, 3), 0.5))
     assert dropped.shape == (8, 16, 3, 3)
     assert dropped.sum((2, 3)).unique().tolist() == [0, 18]
+
+
+KEY = torch.tensor(5, dtype=torch.int32)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: torch.randn(np.int64(3)),
+        lambda: torch.rand(np.int64(3), 2),
+        lambda: torch.rand(torch.tensor(3)),
+        lambda: torch.randperm(np.int64(3)),
+        lambda: torch.randint(2, high=5, size=(4,)),
+        lambda: torch.randn(3, dtype=torch.cfloat),
+        lambda: torch.empty(3).uniform_(to=2),
+    ],
+)
+def test_a_draw_takes_the_arguments_that_torchs_takes(draw):
+    keyed, torchs = drawn(KEY, draw), draw()
+    assert (keyed.shape, keyed.dtype) == (torchs.shape, torchs.dtype)
+    assert not keyed.is_complex() or keyed.imag.all()
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: torch.multinomial(torch.tensor([0.5, torch.nan]), 1),
+        lambda: torch.multinomial(torch.tensor([0.5, -0.1]), 1),
+        lambda: torch.bernoulli(torch.tensor([1.5])),
+        lambda: torch.normal(torch.zeros(2), -torch.ones(2)),
+        lambda: torch.normal(0.0, -1.0, (2,)),
+    ],
+)
+def test_a_draw_refuses_what_torchs_refuses(draw):
+    for call in (draw, lambda: drawn(KEY, draw)):
+        with pytest.raises(RuntimeError):
+            call()
+
+
+def test_a_narrow_uniform_draw_stays_below_one():
+    assert drawn(KEY, lambda: torch.rand(50_000, dtype=torch.bfloat16)).max() < 1
+
+
+def test_attention_with_dropout_heeds_a_mask_and_causality_together():
+    torch.manual_seed(0)
+    x, visible = torch.randn(2, 1, 4, 3), torch.tensor([True, False, True, True]).expand(4, 4)
+    both = drawn(KEY, lambda: functional.scaled_dot_product_attention(x, x, x, visible, 1e-12, is_causal=True))
+    torch.testing.assert_close(both, functional.scaled_dot_product_attention(x, x, x, visible.tril()))
+
+
+def test_a_quick_kernel_leaves_other_spellings_to_torch():
+    first, second = torch.ones(1, 2, 2), torch.ones(3, 2, 2)
+    with QuickKernels(KEY):
+        assert torch.matmul(first, other=second).sum() == torch.bmm(second, mat2=second).sum() == 24
+        with pytest.raises(RuntimeError):
+            torch.bmm(first, second)

@@ -1,6 +1,8 @@
 """torch's random functions, replaced by ones that follow from a key. They work under `vmap` and in a recording."""
 
+import inspect
 import math
+import operator
 import random
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
@@ -18,17 +20,29 @@ from mlgym.backends.torch.internals import (
     is_recomputed,
     is_transformed,
     on_all_members,
-    unrecorded,
-    untransformed,
 )
 from mlgym.backends.torch.kernels import attention, recurrent
 from mlgym.backends.torch.kernels.products import are_ordinary
 
+LARGEST_KEPT_MATRIX = 1 << 18  # values; batches of ever new shapes would otherwise fill the memory with tables
+signature = cache(inspect.signature)
+
+
+def call_replacement(replacement: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """NotImplemented also for a spelling of the arguments that only torch's function takes."""
+    try:
+        return replacement(*args, **kwargs)
+    except TypeError:
+        try:
+            signature(replacement).bind(*args, **kwargs)
+        except TypeError:
+            return NotImplemented
+        raise
+
 
 @cache
 def _random_odd(size: int, device: torch.device) -> Tensor:
-    values = np.random.PCG64(0).random_raw(size).astype(np.uint32).view(np.int32) | 1
-    return torch.from_numpy(values).to(device, non_blocking=True)
+    return torch.from_numpy(np.random.PCG64(0).random_raw(size).astype(np.uint32).view(np.int32) | 1).to(device)
 
 
 def _table(shape: tuple[int, ...], device: torch.device, last_axis_outermost: bool = False) -> Tensor:
@@ -38,9 +52,8 @@ def _table(shape: tuple[int, ...], device: torch.device, last_axis_outermost: bo
 
 
 @lru_cache(64)
-def _matrix_table(rows: int, width: int, device: torch.device) -> Tensor:
-    """A column's values do not depend on the width, so padding a layer changes no mask."""
-    with unrecorded(), untransformed(), torch.inference_mode(False):
+def _kept_matrix(rows: int, width: int, device: torch.device) -> Tensor:
+    with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch(), torch.inference_mode(False):
         return _table((rows, width), device, last_axis_outermost=True).contiguous()
 
 
@@ -54,7 +67,7 @@ def _call_constants(call: int) -> tuple[int, int]:
 class KeyedDraws(TorchFunctionMode):
     """A draw is a fixed table of random odd numbers, times an odd number that follows from the key and the call.
 
-    The products wrap around. For each key their high bits are uniform, and they are independent between keys.
+    The products wrap around. For each key their high bits are uniform, and uncorrelated with another key's.
     """
 
     quick = False  # whether it may use other kernels than torch's
@@ -62,7 +75,6 @@ class KeyedDraws(TorchFunctionMode):
     def __init__(self, key: Tensor) -> None:
         self.key = key
         self.calls = 0
-        self._learning = torch.is_grad_enabled()
         self._is_supported = not why_no_fast_paths()  # else torch draws, seeded with each step's key
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -72,7 +84,8 @@ class KeyedDraws(TorchFunctionMode):
                 return redispatch_function(func, types, args, kwargs)
         replacement = _REPLACEMENTS.get(func)
         if replacement and kwargs.get("generator") is None and kwargs.get("out") is None and self._may_replace():
-            result = replacement(self, *args, **{name: value for name, value in kwargs.items() if name != "generator"})
+            options = {name: value for name, value in kwargs.items() if name != "generator"}
+            result = call_replacement(replacement, self, *args, **options)
             if result is not NotImplemented:
                 return result
         return func(*args, **kwargs)
@@ -82,8 +95,12 @@ class KeyedDraws(TorchFunctionMode):
         return self._is_supported and not is_recomputed()
 
     def positions(self, shape: tuple[int, ...], last_axis_outermost: bool = False) -> Tensor:
+        """In a matrix, a column's values do not depend on the width, so padding a layer changes no mask."""
+        shape = tuple(map(operator.index, shape))
+        if len(shape) == 2 and math.prod(shape) <= LARGEST_KEPT_MATRIX:
+            return _kept_matrix(*shape, self.key.device)
         if len(shape) == 2:
-            return _matrix_table(*shape, self.key.device)
+            return _table(shape, self.key.device, last_axis_outermost=True).contiguous()
         return _table(shape, self.key.device, last_axis_outermost)
 
     def bits(self, shape: tuple[int, ...], last_axis_outermost: bool = False) -> Tensor:
@@ -124,26 +141,35 @@ def _dropout(
         kept = 1 if spatial != 2 and len(shape) == spatial + 1 else 2
         shape = shape[:kept] + (1,) * (len(shape) - kept)
     values, threshold = draws.bits(shape, last_axis_outermost).float(), (p - 0.5) * 2.0**32
+    keep = _at_least(values, threshold).to(input.device, input.dtype)
     if isinstance(p, Tensor):
-        scale = (1 / (1 - p.detach())).nan_to_num(posinf=0.0).to(input.dtype)
-        keep = values >= threshold.float() if is_transformed() else on_all_members(_at_least, values, threshold.float())
-        mask = keep.to(input.dtype) * scale
+        mask = keep * (1 / (1 - p.detach())).nan_to_num(posinf=0.0).to(input.dtype)
     else:
-        keep = (
-            values >= threshold
-            if is_transformed()
-            else on_all_members(lambda all_values: all_values.ge_(threshold), values)
-        )
-        mask = keep.to(input.device, input.dtype).mul_(1 / (1 - p) if p < 1 else 0.0)
+        mask = keep.mul_(1 / (1 - p) if p < 1 else 0.0)
     return input.mul_(mask) if inplace else input * mask
 
 
-def _at_least(values: Tensor, thresholds: Tensor) -> Tensor:
-    """As ones and zeros. On a CPU, a comparison into booleans takes six times as long."""
-    out = (
-        torch.empty_like(values.expand(len(thresholds), *values.shape[1:])) if len(values) < len(thresholds) else values
-    )
-    return torch.ge(values, thresholds.detach().view(-1, *[1] * (values.ndim - 1)), out=out)
+def _at_least(values: Tensor, threshold: Tensor | float) -> Tensor:
+    """As ones and zeros, in place of `values`. On a CPU, a comparison into booleans takes six times as long."""
+    if is_transformed():
+        return values >= threshold
+    if not isinstance(threshold, Tensor):
+        return on_all_members(lambda all_values: all_values.ge_(threshold), values)
+
+    def compare(all_values: Tensor, thresholds: Tensor) -> Tensor:
+        is_shared = len(all_values) < len(thresholds)
+        out = all_values.new_empty(len(thresholds), *all_values.shape[1:]) if is_shared else all_values
+        return torch.ge(all_values, thresholds.detach().view(-1, *[1] * (all_values.ndim - 1)), out=out)
+
+    return on_all_members(compare, values, threshold.float())
+
+
+def _require(valid: Tensor | bool, what: str) -> None:
+    """torch checks its arguments so. As a kernel that raises, the check is part of a recording."""
+    if valid is False:
+        raise RuntimeError(what)
+    if isinstance(valid, Tensor) and valid.is_cpu and not is_transformed():
+        torch._assert_async(unwrapped(valid).all(), what)
 
 
 def _placed(values: Tensor, options: dict[str, Any], dtype: torch.dtype) -> Tensor:
@@ -154,8 +180,14 @@ def _placed(values: Tensor, options: dict[str, Any], dtype: torch.dtype) -> Tens
 
 def _draw(kind: str, draws: KeyedDraws, *sizes: Any, size: Any = None, **options: Any) -> Tensor:
     if size is None:
-        size = sizes[0] if len(sizes) == 1 and not isinstance(sizes[0], int) else sizes
-    return _placed(getattr(draws, kind)(size), options, torch.get_default_dtype())
+        size = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], tuple | list) else sizes
+    dtype = options.get("dtype") or torch.get_default_dtype()
+    if not dtype.is_floating_point:
+        return NotImplemented
+    values = getattr(draws, kind)(size)
+    if kind == "uniform" and dtype.itemsize < 4:  # rounding must not reach 1
+        values = values.clamp(max=1 - torch.finfo(dtype).eps / 2)
+    return _placed(values, options, dtype)
 
 
 def _draw_like(kind: str, draws: KeyedDraws, input: Tensor, **options: Any) -> Tensor:
@@ -165,6 +197,9 @@ def _draw_like(kind: str, draws: KeyedDraws, input: Tensor, **options: Any) -> T
 
 def _normal(draws: KeyedDraws, mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) -> Tensor:
     given = [value for value in (mean, std) if isinstance(value, Tensor)]
+    if any(value.is_complex() for value in given) or (options.get("dtype") or torch.float32).is_complex:
+        return NotImplemented
+    _require(std >= 0, "normal expects std >= 0")
     noise = draws.normal(torch.broadcast_shapes(*(value.shape for value in given)) if given else size)
     widest = max(given, key=Tensor.dim, default=None)  # the other may be a single number on the CPU
     noise = _placed(noise, options, torch.get_default_dtype()) if widest is None else noise.to(widest)
@@ -172,13 +207,17 @@ def _normal(draws: KeyedDraws, mean: Any = 0.0, std: Any = 1.0, size: Any = None
 
 
 def _bernoulli(draws: KeyedDraws, input: Tensor, p: Any = None) -> Tensor:
-    return (draws.uniform(input.shape).to(input.device) < (input if p is None else p)).to(input.dtype)
+    p = input if p is None else p
+    _require((p >= 0) & (p <= 1), "bernoulli expects probabilities between 0 and 1")
+    return (draws.uniform(input.shape).to(input.device) < p).to(input.dtype)
 
 
 def _multinomial(draws: KeyedDraws, input: Tensor, num_samples: int, replacement: bool = False) -> Tensor:
     """The largest of each weight over an exponential draw is distributed as the weights are."""
     if replacement and num_samples > 1:
         return NotImplemented
+    is_valid = ((input >= 0) & (input < math.inf)).all(-1) & (input.sum(-1) > 0)
+    _require(is_valid, "multinomial expects finite weights, none negative and not all zero")
     waits = -torch.log1p(-draws.uniform(input.shape).to(input.device)) + 2.0**-30
     return (input.detach() / waits).topk(num_samples).indices
 
@@ -190,7 +229,10 @@ def _randperm(draws: KeyedDraws, n: int, **options: Any) -> Tensor:
 def _randint(draws: KeyedDraws, *numbers: Any, low: int = 0, high: int = 0, size: Any = None, **options: Any) -> Tensor:
     if size is None:
         *numbers, size = numbers  # type: ignore[assignment]
-    low, high = {0: (low, high), 1: (numbers[0], high) if high else (low, *numbers), 2: numbers}[len(numbers)]
+    if len(numbers) == 2:
+        low, high = numbers
+    elif numbers:  # the one that no keyword gives
+        low, high = (numbers[0], high) if high else (low, numbers[0])
     if not 0 < high - low <= 1 << 20:
         return NotImplemented
     return _placed(((draws.bits(tuple(size)).long() + 2**31) * (high - low) >> 32) + low, options, torch.int64)
@@ -200,7 +242,8 @@ def _in_place(draw: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def fill(draws: KeyedDraws, tensor: Tensor, *args: Any, **options: Any) -> Tensor:
         if tensor.is_complex() or options.keys() & {"from", "to"}:
             return NotImplemented
-        return draws.fill(tensor, draw(draws, tensor.shape, *args, **options).to(tensor.device, tensor.dtype))
+        values = call_replacement(draw, draws, tensor.shape, *args, **options)
+        return values if values is NotImplemented else draws.fill(tensor, values.to(tensor.device, tensor.dtype))
 
     return fill
 
@@ -232,6 +275,8 @@ def _recurrent(func: Any, draws: KeyedDraws, *args: Any) -> Any:
         return NotImplemented
     weights, has_biases, layers, dropout, training = args[2:7]
     drop = partial(_dropout, draws, p=dropout, training=training)
+    if is_batched(weights[0]) and (torch.is_autocast_enabled(args[0].device.type) or is_transformed()):
+        return NotImplemented  # and then `vmap` refuses it
     if is_batched(weights[0]):
         return recurrent.layer_by_layer(partial(recurrent.one_layer, func), drop, *args)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mlgym.backends.torch.draws import KeyedDraws
+from mlgym.backends.torch.draws import KeyedDraws, call_replacement
 from mlgym.backends.torch.internals import is_batched, is_checkpointing, is_transformed
 from mlgym.backends.torch.kernels import convolution, products, recurrent, softmax
 
@@ -28,8 +28,14 @@ def _mean(input: Tensor, *args: Any, **options: Any) -> Tensor:
     return total / (input.numel() // total.numel())
 
 
+def _bmm(first: Tensor, second: Tensor) -> Tensor:
+    is_valid = first.ndim == second.ndim == 3 and len(first) == len(second)
+    return products.batched_product(first, second) if is_valid else NotImplemented
+
+
 def _cell(func: Any, *args: Any) -> Any:
-    return recurrent.one_step(func, *args) if is_batched(args[2]) else NotImplemented
+    is_stacked = is_batched(args[2]) and not torch.is_autocast_enabled(args[0].device.type)
+    return recurrent.one_step(func, *args) if is_stacked else NotImplemented
 
 
 # Each gives NotImplemented where torch's own is as good.
@@ -40,7 +46,8 @@ _KERNELS: dict[Any, Callable[..., Any]] = {
     functional.batch_norm: convolution.batch_norm,
     **dict.fromkeys([torch.mean, Tensor.mean], _mean),
     torch.tensor: _constant,
-    **dict.fromkeys([torch.matmul, torch.bmm, Tensor.matmul, Tensor.bmm], products.batched_product),
+    **dict.fromkeys([torch.matmul, Tensor.matmul], products.batched_product),
+    **dict.fromkeys([torch.bmm, Tensor.bmm], _bmm),
     **dict.fromkeys([torch.tanh, Tensor.tanh], products.tanh),
     **{
         getattr(home, name): partial(softmax.along_first_axis, name)
@@ -63,7 +70,7 @@ class QuickKernels(KeyedDraws):
             and not is_transformed()
             and "out" not in (kwargs or ())
         ):
-            result = _KERNELS[func](*args, **kwargs or {})
+            result = call_replacement(_KERNELS[func], *args, **kwargs or {})
             if result is not NotImplemented:
                 return result
         return super().__torch_function__(func, types, args, kwargs)

@@ -29,10 +29,11 @@ def attention(
 ) -> Tensor:
     """As `scaled_dot_product_attention`. With `quick`, the keys are outermost in memory, where softmax is quick."""
     query = query * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
-    if is_causal:
-        mask = torch.ones(query.shape[-2], key.shape[-2], dtype=torch.bool, device=query.device).tril()
     if mask is not None and mask.dtype == torch.bool:
         mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill(~mask, -math.inf)
+    if is_causal:
+        later = torch.full((query.shape[-2], key.shape[-2]), -math.inf, dtype=query.dtype, device=query.device).triu(1)
+        mask = later if mask is None else mask + later
     keys_first = (0, query.ndim, *range(1, query.ndim))
     scores = on_all_members(partial(matmul, order=keys_first), query, key.mT) if quick else query @ key.mT
     if mask is None:

@@ -153,7 +153,7 @@ def batched_product(first: Tensor, second: Tensor) -> Tensor:
     return first @ second
 
 
-def tanh_(values: Tensor, out: Tensor) -> Tensor:
+def tanh_into(values: Tensor, out: Tensor) -> Tensor:
     """Without gradients. On AMD processors, MKL's takes ten times as long as numpy's."""
     if suits_numpy(values) and mkl_is_slow():
         with_numpy(np.tanh, values, out)
@@ -164,7 +164,7 @@ def tanh_(values: Tensor, out: Tensor) -> Tensor:
 class _Tanh(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
-        result = tanh_(x, torch.empty_like(x))
+        result = tanh_into(x, torch.empty_like(x))
         ctx.save_for_backward(result)
         return result
 

@@ -10,7 +10,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from mlgym.backends.torch.kernels.products import tanh_
+from mlgym.backends.torch.kernels.products import tanh_into
 
 aten = torch.ops.aten
 
@@ -47,7 +47,7 @@ class Simple:
 
     def forward(self, step: TimeStep, hidden: Tensor, bias: Tensor) -> None:
         total = step.gates.add_(hidden)[:, 0]
-        torch.clamp_min(total, 0, out=step.after) if self.relu else tanh_(total, step.after)
+        torch.clamp_min(total, 0, out=step.after) if self.relu else tanh_into(total, step.after)
 
     def backward(self, step: TimeStep, grad: Tensor, grad_memory: Tensor, out: Tensor) -> None:
         if self.relu:
@@ -67,7 +67,7 @@ class GRU:
         new, reset, update, share = step.gates.unbind(1)
         step.gates[:, 1:3].add_(hidden[:, :2]).sigmoid_()
         torch.add(hidden[:, 2], bias, out=share)
-        tanh_(new.addcmul_(reset, share), new)
+        tanh_into(new.addcmul_(reset, share), new)
         torch.lerp(new, step.before, update, out=step.after)
 
     def backward(self, step: TimeStep, grad: Tensor, grad_memory: Tensor, out: Tensor) -> Tensor:
@@ -90,9 +90,9 @@ class LSTM:
     def forward(self, step: TimeStep, hidden: Tensor, bias: Tensor) -> None:
         entering, forget, leaving, candidate, squashed = step.gates.unbind(1)
         step.gates[:, :4].add_(hidden)[:, :3].sigmoid_()
-        tanh_(candidate, candidate)
+        tanh_into(candidate, candidate)
         torch.mul(forget, step.memory_before, out=step.memory_after).addcmul_(entering, candidate)
-        torch.mul(leaving, tanh_(step.memory_after, squashed), out=step.after)
+        torch.mul(leaving, tanh_into(step.memory_after, squashed), out=step.after)
 
     def backward(self, step: TimeStep, grad: Tensor, grad_memory: Tensor, out: Tensor) -> None:
         entering, forget, leaving, candidate, squashed = step.gates.unbind(1)

@@ -57,6 +57,7 @@ class StackedCalls(QuickKernels):
         super().__init__(key)
         self.originals, self.floats, self.padding = originals, floats, padding
         self.error: Exception | None = None  # kept, since the user's code may catch it and go another way
+        self._learning = torch.is_grad_enabled()
         self._unfilled: dict[int, Tensor] = {}
         self._users = {} if self._learning else {memory_of(tensor): users_of_memory(tensor) for tensor in held}
         self._given_as_data: list[tuple[Tensor, int]] = []  # each with its version at that time

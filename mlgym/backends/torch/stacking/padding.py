@@ -15,9 +15,11 @@ from mlgym.core.errors import Unstackable
 
 _ELEMENTWISE_NAMES = """
     relu relu_ relu6 gelu silu mish elu selu celu leaky_relu hardtanh hardswish softplus tanh sigmoid
-    add add_ sub mul neg abs __add__ __radd__ __iadd__ __sub__ __mul__ __rmul__ contiguous clone detach
+    add add_ sub mul neg abs __add__ __radd__ __iadd__ __sub__ __rsub__ __mul__ __rmul__ contiguous clone detach
 """.split()  # noqa: SIM905
-_ELEMENTWISE = {getattr(home, name, None) for home in (torch, Tensor, functional) for name in _ELEMENTWISE_NAMES}
+_ELEMENTWISE = {getattr(home, name, None) for home in (torch, Tensor, functional) for name in _ELEMENTWISE_NAMES} - {
+    None
+}
 _PROPERTIES = ("dtype", "device", "ndim", "requires_grad", "is_nested", "is_cuda", "is_cpu", "layout")
 _HARMLESS = {Tensor.dim, Tensor.is_floating_point, *(getattr(Tensor, name).__get__ for name in _PROPERTIES)}
 
@@ -53,7 +55,9 @@ class Padding:
         first, axes = given[0], self.axes(given[0])
         if func in _ELEMENTWISE:
             return self.axes(given)
-        if func is functional.linear and axes == self.axes(given[1]) & _LAST:
+        if func in (Tensor.div, Tensor.__truediv__, torch.div) and not self.axes(given[1:]):
+            return axes
+        if func is functional.linear and given[1].ndim == 2 and axes == self.axes(given[1]) & _LAST:
             return _LAST if -2 in self.axes(given[1]) else _NONE
         if func is functional.embedding and self.axes(given) == _LAST and not axes:
             return _LAST
