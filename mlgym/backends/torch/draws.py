@@ -20,6 +20,9 @@ from mlgym.backends.torch.internals import (
     is_recomputed,
     is_transformed,
     on_all_members,
+    unrecorded,
+    untransformed,
+    unwrapped,
 )
 from mlgym.backends.torch.kernels import attention, recurrent
 from mlgym.backends.torch.kernels.products import are_ordinary
@@ -42,7 +45,8 @@ def call_replacement(replacement: Callable[..., Any], *args: Any, **kwargs: Any)
 
 @cache
 def _random_odd(size: int, device: torch.device) -> Tensor:
-    return torch.from_numpy(np.random.PCG64(0).random_raw(size).astype(np.uint32).view(np.int32) | 1).to(device)
+    values = np.random.PCG64(0).random_raw(size).astype(np.uint32).view(np.int32) | 1
+    return torch.from_numpy(values).to(device, non_blocking=True)
 
 
 def _table(shape: tuple[int, ...], device: torch.device, last_axis_outermost: bool = False) -> Tensor:
@@ -53,7 +57,7 @@ def _table(shape: tuple[int, ...], device: torch.device, last_axis_outermost: bo
 
 @lru_cache(64)
 def _kept_matrix(rows: int, width: int, device: torch.device) -> Tensor:
-    with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch(), torch.inference_mode(False):
+    with unrecorded(), untransformed(), torch.inference_mode(False):
         return _table((rows, width), device, last_axis_outermost=True).contiguous()
 
 
