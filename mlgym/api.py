@@ -83,9 +83,9 @@ def prepare(
         launch = Launch(study, folder, gym, options, read_past(folder), resumed=False, publish=_publisher(options))
         launch.notes += notes + study.notes + launch.plan.reuse.notes()
         if study.initial_weights:
-            from mlgym.pretrained import leak_notes
+            from mlgym.pretrained import source_notes
 
-            launch.notes += leak_notes(launch.plan)
+            launch.notes += source_notes(launch.plan)
         yield launch
 
 

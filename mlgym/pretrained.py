@@ -1,7 +1,7 @@
 """Reads the weights that `init_from` names. The new run keeps a copy of those it uses, and so stands alone."""
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from mlgym.backends.torch.initial_weights import is_chosen
 from mlgym.backends.torch.tensor_files import key_of, load_members
 from mlgym.components.optimizers import unmatched
 from mlgym.config.study import Study
+from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError, suggest
 from mlgym.core.job_config import WeightSource, digest
 from mlgym.core.problems import NOWHERE, refuse
@@ -121,30 +122,35 @@ def _renamed(name: str, prefixes: dict[str, str]) -> str:
     return name
 
 
-def leak_notes(plan: Plan) -> list[str]:
-    """For a job of an earlier run on the same data, whose training has seen rows that this run scores."""
-    notes, seen = [], set()
-    for config in plan.configs.values():
-        prepared = plan.prepared[config.experiment]
-        for source in config.job_config.get("init_from") or ():
-            folder, pair = plan.study.base / source["path"], (source["key"], config.experiment)
-            if pair in seen or not isinstance(prepared, Prepared) or not (folder / LOG_NAME).is_file():
-                continue
-            seen.add(pair)
-            if leaked := _seen_test_rows(folder, source["job"], prepared):
-                notes.append(
-                    f"The weights from {source['path']} were trained or selected on {leaked:,} of this run's test "
-                    "rows, so its test scores may be too good. Give both runs the same `validation`."
-                )
-    return notes
+def source_notes(plan: Plan) -> list[str]:
+    """On jobs of earlier runs that had other inputs, or whose training has seen rows that this run scores."""
+    pairs = {
+        (source["key"], config.experiment): source
+        for config in plan.configs.values()
+        for source in config.job_config.get("init_from") or ()
+    }
+    notes = []
+    for (_, experiment), source in pairs.items():
+        folder, prepared = plan.study.base / source["path"], plan.prepared[experiment]
+        if isinstance(prepared, Prepared) and (folder / LOG_NAME).is_file():
+            notes += [f"The weights from {source['path']} {text}" for text in _doubts(folder, source["job"], prepared)]
+    return list(dict.fromkeys(notes))
 
 
-def _seen_test_rows(folder: Path, job_id: str | None, prepared: Prepared) -> int:
+def _doubts(folder: Path, job_id: str | None, prepared: Prepared) -> Iterator[str]:
     state, job = _finished_job(folder, job_id)
-    data = state.experiments[state.configs[job.config].experiment].data
-    if data.get("fingerprint") != prepared.source.description["fingerprint"]:
-        return 0
+    before, now = state.experiments[state.configs[job.config].experiment].data, prepared.source.description
+    inputs = [[(c.name, c.categories) for c in DataSpec.from_record(data).columns] for data in (before, now)]
+    if all(inputs) and inputs[0] != inputs[1]:
+        yield "were trained on other columns or categories, or on another order of them."
+    if before["rows"] != now["rows"]:  # the same rows may have other targets, and so another fingerprint
+        return
     none, predicted = np.empty(0, np.int64), read_predictions(storage_of(folder, state, job), job)
     unseen = np.concatenate([none, *(rows["row"] for split, rows in predicted.items() if split != "val")])
     scored = np.concatenate([none, *(rows for fold in prepared.folds for rows in fold.scored.values())])
-    return len(np.setdiff1d(scored, unseen))
+    if leaked := len(np.setdiff1d(scored, unseen)):
+        doubt = "" if before["fingerprint"] == now["fingerprint"] else ", if both runs have the same rows"
+        yield (
+            f"were trained or selected on {leaked:,} of this run's test rows{doubt}. Its test scores may then be too "
+            "good. Give both runs the same test rows."
+        )

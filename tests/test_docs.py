@@ -6,15 +6,18 @@ import shlex
 
 import pytest
 
+from mlgym.config.keys import NODE_LISTS, NODES
+from mlgym.core.registry import components
 from support.outside import ROOT
 from support.runs import cli, invoke
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in ("tutorial", "config", "training", "extending", "search"))]
-)
+WITH_EXAMPLES = ("tutorial", "config", "training", "extending", "search", "callbacks", "notebooks", "pretrained")
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in WITH_EXAMPLES)])
 def test_examples_run(page, tmp_path, monkeypatch):
     """A block that starts with a file's name is saved as that file. Other blocks are run, in order."""
     monkeypatch.chdir(tmp_path)
@@ -24,7 +27,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
             (tmp_path / named[1]).write_text(block)
         elif language == "python":
             (tmp_path / "example.py").write_text(block)
-            runpy.run_path("example.py")
+            commands.append(runpy.run_path("example.py"))
         else:
             for line in block.splitlines():
                 program, *arguments = shlex.split(line, comments=True)
@@ -43,6 +46,14 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_kind_of_component_has_an_example():
+    text = "".join((ROOT / "docs" / f"{name}.md").read_text() for name in WITH_EXAMPLES)
+    kinds = {component.kind for component in components().values()} | {
+        kind for kind, _ in (NODES | NODE_LISTS).values()
+    }
+    assert kinds <= set(re.findall(r'mlgym.register\("(\w+)"', text))
 
 
 def test_the_readme_lists_every_page():

@@ -22,6 +22,8 @@ GIVEN = "given"  # the trait of such a component: its class or function, or None
 _OBJECTS = "objects in a config"  # in place of a module, so that their factories count as the user's
 _TRAITS = ("default_loss", "higher_is_better", "every", "monitors", "keeps_last_state")
 
+_by_run: dict[str, list[Component]] = {}  # a later config may give the same names to other objects
+
 
 def is_definition(value: Any) -> bool:
     return inspect.isclass(value) or inspect.isfunction(value) or inspect.isbuiltin(value)
@@ -91,6 +93,15 @@ def _copies_of(value: Any) -> Callable[[], Any]:
             "Give a class that makes it."
         ) from None
     return lambda: copy.deepcopy(original)
+
+
+def remember_given(run: str, used: Collection[Component]) -> None:
+    _by_run[run] = [component for component in used if GIVEN in component.traits]
+
+
+def put_back_given(run: str) -> None:
+    """Lets the names mean again what they did when this process last launched the run."""
+    components().update({component.key: component for component in _by_run.get(run, ())})
 
 
 def describe_given(used: Collection[Component]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from datastack import StorageConnector, default_storage, open_storage
 from mlgym.backends.torch.compatibility import why_no_fast_paths
 from mlgym.backends.torch.settings import cpu_settings
+from mlgym.config.given import remember_given
 from mlgym.config.study import Study
 from mlgym.core.errors import InputError, MLgymError
 from mlgym.core.events import (
@@ -111,6 +112,7 @@ class Launch:
             journal.record(
                 launch_event(self.plan, self.folder, state, self.storage_url, settings, cores), plan_event(self.plan)
             )
+            remember_given(state.launches[-1]["run"], self.plan.code.components)
             journal.record(*(NoteEvent(type="note", text=text) for text in self.notes), *self.discards)
             if not work:
                 display.say(self.overview(detailed=False))

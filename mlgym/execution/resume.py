@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mlgym.backends.torch.tensor_files import DamagedFile, read_whole
-from mlgym.config.given import find_given
+from mlgym.config.given import find_given, put_back_given
 from mlgym.config.plugins import load_plugins
 from mlgym.config.space import SweptConfig
 from mlgym.config.stored_tree import restored_tree
@@ -27,6 +27,7 @@ def stored_study(folder: Path, state: RunState, trust_code: bool) -> Study:
     at_hand = all(file.is_file() and not file.is_relative_to(folder.resolve()) for file in originals)
     code_base = base if at_hand else copied_base(folder, state, trust_code)
     load_plugins(code_base, recorded["plugins"], Location(folder))
+    put_back_given(launch["run"])
     find_given(recorded.get("given", {}))
     configs = [
         SweptConfig(

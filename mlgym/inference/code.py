@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mlgym.config.given import find_given
+from mlgym.config.given import find_given, put_back_given
 from mlgym.config.plugins import load_plugins, loaded, module_reads
 from mlgym.config.user_code.named_files import named_files, texts_in
 from mlgym.config.user_code.observer import Observer, observing
@@ -29,6 +29,7 @@ def import_components(folder: Path, state: RunState, entries: list[Any], trust_c
     """Components that this process has will do, unless they come from plugin files that are no longer the same."""
     plugins = state.plan["study"]["plugins"]
     keys = {node["use"] for node in nodes_in(entries)}
+    put_back_given(state.launches[-1]["run"])
     find_given({key: record for key, record in state.plan["study"].get("given", {}).items() if key in keys})
     if (trust_code and plugins) or not all(_is_current(key, state) for key in keys):
         load_plugins(copied_base(folder, state, trust_code), plugins, Location(folder))
@@ -51,6 +52,7 @@ class CodeGuard:
         if not self.components:
             yield
             return
+        put_back_given(self.state.launches[-1]["run"])
         with observing() as observer:
             if (values := self._values()) != self._accepted:  # else the full check would find what it found before
                 _refuse(_changed_values(self.state, self.entries, observer, self.base))

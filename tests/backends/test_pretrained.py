@@ -59,7 +59,7 @@ def test_a_run_starts_from_an_earlier_one_and_then_stands_alone(tmp_path, monkey
     crash(config, tmp_path / "resumed", lambda event: event["type"] == "epoch", monkeypatch)
     shutil.rmtree(tmp_path / "earlier")
     assert_same_run(whole, mlgym.resume(tmp_path / "resumed", quiet=True))
-    assert stack_sizes(whole) == [2] and not whole.state.notes
+    assert stack_sizes(whole) == [2]
     for job in whole.state.jobs:
         torch.testing.assert_close(body_of(whole.model(job, epoch=1).model), body, rtol=0, atol=0)
     assert BODY_BYTES < size_of(tmp_path / "whole") < 2 * BODY_BYTES  # it would be in ten places

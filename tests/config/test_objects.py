@@ -117,11 +117,23 @@ def test_each_job_gets_a_copy_of_an_object_and_its_content_counts(tmp_path):
     assert next(iter(train(base(model=models), tmp_path).state.jobs)) not in first.state.jobs
 
 
+def test_each_run_of_a_session_keeps_its_objects(tmp_path):
+    first = train(base(model=nn.Sequential(nn.Linear(6, 2)), epochs=1), tmp_path / "first")
+    predictor, expected = first.predictor(), first.predict(X)
+    train(base(model=nn.Sequential(nn.Linear(3, 2)), data=(X[:, :3], Y), epochs=1), tmp_path / "second")
+    pd.testing.assert_frame_equal(first.predict(X), expected)
+    mlgym.load(tmp_path / "second").predict(X[:, :3])
+    pd.testing.assert_frame_equal(predictor.predict(X), expected)
+    assert first.batches()["val"].x.shape == (30, 6)
+    assert mlgym.resume(tmp_path / "second", epochs=2, quiet=True).jobs()["trained"].tolist() == [2]
+
+
 def test_another_process_finds_what_is_defined_as_it_was(tmp_path, monkeypatch):
     config = base(data="digits", model={"use": Small, "activation": nn.ReLU}, loss=entropy)
     expected = train(config | {"callbacks": [Count], "epochs": 1}, tmp_path).predict(np.ones((3, 64)))
 
     def forget():
+        monkeypatch.setattr("mlgym.config.given._by_run", {})
         for key in [key for key, component in components().items() if "given" in component.traits]:
             del components()[key]
 
