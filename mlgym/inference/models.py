@@ -11,6 +11,7 @@ from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError
 from mlgym.inference.ensemble import EnsembleModel
 from mlgym.inference.torch_model import TorchModel
+from mlgym.planning.gpus import find_gpus
 from mlgym.runs.damage import require_whole
 from mlgym.runs.folder import storage_of
 from mlgym.runs.state import Job, RunState
@@ -59,6 +60,7 @@ def checked_device(name: str) -> torch.device:
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
         raise InputError(f"A predictor runs on cpu, cuda or one GPU such as cuda:1, not on '{name}'.")
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"There is no {name}: torch sees {torch.cuda.device_count()} GPUs. Use cpu.")
+    if device.type == "cuda" and f"cuda:{device.index or 0}" not in (gpus := find_gpus()).usable:
+        why = gpus.problem or f"torch sees {len(gpus.usable)} GPUs"
+        raise InputError(f"There is no {name}: {why}. Use cpu.")
     return device if device.type == "cuda" else CPU

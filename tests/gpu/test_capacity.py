@@ -1,5 +1,6 @@
 """Which GPUs a run takes, on made-up machines."""
 
+import re
 import warnings
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import pytest
 import torch
 
 import mlgym
+from mlgym.inference.models import checked_device
 from mlgym.planning.capacity import Capacity, local_capacity
 from support.runs import crash, events, small
 
@@ -62,6 +64,8 @@ def test_a_gpu_that_torch_cannot_use(machine, capability, options, why):
     with pytest.raises(mlgym.InputError, match="--device cpu") as refusal:
         local_capacity("cuda", 1)
     assert why in str(refusal.value)
+    with pytest.raises(mlgym.InputError, match=re.escape(why)):
+        checked_device("cuda")  # of a predictor
 
 
 def test_the_run_goes_to_the_cpu_with_one_line(tmp_path, machine, capsys):

@@ -105,6 +105,7 @@ def on_meta(request, tmp_path, monkeypatch):
         monkeypatch.setattr(StackEngine, "_audit", lambda *_: None)
         monkeypatch.setattr(Member, "prepare", lambda member: None)
         monkeypatch.setattr(Layout, "check_stackable", lambda *_: None)  # all meta tensors have the same address
+        monkeypatch.setattr(torch, "is_autocast_enabled", lambda *_: False)  # it does not know this device
         monkeypatch.setattr(Loop, "_train_batch", watched_batch)
         source = BatchSource(data, META, torch.float32)
         try:
