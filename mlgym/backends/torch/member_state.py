@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from mlgym.backends.torch.member import Member, Progress
@@ -130,3 +130,10 @@ def _load_in_place(optimizer: Optimizer, stored: State) -> None:
     for group, loaded in zip(groups, optimizer.param_groups, strict=True):
         group.update({key: value for key, value in loaded.items() if key != "params"})
     optimizer.state, optimizer.param_groups = moments, groups
+    # torch gives all state its weight's type, also a mask or NAdam's float32 product.
+    weights = [weight for group in groups for weight in group["params"]]
+    for position, state in stored.get("state", {}).items():
+        for name, value in state.items() if isinstance(position, int) and isinstance(state, dict) else ():
+            loaded = moments[weights[position]].get(name)
+            if isinstance(value, Tensor) and isinstance(loaded, Tensor) and loaded.dtype != value.dtype:
+                moments[weights[position]][name] = value.to(loaded.device, copy=True)

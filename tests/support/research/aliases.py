@@ -84,6 +84,20 @@ class DecaysWhenZeroing(HalvesGradientsInsteadOfZeroing):
             weight.data.mul_(0.99)
 
 
+@idiom("optimizer")
+class KeepsAMaskAndACount(torch.optim.SGD):
+    def __init__(self, params, lr: float):
+        super().__init__(params, lr)
+
+    def step(self):
+        for weight in self.param_groups[0]["params"]:
+            state = self.state[weight]
+            state.setdefault("small", weight.abs() < 0.1)
+            state["count"] = state.get("count", torch.tensor(0)) + 1
+            weight.grad.masked_fill_(state["small"] & (state["count"] & 1).bool(), 0)
+        super().step()
+
+
 @idiom("scheduler")
 class ResetsOneStepCount(AtSecondEpoch):
     def change(self, weights):
