@@ -10,6 +10,20 @@ x-mlgym: &mlgym
   <<: *hardened
   build: {context: ., target: mlgym}
 
+x-extraction: &extraction
+  <<: *hardened
+  profiles: [extraction]
+  build: {context: ., target: extraction}
+  # Without a token, the server makes one up and prints it. The secret is needed only with a --callback-host.
+  environment:
+    MLGYM_EXTRACT_QUEUE: redis://valkey:6379
+    MLGYM_EXTRACT_TOKEN: ${MLGYM_EXTRACT_TOKEN:-}
+    MLGYM_EXTRACT_SECRET: ${MLGYM_EXTRACT_SECRET:-}
+  volumes: ["documents:/documents"]
+  networks: [extraction]
+  depends_on: [valkey]
+  restart: unless-stopped
+
 services:
   board:
     <<: *mlgym
@@ -55,6 +69,30 @@ services:
     deploy: {replicas: 2}
     restart: unless-stopped
 
+  # These three start with `--profile extraction`. See docs/extraction.md.
+  valkey:
+    <<: *hardened
+    profiles: [extraction]
+    build: {context: ., target: valkey}
+    # It saves nothing, since the server fills the queue again from the documents.
+    command: valkey-server --bind 0.0.0.0 --port 6379 --protected-mode no --save ""
+    networks: [extraction]
+    restart: unless-stopped
+
+  extraction:
+    <<: *extraction
+    command: mlgym-extract serve --host 0.0.0.0 --port 8766 --storage /documents --workers 0
+    ports: ["127.0.0.1:8766:8766"]
+
+  extraction-worker:
+    <<: *extraction
+    command: mlgym-extract worker --storage /documents
+    deploy: {replicas: 2}
+
+networks:
+  extraction:
+
 volumes:
+  documents:
   runs:
   objects:

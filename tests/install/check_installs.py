@@ -12,7 +12,7 @@ import pytest
 
 from support.outside import ROOT, require
 
-PACKAGES = ("datastack", "mlboard", "mlgym", "mlgym_datasets", "mlgym_openset")
+PACKAGES = ("datastack", "mlboard", "mlgym", "mlgym_datasets", "mlgym_extraction", "mlgym_openset")
 VARIABLES = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "MLBOARD_TOKEN")}
 
 

@@ -1,0 +1,3 @@
+from mlgym_extraction.cli import main
+
+main()

@@ -1,0 +1,101 @@
+"""The issuer's name: the candidate with the most evidence. A rule."""
+
+import re
+from collections import defaultdict
+
+from mlgym_extraction.extractors.issuer_candidates import candidates
+from mlgym_extraction.graph import Field, Found, extractor
+from mlgym_extraction.names import Name, parse
+from mlgym_extraction.pdf.document import Document
+from mlgym_extraction.text import fold
+
+PAGES = 10
+_CERTAIN = 6
+_TYPES = ["prospectus", "financial_report", "non_financial_report", "adhoc"]
+# Those whom documents name besides their issuer.
+_THIRD_PARTY = re.compile(
+    r"stock exchange|exchanges and clearing|stock market|nasdaq|nyse|depository|cede &|deloitte|kpmg|pricewaterhouse"
+    r"|ernst|\bey\b|\bpwc\b|\bbdo\b|thornton|moody|standard & poor|fitch|\bbse\b|bursa malaysia|euroclear|clearstream"
+    r"|computershare|borsa italiana|securities and exchange|united states$|交易所|交易及結算所|证券股份|registrars?\b"
+)
+_TITLE_WORDS = (
+    r"annual|interim|quarterly|reports?|financial|statements?|consolidated|sustainability|prospectus|contents|table"
+    r"|form|exhibit|news|press|release|official|summary|the|and|of|to|for|by|in|on|about|new|issue|issuer|non|esg|fy\d*"
+    r"|disclosure|information|page|index|rapport|bilancio|dichiarazione|consolidata|sostenibilita|di|etats|financiers"
+    r"|directors?|board|shareholders|members|our|this|a|notes?|condensed|unaudited|draft|dear|from|at|copyright"
+)
+_GENERIC = re.compile(
+    rf"(?:(?:{_TITLE_WORDS}|company|group|gruppo|parent|holding|limited|public|private|corporation|bank|fund|trust|city"
+    r"|delaware|capital|societe|anonyme|shell|growth|reporting|term|sheet|corporate|responsibility|environmental|social"
+    r"|governance|carattere|finanziario|\d+) ?)*"
+)
+_LEADING_TITLE = re.compile(rf"(?i)(?:(?:{_TITLE_WORDS}) )*(?:report|statements?|prospectus|of|by|about|to|for|from) ")
+
+
+@extractor("issuer", when={"document_type": _TYPES})
+def issuer(document: Document, found: Found) -> Field | None:
+    mentions: list[tuple[str, float, int]] = []
+    for page in document.first(PAGES, scanned=3):
+        mentions += _mentions(document.text(page), page, is_cover=page == document.opening[0])
+        best = _best(document, mentions, page)
+        if best and best[0] >= _CERTAIN:
+            break
+    if not best and not document.is_scanned and not document.text(1):
+        best = _best(document, _mentions(document.recognized_text(1), 1, is_cover=True), page)
+    return best[1] if best and best[1].confidence > 0.1 else None
+
+
+def _mentions(text: str, page: int, is_cover: bool) -> list[tuple[str, float, int]]:
+    mentions = []
+    for name, score in candidates(text, is_cover):
+        if title := _LEADING_TITLE.match(name):
+            name = name[title.end() :]
+        name = name.strip(" ,_*")
+        # The registrant may well be an exchange, or be called Shell.
+        is_doubtful = _THIRD_PARTY.search(fold(name)) or _is_generic(name)
+        if parse(name).core and (score >= 30 or not is_doubtful):
+            mentions.append((name, score, page))
+    return mentions
+
+
+def _is_generic(name: str) -> bool:
+    parsed = parse(name)
+    if parsed.words == ("shell",):
+        return parsed.forms == ("co",)
+    return bool(_GENERIC.fullmatch(" ".join(parsed.words)))
+
+
+def _best(document: Document, mentions: list[tuple[str, float, int]], last_page: int) -> tuple[float, Field] | None:
+    groups: dict[str, list[tuple[str, float, int]]] = defaultdict(list)
+    for mention in mentions:
+        groups[parse(mention[0]).core].append(mention)
+    text = " ".join(map(document.folded, range(1, last_page + 1))).replace("'", "")
+    head = document.folded(document.opening[0])[:300].replace("'", "")
+    scores: dict[str, float] = {}
+    for core, group in groups.items():
+        strongest = sorted((score * 0.93 ** (page - 1) for _, score, page in group), reverse=True)
+        name = parse(group[0][0])
+        if strongest[0] < 1 and not name.forms and text.count(" ".join(name.words)) < 2:
+            continue  # a heading, most likely
+        # Any word in capitals is frequent, so familiarity counts only as much as the name's places do.
+        familiarity = _familiarity(name, text, head) * min(1, strongest[0])
+        scores[core] = sum(score * 0.6**rank for rank, score in enumerate(strongest)) + familiarity
+    if not scores:
+        return None
+    (core, score), *rivals = sorted(scores.items(), key=lambda item: -item[1])
+    # Of its spellings, one with a legal form is the fullest.
+    spelling, _, page = max(
+        groups[core], key=lambda mention: (mention[1] >= 12, bool(parse(mention[0]).forms), mention[1])
+    )
+    lead = score - (rivals[0][1] / 2 if rivals else 0)
+    is_full = parse(spelling).forms or max(mention[1] for mention in groups[core]) >= 4
+    return (lead if is_full else 0), Field(spelling, lead / (lead + 2), page)
+
+
+def _familiarity(name: Name, text: str, head: str) -> float:
+    """A document uses its issuer's short name often, and early."""
+    word = name.words[0]
+    short = " ".join(name.words[:2]) if len(word) < 3 or _GENERIC.fullmatch(word) else word
+    pattern = re.compile(rf"{re.escape(short)}s?\b")
+    has_domain = any(f"{start}{word}" in text for start in ("www.", "@")) and len(word) > 2
+    return min(len(pattern.findall(text)), 10) * 0.2 + 1.2 * bool(pattern.search(head)) + has_domain

@@ -1,0 +1,120 @@
+"""The issuer's Legal Entity Identifier: the nearest name in GLEIF's list, unless another is as near."""
+
+import re
+from dataclasses import dataclass
+
+from rapidfuzz import fuzz, process, utils
+
+from mlgym_extraction import lei_list
+from mlgym_extraction.graph import Field, Found, extractor
+from mlgym_extraction.lei_list import Entity, LeiList
+from mlgym_extraction.names import Name, parse
+from mlgym_extraction.pdf.document import Document
+
+LEAST_LIKENESS = 0.8
+_CODE = re.compile(r"\b[0-9A-Z]{18}\d\d\b")
+# Registers append other names and notes to a legal name.
+_APPENDED = re.compile(
+    r"(?i),? \(?(siglabile|in (forma )?(sigla|breve|abbreviat)|o(ppure|vvero)? (in forma|piu|anche)|abbreviabile).*"
+)
+_PLACES = {
+    "US": "delaware|i.r.s. employer|bond counsel|nyse|nasdaq",
+    "GB": "england|london|united kingdom",
+    "JE": "jersey",
+    "BM": "bermuda|百慕達",
+    "KY": "cayman|開曼",
+    "IE": "ireland|dublin",
+    "CA": "canada|ontario|toronto",
+    "AU": "australia|abn ",
+    "IN": "india",
+    "HK": "hong kong|香港",
+    "MY": "malaysia",
+    "LK": "sri lanka|colombo",
+    "IT": "italy|italia",
+    "DE": "germany|deutschland",
+    "FR": "france|paris",
+    "ES": "spain|espana|madrid",
+    "NL": "netherlands|amsterdam",
+    "LU": "luxembourg",
+    "CH": "switzerland|zurich",
+    "CI": "ivoire|abidjan",
+}
+
+
+@dataclass(frozen=True)
+class Match:
+    entity: Entity
+    likeness: float
+
+
+@extractor(
+    "lei", needs=["issuer"], when={"document_type": ["prospectus", "financial_report", "non_financial_report", "adhoc"]}
+)
+def lei(document: Document, found: Found) -> Field | None:
+    issuer = found["issuer"]
+    if issuer.value is None:
+        return None
+    printed = {code: page for page in document.opening for code in _CODE.findall(document.text(page)) if is_lei(code)}
+    matches = nearest(issuer.value, lei_list.load(document.settings.lei)) if document.settings.lei else []
+    for match in matches:
+        if match.entity.lei in printed:
+            return Field(match.entity.lei, 0.99, printed[match.entity.lei])
+    if not matches:
+        # With several codes, one may be the guarantor's.
+        return next(Field(code, 0.7, page) for code, page in printed.items()) if len(printed) == 1 else None
+    level = [match for match in matches if match.likeness > matches[0].likeness - 0.01]
+    name = parse(issuer.value)
+    # An acronym alone could be anyone's, so its country must agree, as among equal names.
+    if is_tied := len(level) > 1 or (not name.forms and len(name.core) < 6):
+        text = document.folded(issuer.page or 1) + document.folded(document.opening[0])
+        level = [match for match in level if re.search(_PLACES.get(match.entity.country, "(?!)"), text)]
+    if len(level) != 1:
+        return None
+    return Field(level[0].entity.lei, level[0].likeness * issuer.confidence**0.5 * (0.8 if is_tied else 1), issuer.page)
+
+
+def is_lei(code: str) -> bool:
+    """The check digits of ISO 17442."""
+    return int("".join(str(int(character, 36)) for character in code)) % 97 == 1
+
+
+def nearest(name: str, entities: LeiList) -> list[Match]:
+    """The entities that could bear this name, the likeliest first."""
+    wanted = parse(name)
+    # GLEIF has both "&" and "and", and a name that starts with either falls under another key.
+    spellings = {" ".join(wanted.words), " ".join(word for word in wanted.words if word != "and")}
+    lines = list(dict.fromkeys(line for spelling in spellings for line in entities.starting_like(spelling)))
+    names = [line.rpartition("\t")[2][: len(name) + 25] for line in lines]
+    shortlist = process.extract(name, names, scorer=fuzz.ratio, processor=utils.default_process, limit=100)
+    found = [lei_list.entity(lines[index]) for _, _, index in shortlist]
+    matches = [Match(entity, likeness(wanted, parse(_APPENDED.sub("", entity.name)))) for entity in found]
+    return sorted((match for match in matches if match.likeness >= LEAST_LIKENESS), key=lambda match: -match.likeness)
+
+
+def likeness(wanted: Name, listed: Name) -> float:
+    """From 0 to 1. It forgives spelling, but hardly another word or legal form, which mean another entity."""
+    if wanted.core == listed.core:
+        words = 1.0
+    elif len(wanted.words) == len(listed.words):
+        # A misread letter in a long word is forgiven. Fund II is not Fund III.
+        pairs = [(a, b) for a, b in zip(wanted.words, listed.words, strict=True) if a != b]
+        is_slip = len(pairs) == 1 and min(map(len, pairs[0])) > 4 and fuzz.ratio(*pairs[0]) >= 85
+        words = 0.9 * (is_slip and len(wanted.words) > 1)
+    elif _lacks_one_word(wanted, listed):
+        words = 0.85
+    else:
+        return 0.0
+    if wanted.forms == listed.forms:
+        return words
+    if not wanted.forms or not listed.forms:
+        # A short name without its form is likelier a listed company's than a subsidiary's.
+        return words * (0.92 if {"llc", "gmbh", "srl", "bv", "pvt", "lp"} & {*listed.forms} else 0.95)
+    return words * (0.9 if {*wanted.forms} & {*listed.forms} else 0.7)
+
+
+def _lacks_one_word(wanted: Name, listed: Name) -> bool:
+    """Whether the list has the name without one inner word, as after a change of name, or with other small words."""
+    small = {"and", "the", "of", "de", "di"}
+    ours, theirs = ([word for word in name.words if word not in small] for name in (wanted, listed))
+    shorter = [ours[:index] + ours[index + 1 :] for index in range(2, len(ours) - 1)]
+    return ours == theirs or (bool(wanted.forms) and wanted.forms == listed.forms and theirs in shorter)
