@@ -36,10 +36,12 @@ def main() -> None:
         config = work.config(write_rows(work, Path(folder)))
         config |= {"seed": {"sweep": list(range(arguments.seeds))}} if arguments.seeds else {}
         cpu_seconds(config | {"epochs": 1})  # for the imports
-        turns = [[cpu_seconds(config | {"callbacks": c}) for c in ([], [WeightNorm])] for _ in range(arguments.repeats)]
-    for without, with_one in turns:
-        print(f"{without:.2f} s without, {with_one:.2f} s with")
-    print(f"median cost: {statistics.median(with_one / without - 1 for without, with_one in turns):.1%}")
+        costs = []
+        for _ in range(arguments.repeats):
+            without, with_one = cpu_seconds(config), cpu_seconds(config | {"callbacks": [WeightNorm]})
+            print(f"{without:.2f} s without, {with_one:.2f} s with", flush=True)
+            costs.append(with_one / without - 1)
+    print(f"median cost: {statistics.median(costs):.1%}")
 
 
 if __name__ == "__main__":

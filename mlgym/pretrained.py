@@ -17,7 +17,7 @@ from mlgym.components.optimizers import unmatched
 from mlgym.config.study import Study
 from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError, suggest
-from mlgym.core.job_config import WeightSource, digest
+from mlgym.core.job_config import WeightSource, digest, has_epochs
 from mlgym.core.problems import NOWHERE, refuse
 from mlgym.planning.plan import Plan, Prepared
 from mlgym.results import load
@@ -56,9 +56,7 @@ def _read(path: Path, job_id: str | None) -> Mapping[str, Any]:
     if (path / LOG_NAME).is_file():
         state, job = _finished_job(path, job_id)
         assert job.result
-        weights = load_members(storage_of(path, state, job), weights_key(path, job), {job.id})[job.id].get(
-            "weights", {}
-        )
+        weights = load_members(storage_of(path, state, job), weights_key(path, job), {job.id})[job.id]["weights"]
         return {name.removeprefix(_MODEL): value for name, value in weights.items() if name.startswith(_MODEL)}
     if job_id:
         raise InputError(f"`job` chooses within a run folder, and {path} is none.")
@@ -78,7 +76,10 @@ def _finished_job(folder: Path, job_id: str | None) -> tuple[RunState, Job]:
         raise InputError(f"{folder} has no job '{job_id}'. {suggest(job_id, state.jobs)}")
     if not state.jobs[job_id].result:
         raise InputError(f"The job {job_id} has no weights: its status is '{state.status(state.jobs[job_id])}'.")
-    return state, state.jobs[job_id]
+    job = state.jobs[job_id]
+    if job.members or not has_epochs(state.configs[job.config].job_config):
+        raise InputError(f"The job {job_id} is an ensemble or an estimator. Name one with a torch model under `job`.")
+    return state, job
 
 
 def _read_file(path: Path) -> Mapping[str, Any]:

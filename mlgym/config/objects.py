@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Literal
 
@@ -25,8 +25,18 @@ def without_objects(config: Any, overrides: Mapping[str, Any]) -> tuple[Any, dic
     """What is plain already stays as it is, and so does the path of a file."""
     writer = _Writer()
     if isinstance(config, Mapping) and not isinstance(config, Map):
+        writer.referred_kinds = dict(_referred_kinds(config))
         config = {key: writer.entry(key, value) for key, value in config.items()}
     return config, {path: writer.override(path, value) for path, value in overrides.items()}
+
+
+def _referred_kinds(config: Mapping[Any, Any]) -> Iterator[tuple[str, str]]:
+    """A node under `components` has the kind of the top-level key that refers to it."""
+    for key, kind in _KINDS.items():
+        value = config.get(key)
+        for node in value if isinstance(value, list) else [value]:
+            if isinstance(node, Mapping) and isinstance(node.get("ref"), str):
+                yield node["ref"], kind
 
 
 def _is_plain(value: Any) -> bool:
@@ -50,11 +60,17 @@ def _is_rows(value: Any) -> bool:
 class _Writer:
     def __init__(self) -> None:
         self.registrar, self.depth = Registrar(), 0
+        self.referred_kinds: dict[str, str] = {}
 
     def entry(self, key: Any, value: Any) -> Any:
         if key in _KINDS:
             return self.node(value, _KINDS[key])
-        return self.setting(value, "part", owner="named") if key == "components" else value
+        if key != "components" or _is_plain(value) or not isinstance(value, Mapping):
+            return value
+        return {name: self._declared(item, self.referred_kinds.get(name)) for name, item in value.items()}
+
+    def _declared(self, value: Any, kind: str | None) -> Any:
+        return self.node(value, kind) if kind else self.setting(value, "part", owner="named")
 
     def override(self, path: str, value: Any) -> Any:
         key, *rest = path.split(".")

@@ -36,10 +36,20 @@ def job_yaml(folder: Path, state: RunState, job: Job, beside: Path, known: Mappi
             data["positive"] = experiment.data["positive"]
     writer = _Writer(state, entries, find_base(folder, state), beside, known)
     written = {key: writer.value(value, key) for key, value in entries.items() if value is not None}
+    if sources := entries.get("init_from"):
+        written["init_from"] = [_weight_source(source, folder, writer) for source in sources]
     head = {"plugins": [writer.path(file) for file in _plugins(folder, state)], "components": writer.components}
     document = {key: value for key, value in head.items() if value} | {"seed": job.seed} | written
     text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
     return f"# Trains the job {job.id} again.\n{text}"
+
+
+def _weight_source(source: dict[str, Any], folder: Path, writer: "_Writer") -> dict[str, Any]:
+    """The run's own copy, where that is in its folder, since the original may have changed."""
+    copy, settings = folder.resolve() / source["key"], {name: value for name, value in source.items() if name != "key"}
+    if copy.is_file():
+        return settings | {"path": writer.path(copy), "job": None, "rename": {}}
+    return settings | {"path": writer.path(writer.base / source["path"])}
 
 
 def _plugins(folder: Path, state: RunState) -> list[Path]:

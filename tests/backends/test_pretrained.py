@@ -63,6 +63,9 @@ def test_a_run_starts_from_an_earlier_one_and_then_stands_alone(tmp_path, monkey
     for job in whole.state.jobs:
         torch.testing.assert_close(body_of(whole.model(job, epoch=1).model), body, rtol=0, atol=0)
     assert BODY_BYTES < size_of(tmp_path / "whole") < 2 * BODY_BYTES  # it would be in ten places
+    whole.export(tmp_path / "job.yaml")
+    again = train(tmp_path / "job.yaml", tmp_path / "again")
+    torch.testing.assert_close(again.model().state_dict(), whole.model().state_dict(), rtol=0, atol=1e-4)
     assert mlgym.verify(tmp_path / "whole", workers=0, quiet=True).matches
 
 
@@ -123,6 +126,9 @@ def test_a_note_says_when_the_earlier_run_has_seen_the_test_rows(tmp_path):
     assert not train(config, tmp_path / "same").state.notes
     (note,) = train(config | {"validation": {"use": "holdout", "seed": 5}}, tmp_path / "other").state.notes
     assert "of this run's test rows" in note["text"]
+    estimator = train(config | {"model": "dummy"}, tmp_path / "estimator")
+    with pytest.raises(ConfigError, match="an ensemble or an estimator"):
+        train(config | {"init_from": estimator}, tmp_path / "refused")
 
 
 def test_frozen_weights_are_stored_once_and_mended(tmp_path):
@@ -138,6 +144,7 @@ def test_frozen_weights_are_stored_once_and_mended(tmp_path):
     assert_same_run(whole, mlgym.resume(tmp_path / "run", quiet=True))
 
 
+@pytest.mark.filterwarnings("error:Detected call of")
 def test_an_optimizer_may_have_nothing_to_train_in_some_configs(tmp_path):
     rest = {"use": "adam", "lr": 0.01}
     config = tuned(
@@ -145,7 +152,7 @@ def test_an_optimizer_may_have_nothing_to_train_in_some_configs(tmp_path):
     )
     results = train(config | {"optimizer": [{"use": "adamw", "parameters": ["adapter"]}, rest]}, tmp_path / "two")
     without = train(config | {"model": "wide", "optimizer": rest}, tmp_path / "one")
-    assert results.jobs()["val/loss"].isin(without.jobs()["val/loss"]).sum() == 2
+    np.testing.assert_allclose(results.jobs()["val/loss"][:2], without.jobs()["val/loss"], rtol=1e-4)
     with pytest.raises(ConfigError, match="No parameter matches 'adaptor'"):
         train(config | {"optimizer": [{"use": "sgd", "parameters": ["adaptor"]}, rest]}, tmp_path / "misspelt")
     train(

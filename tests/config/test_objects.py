@@ -57,12 +57,13 @@ def test_classes_and_functions_train_as_their_registered_twins(tmp_path):
         optimizer={"use": torch.optim.SGD, "lr": 0.1},
         scheduler={"use": torch.optim.lr_scheduler.StepLR, "step_size": 1},
         metrics=[{"use": accuracy, "higher_is_better": True}],
-        callbacks=[Count(10)],
+        components={"count": Count(10)},
+        callbacks=[{"ref": "count"}],
         seed=sweep(0, 1),
     )
     results = train(given, tmp_path / "given")
     assert stack_sizes(results) == [2, 2]
-    assert results.epochs()["count"].tolist() == [11, 12] * 4 and given["callbacks"][0].count == 10
+    assert results.epochs()["count"].tolist() == [11, 12] * 4 and given["components"]["count"].count == 10
     jobs = results.jobs()
     assert jobs["model.activation"].tolist() == ["Tanh", "Tanh", "ReLU", "ReLU"]
 

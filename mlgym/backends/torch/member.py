@@ -89,6 +89,9 @@ class Member:
             raise BuildError(nodes[0]) from error
         shares = [share or [{"params": []}] for share in shares]  # torch takes an empty group, but no empty list
         self.optimizers = [self.builder.build(node, params=share) for node, share in zip(nodes, shares, strict=True)]
+        for optimizer in self.optimizers:
+            if not any(group["params"] for group in optimizer.param_groups):
+                vars(optimizer)["_opt_called"] = True  # a stack never steps it, of which its scheduler would warn
         if node := config["scheduler"]:
             self.schedule_every = dereferenced(node).get("every") or component_of(node).trait("every", "epoch")
             steps = config["epochs"]
