@@ -103,13 +103,14 @@ def compare(name: str, folder: Path) -> None:
         "--device",
         "cpu",
     ]
-    seconds = timed([run], folder)[0]
+    seconds, cpu = timed([run], folder)[0], sum(os.times()[2:4])
     scores = mlgym.load(folder / "run").summary()["selection/val/auroc" if name == "tpe" else "test/loss"].tolist()
     peer_seconds, _, printed = timed(commands, folder, environment)
     peer_scores = [float(line) for output in printed for line in output.split()]
     peer_scores = [max(peer_scores)] if name == "tpe" else peer_scores
-    for who, took, found in (("MLgym", seconds, scores), ("peer", peer_seconds, peer_scores)):
-        print(f"{who:6} {took:5.1f} s, scores {[round(score, 5) for score in found]}")
+    peer_cpu = sum(os.times()[2:4]) - cpu
+    for who, took, used, found in (("MLgym", seconds, cpu, scores), ("peer", peer_seconds, peer_cpu, peer_scores)):
+        print(f"{who:6} {took:5.1f} s, {used:5.1f} CPU s, scores {[round(score, 5) for score in found]}")
     print(f"{peer_seconds / seconds:.2f}× the peer's speed")
 
 
