@@ -1,6 +1,5 @@
 """Reads a table of new rows as the training table was read."""
 
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -9,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from datastack.tables import Cells, Field, Format, Table, encode
 from datastack.tables.chunks import read_chunks
@@ -68,11 +69,16 @@ def _as_written(cells: Cells) -> Any:
     """Whole numbers where that changes no cell's spelling, so that the output joins with what pandas reads."""
     import pandas as pd
 
-    values = cells.texts() if cells.is_text else cells.values.to_pylist()
-    if cells.is_text and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) for text in cells.distinct[1]):
-        return np.array(values).astype(np.int64)
-    column = pd.Series(values)
-    return (column if cells.is_text else column.convert_dtypes()).array  # a workbook stores 7 as 7.0
+    if not cells.is_text:
+        return pd.Series(cells.values.to_pylist()).convert_dtypes().array  # a workbook stores 7 as 7.0
+    texts = cells.values.cast(pa.large_string()).fill_null("")
+    if not _all_match(texts, r"[!-~]([ -~]*[!-~])?"):  # else there is nothing to trim, and ids are many
+        texts = pa.chunked_array([cells.texts()], pa.large_string())
+    return texts.cast(pa.int64()).to_numpy() if _all_match(texts, "0|-?[1-9][0-9]{0,17}") else texts.to_pandas().array
+
+
+def _all_match(texts: pa.ChunkedArray, pattern: str) -> bool:
+    return pc.all(pc.match_substring_regex(texts, f"^(?:{pattern})$")).as_py()
 
 
 def input_fields(spec: DataSpec, reader: Reader) -> list[Field]:

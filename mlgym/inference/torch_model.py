@@ -19,6 +19,7 @@ from mlgym.backends.torch.member import evaluation_size
 from mlgym.backends.torch.network import CPU
 from mlgym.backends.torch.randomness import EVALUATION, step_keys
 from mlgym.backends.torch.settings import gpu_settings
+from mlgym.backends.torch.state.shared import SharedState
 from mlgym.backends.torch.stored_model import load_network
 from mlgym.backends.torch.tensor_files import load_members
 from mlgym.backends.work_item import Fitted
@@ -69,6 +70,7 @@ class TorchModel:
             if epoch not in job.kept:
                 raise InputError(f"The weights of epoch {epoch} were not kept. {suggest(epoch, job.kept)}")
             saved = load_members(storage, job.kept[epoch], {job.id})[job.id]
+        self.shared = saved.get("shared")
         self.builder = Builder(find_base(folder, state), storage=default_storage())
         try:
             with self.unchanged_code():
@@ -112,6 +114,8 @@ class TorchModel:
     @torch.no_grad()
     def predict(self, samples: Any, chunk: int = 0) -> Predictions:
         with self.unchanged_code(), nullcontext() if self.device == CPU else gpu_settings(strict=False):
+            if self.shared:  # variables outside the model, which another job that was loaded since has set too
+                SharedState(self.job_config, network_only=True).load(self.shared)
             whole = joined(self._batches(samples, chunk), len(samples))
         return {name: value[0].cpu() for name, value in whole.items()}
 

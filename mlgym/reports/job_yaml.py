@@ -9,10 +9,11 @@ from typing import Any, cast
 
 import yaml
 
+from mlgym.config.given import GIVEN
 from mlgym.config.user_code.sources import file_hash
 from mlgym.config.without_epochs import ESTIMATOR_KEYS
 from mlgym.core.errors import InputError
-from mlgym.core.job_config import dereferenced, has_epochs
+from mlgym.core.job_config import dereferenced, has_epochs, nodes_in
 from mlgym.core.registry import Component
 from mlgym.runs.code_copy import find_base
 from mlgym.runs.state import Job, RunState
@@ -25,6 +26,8 @@ def job_yaml(folder: Path, state: RunState, job: Job, beside: Path, known: Mappi
         raise InputError(f"The job {job.id} is an ensemble, which is not trained. Name one of its members with --job.")
     experiment = state.experiments[config.experiment]
     entries = cast(dict[str, Any], copy.deepcopy(config.job_config))
+    if given := _given_objects(state, entries, known):
+        raise InputError(f"A YAML file cannot name {given[0]}, which the config held as a Python object.")
     if not entries["scheduler"]:  # a schedule may be stretched over epochs that a dropped trial did not reach
         entries["epochs"] = job.epochs
     if not has_epochs(config.job_config):  # its other entries are not the user's to set
@@ -50,6 +53,11 @@ def _weight_source(source: dict[str, Any], folder: Path, writer: "_Writer") -> d
     if copy.is_file():
         return settings | {"path": writer.path(copy), "job": None, "rename": {}}
     return settings | {"path": writer.path(writer.base / source["path"])}
+
+
+def _given_objects(state: RunState, entries: dict[str, Any], known: Mapping[str, Component]) -> list[str]:
+    given = {*state.plan["study"].get("given", ()), *(key for key, found in known.items() if GIVEN in found.traits)}
+    return sorted({node["use"] for node in nodes_in(entries)} & given)
 
 
 def _plugins(folder: Path, state: RunState) -> list[Path]:

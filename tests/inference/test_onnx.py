@@ -10,6 +10,7 @@ from sklearn.datasets import load_digits
 import mlgym
 from mlgym.core.registry import components
 from support.exported import assert_as_predicted, served
+from support.outside import shared_data
 from support.runs import invoke, small, sweep, train
 
 pytestmark = pytest.mark.filterwarnings("ignore:In .* rows")
@@ -75,7 +76,6 @@ ESTIMATORS = [
     {"use": "ridge"},
     {"use": "random_forest", "n_estimators": 4, "max_depth": 8},
     {"use": "gradient_boosting", "max_iter": 8},
-    {"use": "lightgbm", "n_estimators": 8},
     {"use": "dummy"},
 ]
 
@@ -88,16 +88,60 @@ def test_every_estimator(churn, tmp_path):
         assert_as_predicted(outputs, results.predict(data["path"], job))
 
 
+@pytest.mark.parametrize(
+    ("table", "new", "settings"),
+    [
+        ("house_train.csv", "house_test.csv", {"target": "SalePrice", "task": "regression"}),
+        ("telco.csv", "telco.csv", {"target": "Churn"}),
+    ],
+)
+def test_an_mlp_and_an_ensemble_on_real_tables(tmp_path, table, new, settings):
+    tables = shared_data("tables")
+    config = {
+        "epochs": 3,
+        "batch_size": 256,
+        "data": {"use": "table", "path": str(tables / table)} | settings,
+        "model": sweep({"use": "mlp", "hidden": [16]}, {"use": "lightgbm", "n_estimators": 10, "learning_rate": 0.3}),
+        "optimizer": {"use": "adam", "lr": 0.02},
+        "ensemble": "greedy",
+    }
+    results = train(config, tmp_path / "run")
+    assert len(results.members()) == 2
+    rows = pd.read_csv(tables / new, dtype=str, keep_default_na=False)
+    rows.iloc[::7, 2], rows.iloc[::5, 5], rows.iloc[::9, 8], rows.iloc[::11, 19] = *[""] * 2, "unseen", ""
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    jobs = [next(iter(results.state.jobs)), results.best_job]
+    for job in jobs:
+        results.export(tmp_path / f"{job}.onnx", job)
+    for job, outputs in zip(
+        jobs, served(*((tmp_path / f"{job}.onnx", tmp_path / "new.csv") for job in jobs)), strict=True
+    ):
+        assert_as_predicted(outputs, results.predict(tmp_path / "new.csv", job))
+
+
+def test_an_ensemble_for_several_labels(customers, tmp_path):
+    frame = customers.assign(old=customers.age > 50, basic=customers.plan == "Basic").drop(columns=["id", "since"])
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    data = {"use": "table", "path": str(tmp_path / "rows.csv"), "target": ["old", "basic"], "task": "multilabel"}
+    results = train({"data": data, "model": sweep(*ESTIMATORS[:3]), "ensemble": "folds"}, tmp_path / "run")
+    results.export(tmp_path / "model.onnx")
+    (outputs,) = served((tmp_path / "model.onnx", tmp_path / "rows.csv"))
+    assert_as_predicted(outputs, results.predict(frame))
+
+
 ON_IMAGES = {
-    False: ["conv_net", "dae", "oca", "ata", "sae", "saer", "asae", "asaer", "ovr_mlp"],
+    False: ["conv_net", "dae", "ata", "asae", "asaer", "ovr_mlp"],
     True: ["informer", "softmax", "mimo", "deep_ensemble", "duq", "openmax", "c2ae"],
 }
 
 
 def test_these_tests_name_every_model():
-    tested = {"mlp", *ON_IMAGES[False], *ON_IMAGES[True], *(node["use"] for node in ESTIMATORS)}
-    offered = {component.variant for component in components().values() if component.kind == "model"}
-    assert {name for name in offered if not name.startswith(("classic_", "ensemble"))} == tested
+    tested = {"mlp", "lightgbm", *ON_IMAGES[False], *ON_IMAGES[True], *(node["use"] for node in ESTIMATORS)}
+    offered = {found.variant: found.factory for found in components().values() if found.kind == "model"}
+    # These differ from a tested subclass only in their loss.
+    for name, subclass in {"oca": "ata", "sae": "asae", "saer": "asaer"}.items():
+        assert offered[subclass].forward is offered.pop(name).forward
+    assert {name for name in offered if not name.startswith("classic_")} == tested
 
 
 @pytest.mark.parametrize("multi_class", [False, True])

@@ -10,7 +10,7 @@ import torch
 import mlgym
 from datastack.tables import chunks
 from mlgym.data import readers, single_rows
-from support.runs import invoke, small, train
+from support.runs import invoke, small, sweep, train
 
 pytestmark = pytest.mark.filterwarnings("ignore:In .* rows")
 
@@ -178,3 +178,24 @@ def test_a_loaded_predictor_refuses_code_that_has_changed_since(tmp_path):
     settings["scale"] = 2.0
     with pytest.raises(mlgym.InputError, match="scale"):
         predictor.predict(np.zeros((2, 6)))
+
+
+def test_two_predictors_keep_their_own_values_of_a_shared_variable(tmp_path):
+    learned = {"scale": 1.0}
+
+    @mlgym.register("model", "calibrated")
+    class Calibrated(torch.nn.Linear):
+        def __init__(self):
+            super().__init__(6, 2)
+
+        def finalize(self, train, val):
+            learned["scale"] = 100 * self.weight.sum().item()
+
+        def forward(self, x):
+            return super().forward(x) * learned["scale"]
+
+    results = train(small(tmp_path, model="calibrated", epochs=1, seed=sweep(0, 1)), tmp_path / "run")
+    x, predictors = np.load(tmp_path / "blobs.npz")["x"], {job: results.predictor(job) for job in results.state.jobs}
+    for job, predictor in predictors.items():
+        stored = results.predictions(job)
+        assert predictor.predict(x[stored.row]).score.tolist() == pytest.approx(stored.score.tolist(), rel=1e-4)

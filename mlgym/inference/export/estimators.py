@@ -39,6 +39,8 @@ class Placeholders:
         answers = EstimatorModel.answers(self.models[number], x)
         if "probabilities" in answers:
             answers.pop("decisions", None)  # they only refine the score, which is not exported
+        if _is_ridge_classifier(self.models[number].estimator):
+            answers.pop("label", None)
         self.examples[number] = x[0].numel(), answers
         return answers
 
@@ -60,11 +62,17 @@ class Placeholders:
         """Adds the nodes that a placeholder stands for, and gives its outputs."""
         number = helper.get_node_attr_value(node, "number")
         (width, answers), estimator = self.examples[number], self.models[number].estimator
-        if type(estimator).__name__ == "MultiOutputRegressor":
-            columns = [_include(graph, part, node.input[0], width)[0] for part in estimator.estimators_]
+        if type(estimator).__name__ in ("MultiOutputRegressor", "MultiOutputClassifier"):
+            columns = [_target_column(graph, part, node.input[0], width) for part in estimator.estimators_]
             converted = [graph.op("Concat", *columns, axis=1)]
         else:
             converted = _include(graph, estimator, node.input[0], width)
+            if isinstance(getattr(estimator, "classes_", None), list):  # a forest, with two classes for each label
+                by_label = (
+                    graph.op("Gather", converted[-1], graph.constant(label)) for label in range(len(estimator.classes_))
+                )
+                columns = [_of_class_1(graph, *pair) for pair in zip(by_label, estimator.classes_, strict=True)]
+                converted = [graph.op("Concat", *columns, axis=1)]
         outputs = []
         for name, example in answers.items():
             value = converted[0 if name == "label" else -1]
@@ -75,8 +83,27 @@ class Placeholders:
         return outputs
 
 
+def _is_ridge_classifier(estimator: Any) -> bool:
+    """Its decisions are a linear regression's values, and its label is that of the largest."""
+    return type(estimator).__name__ in ("RidgeClassifier", "RidgeClassifierCV")
+
+
 def _is_dummy(estimator: Any) -> bool:
-    return type(estimator).__module__ == "sklearn.dummy"
+    return type(getattr(estimator, "estimator", estimator)).__module__ == "sklearn.dummy"
+
+
+def _target_column(graph: Graph, estimator: Any, x: str, width: int) -> str:
+    """Of an estimator for one of several targets or labels."""
+    output = graph.cast(_include(graph, estimator, x, width)[-1], np.float64)
+    return _of_class_1(graph, output, estimator.classes_) if hasattr(estimator, "classes_") else output
+
+
+def _of_class_1(graph: Graph, columns: str, classes: np.ndarray) -> str:
+    """The last column, or a constant where the training rows had only one class."""
+    column = graph.cast(graph.op("Gather", columns, graph.constant([-1]), axis=1), np.float64)
+    if len(classes) > 1:
+        return column
+    return graph.op("Expand", graph.constant(float(classes[0])), graph.op("Shape", column))
 
 
 def _include(graph: Graph, estimator: Any, x: str, width: int) -> list[str]:
@@ -91,7 +118,7 @@ def _include(graph: Graph, estimator: Any, x: str, width: int) -> list[str]:
         cast = helper.make_node("Cast", [node.input[0]], [wide], to=onnx.TensorProto.DOUBLE)
         node.input[0] = wide
         model.graph.node.insert(list(model.graph.node).index(node), cast)
-    outputs = graph.include(model, x if thresholds else graph.cast(x, dtype))
+    outputs = graph.include(model, x if thresholds and not _trees_of(estimator) else graph.cast(x, dtype))
     if type(estimator).__name__ in ("RandomForestClassifier", "ExtraTreesClassifier"):  # so that a tied vote stays tied
         grid = graph.constant(VOTE_GRID, np.float32)
         outputs[-1] = graph.op("Div", graph.op("Round", graph.op("Mul", outputs[-1], grid)), grid)
@@ -114,7 +141,12 @@ def _converted(estimator: Any, width: int) -> tuple[onnx.ModelProto, Any]:
 
 def _from_scikit_learn(estimator: Any, width: int, dtype: Any) -> onnx.ModelProto:
     from skl2onnx import to_onnx
+    from sklearn.linear_model import Ridge
 
+    if _is_ridge_classifier(estimator):  # its converter lacks float64 and several labels
+        fitted = {name: getattr(estimator, name) for name in ("coef_", "intercept_", "n_features_in_")}
+        estimator = Ridge()
+        vars(estimator).update(fitted)
     options = {"zipmap": False} if hasattr(estimator, "classes_") else None
     return to_onnx(estimator, np.zeros((1, width), dtype), target_opset={"": OPSET, ML: ML_OPSET}, options=options)
 
@@ -134,12 +166,22 @@ def _set_thresholds(node: onnx.NodeProto, thresholds: dict[tuple[int, float], fl
     node.attribute.append(helper.make_attribute("nodes_values_as_tensor", numpy_helper.from_array(exact)))
 
 
+def _trees_of(estimator: Any) -> list[Any]:
+    """Those of a forest. Unlike boosting, it rounds its inputs to float32."""
+    is_forest = type(estimator).__name__.startswith(("RandomForest", "ExtraTrees"))
+    return [part.tree_ for part in estimator.estimators_] if is_forest else []
+
+
 def _float64_thresholds(estimator: Any) -> dict[tuple[int, float], float]:
-    """Of boosting, by feature and by the float32 that a converter makes of them.
+    """Of trees, by feature and by the float32 that a converter makes of them.
 
     They lie halfway between two values, which is where a third often lies. Rounded, they would send it the other way.
     """
-    splits: list[tuple[int, float]] = []
+    splits = [
+        split
+        for tree in _trees_of(estimator)
+        for split in zip(tree.feature.tolist(), tree.threshold.tolist(), strict=True)
+    ]
     if type(estimator).__name__.startswith("HistGradientBoosting"):
         nodes = np.concatenate([tree.nodes for trees in estimator._predictors for tree in trees])
         splits = nodes[nodes["is_leaf"] == 0][["feature_idx", "num_threshold"]].tolist()

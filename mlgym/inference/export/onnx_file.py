@@ -13,7 +13,7 @@ from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.network import Network
 from mlgym.core.data_record import DataRecord
 from mlgym.core.files import replacing
-from mlgym.core.job_config import component_of
+from mlgym.core.job_config import component_of, has_epochs
 from mlgym.data.readers import TableReader
 from mlgym.inference.export.check import check, raw_table
 from mlgym.inference.export.columns import table_inputs
@@ -32,6 +32,19 @@ TRACED_ROWS = 7
 
 def write_onnx(predictor: Predictor, path: Path, job: str) -> list[str]:
     """Gives lines that describe the file. The predictor is of no further use."""
+    try:
+        return _write(predictor, path, job)
+    except NotExportable as error:
+        networks = [member for member in predictor.model.members if has_epochs(member.job_config)]
+        if "NOT_IMPLEMENTED" not in error.obstacle or all(member.dtype != torch.float64 for member in networks):
+            raise
+    for member in networks:
+        member.network, member.dtype = member.network.float(), torch.float32
+    note = "It computes in float32, and was checked so: ONNX Runtime lacks some of its operations in float64."
+    return [*_write(predictor, path, job), note]
+
+
+def _write(predictor: Predictor, path: Path, job: str) -> list[str]:
     model, reader = predictor.model, predictor.new_rows.reader
     members = model.members
     tables = reader.tables if isinstance(reader, TableReader) else None
