@@ -1,6 +1,5 @@
 """A MinIO server, through its own client."""
 
-import inspect
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -74,11 +73,8 @@ class MinioStorage(ObjectStorage):
         return found.size, f'"{found.etag}"'
 
     def _read(self, name: str, start: int, length: int, etag: str) -> Iterable[bytes]:
-        # minio 7.2.19 has another name for this argument than the releases before and after it.
-        arguments = inspect.signature(self.client.get_object).parameters
-        headers = {"request_headers" if "request_headers" in arguments else "extra_headers": {"If-Match": etag}}
         reply = self.client.get_object(
-            bucket_name=self.bucket, object_name=name, offset=start, length=length, **headers
+            bucket_name=self.bucket, object_name=name, offset=start, length=length, request_headers={"If-Match": etag}
         )
         try:
             yield from reply.stream(BLOCK_BYTES, decode_content=False)

@@ -23,7 +23,12 @@ def stopping(tmp_path, **changes):
 
 
 def test_the_stack_is_rebuilt_only_when_half_has_stopped(tmp_path, device, sizes):
-    config = stopping(tmp_path, precision="float64")
+    @mlgym.register("loss", "with_a_term")
+    def with_a_term(predictions, batch):
+        errors = predictions["logits"][:, 1] - batch.y
+        return {"loss": errors.square(), "size": errors.abs()}
+
+    config = stopping(tmp_path, precision="float64", loss="with_a_term")
     results = train(config, tmp_path / "run", device=device)
     assert list(sizes.values())[1:] == [8, 4, 2]  # the first is the planner's trial
     assert sorted(job.result.trained for job in results.state.jobs.values()) == list(range(2, 10))
