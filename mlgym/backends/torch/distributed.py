@@ -168,6 +168,7 @@ class SharedEngine(LoneEngine):
         share, parallel = inputs.share, self._wrapped()
         self._use(share)
         seed_globally(int(inputs.seeds[0]) + share.first)  # for what `KeyedDraws` does not replace
+        self.refresh()  # each step has new gradients, which an update that was prepared earlier would not read
         self.clear_gradients(step)
         with nullcontext() if step.update else parallel.no_sync():
             loss = parallel(inputs.x, inputs.y, self.draws(inputs.keys[0])) * share.weight
