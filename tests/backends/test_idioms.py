@@ -12,6 +12,7 @@ import pytest
 import torch
 
 import mlgym
+from mlgym.config.user_code import reads
 from support import idioms
 from support.idioms import Case
 from support.runs import assert_same_run, crash, events, train
@@ -49,6 +50,12 @@ def assert_plain(results, expected):
         assert stored.mean().item() == pytest.approx(test_loss)
 
 
+def as_in_a_new_process():
+    """Globals and the environment are part of a job's identity."""
+    idioms.reset_globals()
+    reads.overwritten.clear()
+
+
 def is_stacked(folder):
     return [len(event["jobs"]) for event in events(folder, "done")] == [len(SEEDS)]
 
@@ -59,12 +66,12 @@ def test_drawn_idioms_in_a_stack_alone_and_across_a_warm_start(tmp_path, monkeyp
     case = Case.drawn(rng)
     expected = {seed: idioms.plain_loop(case, seed) for seed in SEEDS}
     config = case.config(SEEDS)
-    idioms.reset_globals()  # they are part of a job's identity
+    as_in_a_new_process()
     stacked = train(config, tmp_path / "stacked")
     assert_plain(stacked, expected)
     assert_plain(train(case.config(SEEDS[:1]), tmp_path / "alone"), expected)
 
-    idioms.reset_globals()
+    as_in_a_new_process()
     last = rng.randint(2, idioms.EPOCHS)
     if rng.random() < 0.5:
         train(config | {"epochs": last - 1}, tmp_path / "resumed")
@@ -72,6 +79,7 @@ def test_drawn_idioms_in_a_stack_alone_and_across_a_warm_start(tmp_path, monkeyp
         chances = iter(range(10**6))
         monkeypatch.setattr("mlgym.backends.torch.checkpoints.Checkpoints.due", lambda _: next(chances) % 7 == 6)
         crash(config, tmp_path / "resumed", lambda e: e["type"] == "epoch" and e["epoch"] == last, monkeypatch)
+    as_in_a_new_process()
     resumed = mlgym.resume(tmp_path / "resumed", epochs=idioms.EPOCHS, quiet=True)
     assert_same_run(stacked, resumed)
     STAYED[is_stacked(tmp_path / "stacked")] += 1
