@@ -21,9 +21,10 @@ def compare(*runs: Run | Iterable[Run]) -> "Comparison":
     given = [run for item in runs for run in ([item] if isinstance(item, Run) else item)]
     found: dict[Path, Results] = {}
     unreadable: dict[str, str] = {}
-    for folder in (run.folder if isinstance(run, Results) else Path(run) for run in given):
+    for item in given:
+        folder, trust_code = (item.folder, item.trust_code) if isinstance(item, Results) else (Path(item), False)
         if (folder / LOG_NAME).is_file():
-            found[folder.resolve()] = Results(folder)
+            found[folder.resolve()] = Results(folder, trust_code)
             continue
         if not (inside := list(run_folders(folder))):
             raise InputError(f"{folder} is not a run folder, and holds none: there is no {LOG_NAME}.")

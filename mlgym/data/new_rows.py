@@ -74,6 +74,9 @@ class NewRows:
         if x.shape[1:] != (spec.n_features,) and [side for side in x.shape[1:] if side != 1] != sides:
             raise InputError(f"The model takes rows of the shape {spec.shape}, but these have {x.shape[1:]}.")
         flat = x.reshape(len(x), -1)
+        if dtype.kind == "f":
+            with np.errstate(over="ignore"):  # what is too large becomes infinite, and is refused
+                flat = flat.astype(dtype, copy=False)
         is_finite = np.isfinite(flat)
         if not is_finite.all() and (bad := ~is_finite & ~(np.isnan(flat) & self.may_be_missing)).any():
             row, column = np.argwhere(bad)[0]
@@ -85,4 +88,6 @@ class NewRows:
             )
         if dtype.kind != "f" and x.dtype.kind == "f" and (flat % 1).any():
             raise InputError("The model was trained on whole numbers, but these inputs hold fractions.")
+        if dtype.kind in "iu" and (flat.min() < np.iinfo(dtype).min or flat.max() > np.iinfo(dtype).max):
+            raise InputError(f"The model was trained on numbers of the type {dtype}, and these do not fit into it.")
         return flat.reshape(len(x), *spec.shape).astype(dtype, copy=False)

@@ -1,19 +1,23 @@
 """What a predictor applies, whichever backend trained it."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 
+from mlgym.backends.torch.module_state import State
 from mlgym.backends.torch.network import CPU
+from mlgym.backends.torch.tensor_files import load_members
 from mlgym.core.batch import Predictions
 from mlgym.core.data_record import DataRecord
-from mlgym.core.errors import InputError
+from mlgym.core.errors import InputError, suggest
 from mlgym.inference.ensemble import EnsembleModel
 from mlgym.inference.torch_model import TorchModel
 from mlgym.planning.gpus import find_gpus
 from mlgym.runs.damage import require_whole
-from mlgym.runs.folder import storage_of
+from mlgym.runs.folder import storage_with, weights_key
+from mlgym.runs.selection import require_no_ensemble
 from mlgym.runs.state import Job, RunState
 
 
@@ -33,23 +37,33 @@ class Model(Protocol):
 
 
 def load_model(folder: Path, state: RunState, job: Job, trust_code: bool, device: torch.device = CPU) -> Model:
-    if not job.members:
-        return load_torch_model(folder, state, job, trust_code, device)
-    members = [load_torch_model(folder, state, state.jobs[member["job"]], trust_code, device) for member in job.members]
-    return EnsembleModel(members, [member["weight"] for member in job.members])
+    jobs = [state.jobs[member["job"]] for member in job.members] or [job]
+    by_file = defaultdict(list)
+    for member in jobs:
+        by_file[weights_key(folder, member)].append(member)
+    saved = {name: found for key, group in by_file.items() for name, found in _read(folder, state, key, group).items()}
+    members = [TorchModel(folder, state, member, saved[member.id], trust_code, device) for member in jobs]
+    return EnsembleModel(members, [member["weight"] for member in job.members]) if job.members else members[0]
 
 
-def load_torch_model(
-    folder: Path, state: RunState, job: Job, trust_code: bool, device: torch.device = CPU, epoch: int | None = None
-) -> TorchModel:
-    assert job.result
-    if job.members:
-        raise InputError(f"The job {job.id} is an ensemble, and no one module. `members()` lists the jobs in it.")
+def load_torch_model(folder: Path, state: RunState, job: Job, trust_code: bool, epoch: int | None = None) -> TorchModel:
+    """One job's network, on the CPU. `epoch` is one that the checkpointing strategy has kept."""
+    require_no_ensemble(job)
+    saved = _read(folder, state, weights_key(folder, job), [job])[job.id]
+    if epoch is not None:
+        if epoch not in job.kept:
+            raise InputError(f"The weights of epoch {epoch} were not kept. {suggest(epoch, job.kept)}")
+        fitted = {"steps": saved["steps"], "shapes": saved["shapes"]}
+        saved = _read(folder, state, job.kept[epoch], [job])[job.id] | fitted
+    return TorchModel(folder, state, job, saved, trust_code)
+
+
+def _read(folder: Path, state: RunState, key: str, jobs: list[Job]) -> dict[str, State]:
+    storage = storage_with(folder, state, key)
     try:
-        return TorchModel(folder, state, job, trust_code, device, epoch)
+        return load_members(storage, key, {job.id for job in jobs})
     except InputError:
-        for key in filter(None, [job.result.weights, job.kept.get(epoch or 0)]):
-            require_whole(folder, storage_of(folder, state, job), key)
+        require_whole(folder, storage, key)  # which says how to mend it
         raise
 
 

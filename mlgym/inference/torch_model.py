@@ -16,25 +16,24 @@ from datastack import default_storage
 from mlgym.backends.torch.batch_source import BatchSource, Collator, float_type, to_device, without_extra
 from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.member import evaluation_size
+from mlgym.backends.torch.module_state import State
 from mlgym.backends.torch.network import CPU
 from mlgym.backends.torch.randomness import EVALUATION, step_keys
 from mlgym.backends.torch.settings import gpu_settings
 from mlgym.backends.torch.state.shared import SharedState
 from mlgym.backends.torch.stored_model import load_network
-from mlgym.backends.torch.tensor_files import load_members
 from mlgym.backends.work_item import Fitted
 from mlgym.config.user_code.failures import describe_failure
 from mlgym.core.batch import Batch, Predictions
 from mlgym.core.builder import Builder, BuildError
 from mlgym.core.data_spec import DataSpec
-from mlgym.core.errors import InputError, MLgymError, suggest
-from mlgym.core.job_config import component_of, dereferenced, entry, nodes_in
+from mlgym.core.errors import InputError, MLgymError
+from mlgym.core.job_config import component_of, dereferenced, entry, has_epochs, nodes_in
 from mlgym.core.registry import module_of
 from mlgym.data.prepare import fingerprint
 from mlgym.data.source import Data
 from mlgym.inference.code import CodeGuard, import_components
 from mlgym.runs.code_copy import find_base
-from mlgym.runs.folder import storage_of, weights_key
 from mlgym.runs.state import Job, RunState
 from mlgym.scoring.evaluation import SHOWN, joined
 from mlgym.scoring.outputs import complete
@@ -45,16 +44,10 @@ LARGE_BATCH = 4096  # rows of a table, where no row's prediction can depend on t
 
 class TorchModel:
     def __init__(
-        self,
-        folder: Path,
-        state: RunState,
-        job: Job,
-        trust_code: bool,
-        device: torch.device = CPU,
-        epoch: int | None = None,
+        self, folder: Path, state: RunState, job: Job, saved: State, trust_code: bool, device: torch.device = CPU
     ) -> None:
-        assert job.result
-        config, storage = state.configs[job.config], storage_of(folder, state, job)
+        config = state.configs[job.config]
+        device = device if has_epochs(config.job_config) else CPU  # an estimator has no use for a GPU
         self.job, self.job_config, self.data = job, config.job_config, state.experiments[config.experiment].data
         self.spec, self.device = DataSpec.from_record(self.data), device
         self.dtype = float_type(self.job_config["precision"])
@@ -63,13 +56,8 @@ class TorchModel:
         self.unchanged_code = CodeGuard(folder, state, entries)
         is_built_in = all(module_of(component_of(node).factory).startswith("mlgym.") for node in nodes_in(entries))
         self.batch_size = LARGE_BATCH if is_built_in and len(self.spec.shape) == 1 else evaluation_size(self.job_config)
-        saved = load_members(storage, weights_key(folder, job), {job.id})[job.id]
         fitted = Fitted(saved["steps"], saved["shapes"])
         self.fills_gaps = any(dereferenced(step)["use"] == "preprocess/impute" for step in saved["steps"])
-        if epoch is not None:
-            if epoch not in job.kept:
-                raise InputError(f"The weights of epoch {epoch} were not kept. {suggest(epoch, job.kept)}")
-            saved = load_members(storage, job.kept[epoch], {job.id})[job.id]
         self.shared = saved.get("shared")
         self.builder = Builder(find_base(folder, state), storage=default_storage())
         try:

@@ -22,6 +22,8 @@ def depends_on_epochs(job_config: JobConfig) -> bool:
 
 def spare_metrics(job_config: JobConfig, code: Code) -> list[Node]:
     """Those that have no influence on training, and so are no part of a job's identity."""
+    if not job_config["metrics"]:
+        return []
     # Callbacks are given every score, and an ensemble is made again from stored predictions anyway.
     if job_config.get("callbacks") or component_of(job_config["model"]).kind == ENSEMBLE:
         return []
@@ -34,7 +36,8 @@ def spare_metrics(job_config: JobConfig, code: Code) -> list[Node]:
 
 
 def without_metrics(job_config: JobConfig, metrics: list[Node]) -> JobConfig:
-    return job_config | {"metrics": [node for node in job_config["metrics"] if node not in metrics]}
+    left_out = set(map(id, metrics))
+    return job_config | {"metrics": [node for node in job_config["metrics"] if id(node) not in left_out]}
 
 
 def _has_references(value: Any) -> bool:

@@ -16,14 +16,14 @@ from mlgym.core.errors import InputError
 from mlgym.core.job_config import dereferenced, has_epochs, nodes_in
 from mlgym.core.registry import Component
 from mlgym.runs.code_copy import find_base
+from mlgym.runs.selection import require_no_ensemble
 from mlgym.runs.state import Job, RunState
 
 
 def job_yaml(folder: Path, state: RunState, job: Job, beside: Path, known: Mapping[str, Component]) -> str:
     """Its paths start from the folder `beside`. The signatures of `known` components tell which settings are paths."""
     config = state.configs[job.config]
-    if job.members:
-        raise InputError(f"The job {job.id} is an ensemble, which is not trained. Name one of its members with --job.")
+    require_no_ensemble(job)
     experiment = state.experiments[config.experiment]
     entries = cast(dict[str, Any], copy.deepcopy(config.job_config))
     if given := _given_objects(state, entries, known):
@@ -129,7 +129,7 @@ class _Writer:
     def _moved(self, value: Any) -> Any:
         if isinstance(value, list):
             return list(map(self._moved, value))
-        if isinstance(value, str) and not Path(value).is_absolute() and os.path.exists(self.base / value):  # noqa: PTH110
+        if isinstance(value, str) and not Path(value).is_absolute():
             return self.path(self.base / value)
         return self.value(value)
 

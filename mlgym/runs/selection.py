@@ -8,6 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
+from mlgym.core.errors import InputError
 from mlgym.runs.state import Job, RunState
 
 LOG_ROUNDING = 5e-10  # the log keeps ten significant digits
@@ -127,3 +128,13 @@ def jobs_in_use(state: RunState) -> set[Job]:
     winners = {winner(state, jobs) for jobs in (*by_algorithm.values(), *by_experiment.values())}
     members = {member["job"] for job in state.jobs.values() for member in job.members}
     return {job for job in state.jobs.values() if job.role != "trial" or job.config in winners or job.id in members}
+
+
+def require_no_ensemble(job: Job) -> None:
+    """For what only a job that was trained has: a module, or a config."""
+    if job.members:
+        heaviest = ", ".join(f"{member['job']} ({member['weight']:.0%})" for member in job.members[:5])
+        raise InputError(
+            f"The job {job.id} is an ensemble, and no one module or config. Name one of its jobs: "
+            f"{heaviest}{', …' * (len(job.members) > 5)}. In Python, `members()` lists all."
+        )

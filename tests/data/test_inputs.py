@@ -115,6 +115,9 @@ def test_arrays_are_checked_against_the_training_shape_and_type(tmp_path):
     np.save(tmp_path / "new.npy", tokens * 1.0)
     for source in (tmp_path / "new.npz", str(tmp_path / "new.npy"), tokens.tolist()):
         np.testing.assert_array_equal(read_inputs(source, description, None), tokens, strict=True)
+    for dtype, value, message in ((np.int8, 300, "do not fit"), (np.float32, 1e40, "infinite")):
+        with pytest.raises(InputError, match=message):
+            read_inputs([[value, 0]], stored((np.eye(2, dtype=dtype), [0, 1])))
     bad = {"shape": tokens.reshape(2, 3, 2), "fractions": tokens / 5, "no rows": [], "no file": tmp_path / "none.csv"}
     for message, source in bad.items():
         with pytest.raises(InputError, match=message):
