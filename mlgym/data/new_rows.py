@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from datastack.errors import TableError
+from datastack.errors import DatastackError, TableError
 from mlgym.core.builder import Builder, BuildError
 from mlgym.core.data_record import DataRecord
 from mlgym.core.data_spec import DataSpec
@@ -55,6 +55,8 @@ class NewRows:
             raise InputError(str(error.__cause__)) from None
         except TableError as error:  # without its advice on settings, which are the run's and can no longer change
             raise InputError(error.problem) from None
+        except DatastackError as error:
+            raise InputError(str(error)) from None
         if not first_row:
             raise InputError("There are no rows to predict on.")
 

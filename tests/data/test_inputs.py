@@ -74,7 +74,7 @@ def test_a_data_frame_whose_categories_became_numbers(trained, tmp_path):
         (NEW.replace("04/01/1970", "soon"), "cannot be read as a date"),
         (NEW.replace("extra", "age"), "several columns named"),
         (NEW + NEW.splitlines()[1] + "\nThe end\n", "has 1 cells"),
-        (NEW.replace("x;", "\0;"), "not utf-8 text"),
+        (NEW.replace("x;", "\0;"), "line 2, holds a NUL byte"),
     ],
 )
 def test_bad_tables_are_refused_without_advice_on_settings(read, trained, content, message):
