@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from mlgym_extraction.pdf.document import Document
 from mlgym_extraction.text import fold
@@ -20,12 +20,13 @@ class Opening:
     headings: str  # the short lines of the first two pages
     body: str
 
-    @classmethod
-    def of(cls, document: Document) -> "Opening":
+    @staticmethod
+    @lru_cache(1)
+    def of(document: Document) -> "Opening":
         body = " ".join(document.folded(page)[:8000] for page in document.opening)
         lines = [line for page in document.opening[:2] for line in document.text(page).split("\n")]
         headings = " ".join(line if len(line) < _HEADING or line.isupper() else "|" for line in lines)
-        return cls(body[:HEAD], fold(headings), body)
+        return Opening(body[:HEAD], fold(headings), body)
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,13 @@ class Cues:
     def _phrases(self) -> list[str]:
         return [phrase.strip() for phrase in self.vocabulary.split(",") if phrase.strip()]
 
-    def title(self, opening: Opening) -> float:
+    def title(self, opening: Opening, in_heading: float = 0.6) -> float:
         best = 0.0
         for pattern, weight in self.titles.items():
             if match := re.search(pattern, opening.head):
                 best = max(best, weight * (1 - 0.15 * match.start() / HEAD))
             elif re.search(pattern, opening.headings):
-                best = max(best, 0.6 * weight)
+                best = max(best, in_heading * weight)
         return best
 
     def words(self, opening: Opening) -> float:

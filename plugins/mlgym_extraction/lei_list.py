@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import uuid
 import zipfile
 from dataclasses import dataclass
@@ -23,8 +22,8 @@ _FORMAT = 1
 # The golden copy's columns, and the short names that do as well.
 _COLUMNS = {"lei": "LEI", "name": "Entity.LegalName", "country": "Entity.LegalAddress.Country"}
 _STATUS, _VOID = "Registration.RegistrationStatus", ["DUPLICATE", "ANNULLED"]
-# The bytes that are in no key. Line ends stay, to part the names.
-_PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum() and code != 10)
+# The bytes that are in no key. Zero stays, since it ends each name.
+_PUNCTUATION = bytes(code for code in range(1, 128) if not chr(code).isalnum())
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class LeiList:
 
     def starting_like(self, name: str) -> list[str]:
         """The lines of the entities whose first letters are this name's. `entity` reads one."""
-        key = _key_bytes(re.sub("^the ", "", fold(name)).encode())[:KEY_BYTES]
+        key = _key_bytes(fold(name).removeprefix("the "))[:KEY_BYTES]
         if not key:
             return []
         low, high = (np.uint64(int.from_bytes(key.ljust(KEY_BYTES, fill))) for fill in (b"\0", b"\xff"))
@@ -84,61 +83,71 @@ def _read(source: Path) -> "pa.Table":
     import pyarrow.compute as pc
     from pyarrow import csv
 
-    names = [*_COLUMNS, *_COLUMNS.values(), _STATUS]
-    options = csv.ConvertOptions(
-        include_columns=names, include_missing_columns=True, column_types=dict.fromkeys(names, pa.large_string())
-    )
-    file: Any = source
-    if source.suffix.lower() == ".zip":
+    def opened() -> Any:
+        if source.suffix.lower() != ".zip":
+            return source
         archive = zipfile.ZipFile(source)
-        file = archive.open(max(archive.infolist(), key=lambda member: member.file_size))
-    with csv.open_csv(
-        file, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=options
-    ) as batches:
+        return archive.open(max(archive.infolist(), key=lambda member: member.file_size))
+
+    parsing = csv.ParseOptions(newlines_in_values=True)
+    with csv.open_csv(opened(), parse_options=parsing) as batches:
+        header = batches.schema.names
+    names = list(_COLUMNS if "lei" in header else _COLUMNS.values())
+    if not set(names[:2]) <= set(header):
+        raise ValueError("it needs the columns `LEI` and `Entity.LegalName`, or `lei` and `name`.")
+    wanted = names + [_STATUS] * (_STATUS in header)
+    options = csv.ConvertOptions(
+        include_columns=wanted, include_missing_columns=True, column_types=dict.fromkeys(wanted, pa.large_string())
+    )
+    with csv.open_csv(opened(), parse_options=parsing, convert_options=options) as batches:
         table = batches.read_all()
-    columns = {short: pc.coalesce(table[short], table[long]) for short, long in _COLUMNS.items()}
-    valid = pc.and_(pc.is_valid(columns["lei"]), pc.is_valid(columns["name"]))
-    table = pa.table(columns).filter(pc.and_not(valid, pc.is_in(table[_STATUS], pa.array(_VOID))))
+    if _STATUS in header:
+        table = table.filter(pc.invert(pc.is_in(table[_STATUS], pa.array(_VOID))))
     if not len(table):
-        raise ValueError("it needs rows with the columns `LEI` and `Entity.LegalName`, or `lei` and `name`.")
-    return table
+        raise ValueError("it has no rows.")
+    return table.select(names)
 
 
 def _write_index(table: "pa.Table", index: Path) -> None:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    def join(*parts: Any) -> "pa.Array":
-        columns = [pa.scalar(part, pa.large_string()) if isinstance(part, str) else part for part in (*parts, "")]
-        return pc.binary_join_element_wise(*columns, null_handling="replace")
-
-    def content(lines: "pa.Array") -> tuple[np.ndarray, memoryview]:
+    def lines_of(columns: list[Any], separator: str) -> tuple[np.ndarray, memoryview]:
+        """Where each row's line starts, and the bytes of all."""
+        parts = [part for column in columns for part in (column, text(separator))][:-1]
+        lines = pc.binary_join_element_wise(*parts, text("\n"), text(""), null_handling="replace")
         starts = np.frombuffer(lines.buffers()[1], np.uint64, len(lines) + 1)
         return starts, memoryview(lines.buffers()[2])[: int(starts[-1])]
 
-    lei, name, country = (column.combine_chunks() for column in table.columns)
-    name = pc.replace_substring(name, "\n", " ")
-    # Python folds the few names that are not ASCII, so that their keys are exactly those that a search makes.
-    foreign = pc.invert(pc.string_is_ascii(name))
-    folded = pa.array([fold(text[:40]) for text in name.filter(foreign).to_pylist()], pa.large_string())
-    heads = pc.replace_with_mask(pc.ascii_lower(name), foreign, folded)
-    text = (b"\n" + bytes(content(join(heads, "\n"))[1])).replace(b"\nthe ", b"\n")[1:]
-    keys = _first_bytes(np.frombuffer(_key_bytes(text) + bytes(KEY_BYTES), np.uint8))
+    def text(value: str) -> Any:
+        return pa.scalar(value, pa.large_string())
+
+    table = table.combine_chunks()
+    lei, name, country = (column.chunk(0) for column in table.columns)
+    if (np.frombuffer(name.buffers()[2], np.uint8) == ord("\n")).any():
+        name = pc.replace_substring(name, "\n", " ")
+    # The names are folded as one text, by the function that a search uses. ASCII alone is much quicker.
+    is_ascii, keys = pc.string_is_ascii(name).to_numpy(zero_copy_only=False), np.empty(len(name), np.uint64)
+    for rows in filter(np.any, (is_ascii, ~is_ascii)):
+        heads = pc.utf8_slice_codeunits(name.filter(rows), 0, 24)
+        folded = "\0" + fold(str(lines_of([heads], "")[1], "utf-8").replace("\0", "").replace("\n", "\0"))
+        keys[rows] = _first_bytes(_key_bytes(folded.replace("\0the ", "\0")[1:]))
     order = keys.argsort()
-    starts, lines = content(join(lei, "\t", country, "\t", name, "\n").take(order))
+    starts, lines = lines_of([column.take(order) for column in (lei, country, name)], "\t")
     partial = index.with_suffix(f".{uuid.uuid4().hex}")
     with partial.open("wb") as file:
         file.writelines([np.uint64(len(keys)).tobytes(), keys[order].data, starts.data, lines])
     partial.replace(index)
 
 
-def _key_bytes(folded: bytes) -> bytes:
-    return folded.translate(None, _PUNCTUATION)
+def _key_bytes(folded: str) -> bytes:
+    return folded.encode().translate(None, _PUNCTUATION)
 
 
-def _first_bytes(text: np.ndarray) -> np.ndarray:
-    """The start of each line as a number that sorts like the text."""
-    ends = np.flatnonzero(text == ord("\n"))
+def _first_bytes(names: bytes) -> np.ndarray:
+    """The start of each name as a number that sorts like the text."""
+    text = np.frombuffer(names + b" " * KEY_BYTES, np.uint8)
+    ends = np.flatnonzero(text == 0)
     starts = np.concatenate([[0], ends[:-1] + 1])
     heads = np.lib.stride_tricks.sliding_window_view(text, KEY_BYTES)[starts]
     heads *= np.arange(KEY_BYTES) < (ends - starts)[:, None]

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from mlgym_extraction.text import fold
 
@@ -34,6 +35,7 @@ class Name:
         return "".join(self.words)
 
 
+@lru_cache(4096)
 def parse(name: str) -> Name:
     name = re.sub(r" \([A-Z]{2,5}\)", lambda short: "" if _is_initials(short[0][2:-1], name) else short[0], name)
     text = re.sub(r"[.']|\(the\)|/\w+/?$", "", fold(name).replace("&", " and "))

@@ -1,6 +1,7 @@
 """Reads PDFs in a child process, so that one which crashes the parser or never ends costs only its own result."""
 
 import faulthandler
+import gc
 import json
 import os
 import subprocess
@@ -106,6 +107,8 @@ def _answer_requests(settings: Settings) -> None:
 
         with suppress(ValueError):  # the limit is lower already
             resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
+    gc.freeze()
+    gc.set_threshold(20_000)  # a page makes many objects and few cycles
     for line in sys.stdin:
         answer: dict[str, Any] = {"fields": pipeline.fields}
         if request := json.loads(line):

@@ -31,7 +31,7 @@ def labelled_pdfs(
     for row in rows:
         path = folder / f"{row['id']}.pdf"
         try:
-            evidence[row["id"]] = found = _evidence(field, path, path.exists() and path.stat().st_mtime_ns)
+            evidence[row["id"]] = found = _evidence(field, path.resolve(), path.exists() and path.stat().st_mtime_ns)
         except DocumentError as error:
             raise mlgym.InputError(f"{path}: {error}") from None
         if row[field] not in found:

@@ -12,7 +12,8 @@ STRAY_WORDS = 0.42  # the evidence that any document may have for a class by cha
 
 def evidence(document: Document) -> dict[str, float]:
     opening = Opening.of(document)
-    scores = {name: cues.title(opening) + cues.words(opening) for name, cues in DOCUMENT_CUES.items()}
+    # Headings count less here, since a table of contents names parts of every type.
+    scores = {name: cues.title(opening, in_heading=0.45) + cues.words(opening) for name, cues in DOCUMENT_CUES.items()}
     if document.pages > LONG and scores["adhoc"] < 1.5:
         scores["adhoc"] *= 0.6
     scores["other"] = max(scores["other"], STRAY_WORDS)

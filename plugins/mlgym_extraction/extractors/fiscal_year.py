@@ -54,9 +54,9 @@ def _from_period(document: Document, end: date, page: int, months: int) -> Field
         return Field(year_end.year, 0.95 if year_end.month == 12 else 0.85, page)
     # A year that ends in January or February is named after its end by some issuers, and after its start by others.
     named: Counter[int] = Counter()
-    for number in document.first(NAMING_PAGES):
+    for number in document.first(NAMING_PAGES, scanned=6):
         named.update(map(int, re.findall(r"\b(?:fiscal(?: year)?|fy) ?(20\d\d)\b", document.folded(number))))
-        if named.total() >= 25:
+        if named.total() >= 15:
             break
     by_end = named[year_end.year] > named[year_end.year - 1] * (0.9 if months == 12 else 0.4)
     return Field(year_end.year - (not by_end), 0.8 if named else 0.6, page)

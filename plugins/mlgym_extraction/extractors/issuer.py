@@ -9,6 +9,7 @@ from mlgym_extraction.names import Name, parse
 from mlgym_extraction.pdf.document import Document
 from mlgym_extraction.text import fold
 
+Mention = tuple[str, float, int]  # a name, what its place says for it, and its page
 PAGES = 10
 _CERTAIN = 6
 _TYPES = ["prospectus", "financial_report", "non_financial_report", "adhoc"]
@@ -18,6 +19,7 @@ _THIRD_PARTY = re.compile(
     r"|ernst|\bey\b|\bpwc\b|\bbdo\b|thornton|moody|standard & poor|fitch|\bbse\b|bursa malaysia|euroclear|clearstream"
     r"|computershare|borsa italiana|securities and exchange|united states$|交易所|交易及結算所|证券股份|registrars?\b"
 )
+_ADVISER = re.compile(r"securities|investment bank|capital markets|advis[oe]r|distributors?\b|trust company")
 _TITLE_WORDS = (
     r"annual|interim|quarterly|reports?|financial|statements?|consolidated|sustainability|prospectus|contents|table"
     r"|form|exhibit|news|press|release|official|summary|the|and|of|to|for|by|in|on|about|new|issue|issuer|non|esg|fy\d*"
@@ -34,7 +36,7 @@ _LEADING_TITLE = re.compile(rf"(?i)(?:(?:{_TITLE_WORDS}) )*(?:report|statements?
 
 @extractor("issuer", when={"document_type": _TYPES})
 def issuer(document: Document, found: Found) -> Field | None:
-    mentions: list[tuple[str, float, int]] = []
+    mentions: list[Mention] = []
     for page in document.first(PAGES, scanned=3):
         mentions += _mentions(document.text(page), page, is_cover=page == document.opening[0])
         best = _best(document, mentions, page)
@@ -45,7 +47,7 @@ def issuer(document: Document, found: Found) -> Field | None:
     return best[1] if best and best[1].confidence > 0.1 else None
 
 
-def _mentions(text: str, page: int, is_cover: bool) -> list[tuple[str, float, int]]:
+def _mentions(text: str, page: int, is_cover: bool) -> list[Mention]:
     mentions = []
     for name, score in candidates(text, is_cover):
         if title := _LEADING_TITLE.match(name):
@@ -54,7 +56,8 @@ def _mentions(text: str, page: int, is_cover: bool) -> list[tuple[str, float, in
         # The registrant may well be an exchange, or be called Shell.
         is_doubtful = _THIRD_PARTY.search(fold(name)) or _is_generic(name)
         if parse(name).core and (score >= 30 or not is_doubtful):
-            mentions.append((name, score, page))
+            is_adviser = score < 6 and _ADVISER.search(fold(name))
+            mentions.append((name, score * (0.4 if is_adviser else 1), page))
     return mentions
 
 
@@ -65,8 +68,8 @@ def _is_generic(name: str) -> bool:
     return bool(_GENERIC.fullmatch(" ".join(parsed.words)))
 
 
-def _best(document: Document, mentions: list[tuple[str, float, int]], last_page: int) -> tuple[float, Field] | None:
-    groups: dict[str, list[tuple[str, float, int]]] = defaultdict(list)
+def _best(document: Document, mentions: list[Mention], last_page: int) -> tuple[float, Field] | None:
+    groups: dict[str, list[Mention]] = defaultdict(list)
     for mention in mentions:
         groups[parse(mention[0]).core].append(mention)
     text = " ".join(map(document.folded, range(1, last_page + 1))).replace("'", "")
@@ -82,6 +85,7 @@ def _best(document: Document, mentions: list[tuple[str, float, int]], last_page:
         scores[core] = sum(score * 0.6**rank for rank, score in enumerate(strongest)) + familiarity
     if not scores:
         return None
+    _credit_full_names(groups, scores)
     (core, score), *rivals = sorted(scores.items(), key=lambda item: -item[1])
     # Of its spellings, one with a legal form is the fullest.
     spelling, _, page = max(
@@ -90,6 +94,15 @@ def _best(document: Document, mentions: list[tuple[str, float, int]], last_page:
     lead = score - (rivals[0][1] / 2 if rivals else 0)
     is_full = parse(spelling).forms or max(mention[1] for mention in groups[core]) >= 4
     return (lead if is_full else 0), Field(spelling, lead / (lead + 2), page)
+
+
+def _credit_full_names(groups: dict[str, list[Mention]], scores: dict[str, float]) -> None:
+    """What speaks for "Contoso" or "Contoso Group" speaks for the likeliest name such as "Contoso Mining Ltd"."""
+    full = {core: parse(groups[core][0][0]) for core in scores if any(parse(name).forms for name, _, _ in groups[core])}
+    for core in [core for core in scores if core not in full and max(score for _, score, _ in groups[core]) < 4]:
+        short = tuple(word for word in parse(groups[core][0][0]).words if word not in ("group", "gruppo", "groupe"))
+        if longer := [other for other, name in full.items() if name.words[: len(short)] == short]:
+            scores[max(longer, key=scores.__getitem__)] += scores.pop(core) / 2
 
 
 def _familiarity(name: Name, text: str, head: str) -> float:

@@ -39,7 +39,8 @@ _PUBLIC_BODY = re.compile(
     r"|corporation|commission|fund|trust|funds|etf|bank|banca|banque|group|gruppo|holdings?|sicav|soci[ée]t[ée])\b"
 )
 _REGISTERED = re.compile(
-    r"(?i)\(?(soci[ée]t[ée] anonyme|s\.?a\.? au capital|incorporated in|company (reg|no)|[a]bn \d)"
+    r"(?i)\(?(soci[ée]t[ée] anonyme|s\.?a\.? au capital|incorporated in"
+    r"|(company )?(registration|reg\.?) no|company no|[a]bn \d)"
 )
 _FILLER = re.compile(r"[\W_]*|.*(?i:commission file|file n(umber|o)|transition period|not applicable|n/a|^or$).*")
 _FORMER = re.compile(r"(?i)\((?:formerly|previously|f/k/a)[^)]*\)")
@@ -95,8 +96,14 @@ def _by_neighbour(lines: list[str]) -> Candidates:
                     yield numbered[1], 30
         elif index and _REGISTERED.match(line) and len(lines[index - 1]) < 70:
             yield lines[index - 1].strip("()"), 4
-        elif _AMOUNT.fullmatch(line) and (name := _below_amount(lines[index + 1 : index + 5])):
-            yield name, 12
+        elif _AMOUNT.fullmatch(line):
+            above = [text for text in lines[max(0, index - 2) : index] if _names_public_body(text)]
+            if name := _below_amount(lines[index + 1 : index + 5]) or next(iter(above), None):
+                yield name, 12
+
+
+def _names_public_body(line: str) -> bool:
+    return len(line) < 80 and line.isupper() and bool(_PUBLIC_BODY.search(line)) and not _SECURITY.search(line)
 
 
 def _below_amount(lines: list[str]) -> str | None:

@@ -34,8 +34,8 @@ def spans(text: str) -> Counter[int]:
     return +counts
 
 
-def statement_spans(document: Document) -> tuple[Counter[int], int]:
-    """The periods named up to the first statements, and the page that names most."""
+def statement_spans(document: Document) -> tuple[Counter[int], dict[int, int]]:
+    """The periods named up to the first statements, and how many each page that was read names."""
     counts: Counter[int] = Counter()
     by_page = {}
     for page in document.first(STATEMENT_PAGES, scanned=6):
@@ -43,7 +43,7 @@ def statement_spans(document: Document) -> tuple[Counter[int], int]:
         counts, by_page[page] = counts + found, found.total()
         if counts[6] + counts[9] >= 2 or sum(map(bool, by_page.values())) >= 4:
             break
-    return counts, max(by_page, key=by_page.__getitem__)
+    return counts, by_page
 
 
 def period_end(document: Document) -> tuple[date, int] | None:
@@ -67,3 +67,14 @@ def period_end(document: Document) -> tuple[date, int] | None:
     # Earlier periods are named about as often, for comparison. A later date is named seldom.
     end = max(day for day, count in votes.items() if count >= 0.4 * max(votes.values()))
     return end, pages[end]
+
+
+def months_into_year(document: Document, end: date, last_page: int) -> int | None:
+    """From the last year's end, which an interim balance sheet shows for comparison."""
+    votes: Counter[int] = Counter()
+    for page in range(1, last_page + 1):
+        for mention in find_dates(document.folded(page)):
+            months = round((end - mention.date).days / 30.4)
+            if months in (3, 6, 9) and mention.date.day >= 25:
+                votes[months] += 1
+    return next((months for months, count in votes.most_common(1) if count >= 2), None)

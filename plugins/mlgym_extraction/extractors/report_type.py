@@ -4,7 +4,14 @@ import re
 
 from mlgym_extraction import classifier
 from mlgym_extraction.cues import Cues, Opening
-from mlgym_extraction.extractors.periods import ANNUAL_FORM, QUARTERLY_FORM, period_end, spans, statement_spans
+from mlgym_extraction.extractors.periods import (
+    ANNUAL_FORM,
+    QUARTERLY_FORM,
+    months_into_year,
+    period_end,
+    spans,
+    statement_spans,
+)
 from mlgym_extraction.graph import Field, Found, extractor
 from mlgym_extraction.pdf.document import Document
 
@@ -38,28 +45,30 @@ def _evidence_and_page(document: Document) -> tuple[dict[str, float], int]:
         return scores | {"year_end": 2.0}, page
     if not is_quarterly:
         scores = {name: Cues({title: 1.0}).title(opening) for name, title in _TITLES.items()}
-        # In a title, the longest span is the period: "the quarter and nine months ended".
-        if in_title := spans(opening.head):
-            scores[_named(max(in_title))] += 1.0
+        # Every interim report has the last three months, so only a longer span in the title tells.
+        if (longest := max(spans(opening.head), default=3)) > 3:
+            scores[_named(longest)] += 1.0
         if scores["year_end"] > 0.8 and not _INTERIM.search(opening.head):
             scores["year_end"] += 0.6
-        # Without other evidence, the fiscal year is taken to be the calendar year.
-        if (end := period_end(document)) and end[0].month % 3 == 0:
-            scores[_named(end[0].month)] += 0.45
-    if is_quarterly or max(scores.values()) < 1.2:
-        counts, statements = statement_spans(document)
-        is_interim = is_quarterly or _INTERIM.search(opening.headings) or counts.total() > counts[12] + 1
-        if counts and is_interim:
-            # Every interim report has the last three months, and many have the last year for comparison.
-            longer = max((6, 9), key=lambda months: counts[months])
-            is_year = not is_quarterly and counts[12] >= max(1, counts[3] / 2) and not counts[longer]
-            months = 12 if is_year else longer if counts[longer] > counts[3] / 5 else 3
-            scores[_named(months)] += 2.0 if is_quarterly else 0.9
-            page = statements
-        elif not is_interim:
-            scores["year_end"] += 0.35
-        elif is_quarterly and (end := period_end(document)):
-            scores[_named(min(9, max(3, round(end[0].month / 3) * 3)))] += 0.5
+        if max(scores.values()) > 1.2:
+            return scores, page
+    counts, by_page = statement_spans(document)
+    end = period_end(document)
+    is_interim = is_quarterly or _INTERIM.search(opening.headings) or counts.total() > counts[12] + 1
+    if counts and is_interim:
+        longer = max((6, 9), key=lambda months: counts[months])
+        months = longer if counts[longer] > counts[3] / 5 else 3
+        if months == 3 and not is_quarterly and end:
+            # The first quarter shows the last year for comparison, and the fourth shows its own.
+            shows_year = counts[12] or scores["year_end"]
+            months = months_into_year(document, end[0], max(by_page)) or (12 if shows_year else 3)
+        scores[_named(months)] += 2.0 if is_quarterly else 0.9
+        return scores, max(by_page, key=by_page.__getitem__)
+    if not is_interim:
+        scores["year_end"] += 0.35
+    # Without other evidence, the fiscal year is taken to be the calendar year.
+    if end and (end[0].month % 3 == 0 or is_quarterly):
+        scores[_named(max(3, round(end[0].month / 3) * 3))] += 0.45
     return scores, page
 
 

@@ -6,6 +6,8 @@ from mlgym_extraction.graph import Field, Found, extractor
 from mlgym_extraction.pdf.document import Document
 
 PAGES = 12  # such a limit is a notice to every reader, so it stands on the cover or soon after
+MORE_PAGES = 40
+_HINT = re.compile(r"regulation s\b|qualified institutional|qibs?\b")
 _RULE = re.compile(r"144 ?a\b")
 _LIMIT = re.compile(
     r"qualified institutional (buyer|investor)|\bqibs?\b|(reliance on|pursuant to) rule 144|合[资資]格機構"
@@ -17,7 +19,8 @@ _NO_LIMIT = re.compile(r"\bfunds? (may|can|will|invests)|may (invest|purchase)|i
 
 @extractor("rule_144a", when={"document_type": "prospectus"})
 def rule_144a(document: Document, found: Found) -> Field:
-    pages = document.first(PAGES, scanned=3)
+    is_international = any(_HINT.search(document.folded(page)) for page in document.opening)
+    pages = document.first(MORE_PAGES if is_international else PAGES, scanned=3)
     for page in pages:
         if "144" not in document.text(page):
             continue

@@ -65,7 +65,7 @@ class Document:
             if text := self.text(number):
                 numbers.append(number)
                 length += len(text)
-            if length > (OPENING_CHARACTERS / 3 if self.is_scanned else OPENING_CHARACTERS):
+            if length > (OPENING_CHARACTERS / 5 if self.is_scanned else OPENING_CHARACTERS):
                 break
         return numbers
 
@@ -108,14 +108,16 @@ class Document:
         has_image = next(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]), None) is not None
         # Text that was turned into outlines is many drawings. A few are only rules on a blank page.
         has_content = has_image or raw.FPDFPage_CountObjects(page) > 20 or len(self._layer(number)) > _STAMP
-        if number in self.recognized or not has_content:
+        if number in self.recognized or number in self.unread or not has_content:
             return
         if self.settings.ocr_languages is None:
             self.unread[number] = "It has no text, and OCR is turned off."
         elif not ocr.is_installed():
             self.unread[number] = "It has no text, and Tesseract is not installed."
+        elif (spans := ocr.recognize(page, self.settings.ocr_languages, self.settings.max_seconds)) is None:
+            self.unread[number] = "Tesseract cannot make it out. It may need other --ocr-languages."
         else:
-            self.recognized[number] = ocr.recognize(page, self.settings.ocr_languages, self.settings.max_seconds)
+            self.recognized[number] = spans
 
     @contextmanager
     def _page(self, number: int) -> Iterator[pdfium.PdfPage]:

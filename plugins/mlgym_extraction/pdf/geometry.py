@@ -2,69 +2,91 @@
 
 import ctypes
 import re
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import repeat
+from typing import Any
 
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from mlgym_extraction.pdf.boxes import Box, Span, around
+from mlgym_extraction.pdf.boxes import Box, Span
 
 _LINE = re.compile(r"\S(?:[^\r\ufffe\x02]*[^\s])?")  # the two codes are pdfium's for a hyphen at a line's end
-_WORD = re.compile(r"\S+")
+_SPACE = re.compile(r"\s+")
+_NUMBER_ENDS = "0123456789)%"
+_unpack = struct.Struct("4f").unpack
 _BOLD = re.compile(b"bold|black|heavy|demi", re.IGNORECASE)
 CELL_GAP = 0.9  # in line heights
-_DENSE = 0.5  # the most width for each character, in line heights, of a line that has no room for a gap
+_DENSE = 0.47  # the most width for each character, in line heights, of a line that has no room for a gap
+
+
+Sides = Sequence[float]  # a box as plain numbers, which are quicker to make
+
+
+def _quick(function: Any, *types: Any) -> Any:
+    """The same function of pdfium with plainer types, whose checks would else take longer than the call."""
+    return ctypes.PYFUNCTYPE(*types)(ctypes.cast(function, ctypes.c_void_p).value or 0)
+
+
+_character_box = _quick(raw.FPDFText_GetLooseCharBox, ctypes.c_int)
+_page_object = _quick(raw.FPDFPage_GetObject, ctypes.c_void_p)
+_form_object = _quick(raw.FPDFFormObj_GetObject, ctypes.c_void_p)
+_object_kind = _quick(raw.FPDFPageObj_GetType, ctypes.c_int, ctypes.c_void_p)
 
 
 class Geometry:
     def __init__(self, page: pdfium.PdfPage) -> None:
         self.page, self.rotation, self.frame = page, page.get_rotation(), page.get_bbox()
-        self._rect, self._font = raw.FS_RECTF(), ctypes.create_string_buffer(128)
+        self._font = ctypes.create_string_buffer(128)
 
     def spans(self, layer: pdfium.PdfTextPage) -> list[Span]:
-        handle, text, spans = layer.raw, _characters(layer), []
+        text, locate, spans = _characters(layer), self._locator(layer), []
         for line in _LINE.finditer(text):
             start, end = line.span()
-            box, size = self._extent(handle, start, end)
-            is_dense = end - start > 30 and box.right - box.left < _DENSE * size * (end - start)
-            is_plain = is_dense and box.bottom - box.top < 1.5 * size and not text[end - 1].isdigit()
-            pieces = [(start, end, box, size)] if is_plain else self._cells(handle, text, start, end)
-            for first, last, box, size in pieces:
-                bold = self._is_bold(handle, first) and self._is_bold(handle, last - 1)
-                spans.append(Span(text[first:last], box, size, bold))
+            first, last = locate(start), locate(end - 1)
+            size, width = first[3] - first[1], last[2] - first[0]
+            is_dense = 0 < width < _DENSE * size * (end - start) and abs(last[3] - first[3]) < size
+            # A long line of a table may be as dense as prose, but ends in a number.
+            if not is_dense or (text[end - 1] in _NUMBER_ENDS and text[end - 2 : end - 1].isdigit()):
+                for space in _SPACE.finditer(text, start, end):
+                    word_end, word_start = space.span()
+                    before, after = locate(word_end - 1), locate(word_start)
+                    reach = max(before[3] - before[1], after[3] - after[1])
+                    if not -reach < after[0] - before[2] < CELL_GAP * reach or abs(after[3] - before[3]) > reach:
+                        spans.append(self._span(layer, text, start, word_end, first, before))
+                        start, first = word_start, after
+            spans.append(self._span(layer, text, start, end, first, last))
         return spans
 
     def images(self) -> list[Box]:
         count = raw.FPDFPage_CountObjects(self.page.raw)
-        objects = [raw.FPDFPage_GetObject(self.page.raw, index) for index in range(count)]
+        objects = list(map(_page_object, repeat(self.page.raw), range(count)))
         return [self._displayed(*bounds) for bounds in _image_bounds(objects)]
 
-    def _cells(self, handle: object, text: str, start: int, end: int) -> list[tuple[int, int, Box, float]]:
-        cells: list[tuple[int, int, Box, float]] = []
-        for word in _WORD.finditer(text, start, end):
-            box, size = self._extent(handle, *word.span())
-            if cells:
-                first, _, before, height = cells[-1]
-                reach = max(size, height)
-                if -reach < box.left - before.right < CELL_GAP * reach and abs(box.bottom - before.bottom) < reach:
-                    cells[-1] = (first, word.end(), around([before, box]), reach)
-                    continue
-            cells.append((*word.span(), box, size))
-        return cells
+    def _locator(self, layer: pdfium.PdfTextPage) -> Callable[[int], Sides]:
+        handle, rect = layer.raw, (ctypes.c_float * 4)()
+        (x0, _, _, y1), is_upright = self.frame, self.rotation == 0
 
-    def _extent(self, handle: object, start: int, end: int) -> tuple[Box, float]:
-        """The box around the first and last character, and the height of the lower one."""
-        rect = self._rect
-        raw.FPDFText_GetLooseCharBox(handle, start, rect)
-        a = self._displayed(rect.left, rect.bottom, rect.right, rect.top)
-        raw.FPDFText_GetLooseCharBox(handle, end - 1, rect)
-        b = self._displayed(rect.left, rect.bottom, rect.right, rect.top)
-        box = Box(min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3]))
-        return box, max(1.0, min(a[3] - a[1], b[3] - b[1]))
+        def locate(index: int) -> Sides:
+            _character_box(handle, index, rect)
+            left, top, right, bottom = _unpack(rect)
+            if is_upright:
+                return left - x0, y1 - top, right - x0, y1 - bottom
+            return self._displayed(left, bottom, right, top)
+
+        return locate
+
+    def _span(self, layer: pdfium.PdfTextPage, text: str, start: int, end: int, first: Sides, last: Sides) -> Span:
+        (left, top, right, bottom), (left_2, top_2, right_2, bottom_2) = first, last
+        box = Box(min(left, left_2), min(top, top_2), max(right, right_2), max(bottom, bottom_2))
+        bold = end - start > 1 and self._is_bold(layer.raw, start) and self._is_bold(layer.raw, end - 1)
+        return Span(text[start:end], box, max(1.0, bottom - top, bottom_2 - top_2), bold)
 
     def _is_bold(self, handle: object, index: int) -> bool:
-        length = raw.FPDFText_GetFontInfo(handle, index, self._font, len(self._font), None)
-        return 0 < length <= len(self._font) and bool(_BOLD.search(self._font.value))
+        length = raw.FPDFText_GetFontInfo(handle, index, self._font, 128, None)
+        return 0 < length <= 128 and _is_bold_font(self._font.value)
 
     def _displayed(self, left: float, bottom: float, right: float, top: float) -> Box:
         x0, y0, x1, y1 = self.frame
@@ -77,6 +99,11 @@ class Geometry:
         return Box(y1 - top, x1 - right, y1 - bottom, x1 - left)
 
 
+@lru_cache(1024)
+def _is_bold_font(name: bytes) -> bool:
+    return bool(_BOLD.search(name))
+
+
 def _characters(layer: pdfium.PdfTextPage) -> str:
     """The page's text, with each character at the index that pdfium knows it by."""
     text, count = layer.get_text_range(), layer.count_chars()
@@ -86,9 +113,11 @@ def _characters(layer: pdfium.PdfTextPage) -> str:
     return "".join(chr(code) if 0 < code < 0xD800 or 0xE000 <= code < 0x110000 else " " for code in codes)
 
 
-def _image_bounds(objects: list[object]) -> Iterator[tuple[float, float, float, float]]:
-    for item in objects:
-        kind = raw.FPDFPageObj_GetType(item)
+def _image_bounds(addresses: list[int]) -> Iterator[tuple[float, float, float, float]]:
+    for address, kind in zip(addresses, map(_object_kind, addresses), strict=True):
+        if kind < raw.FPDF_PAGEOBJ_IMAGE:  # text and paths, which are nearly all
+            continue
+        item = ctypes.cast(address, raw.FPDF_PAGEOBJECT)
         if kind == raw.FPDF_PAGEOBJ_IMAGE:
             left, bottom, right, top = (ctypes.c_float() for _ in range(4))
             raw.FPDFPageObj_GetBounds(item, left, bottom, right, top)
@@ -96,5 +125,5 @@ def _image_bounds(objects: list[object]) -> Iterator[tuple[float, float, float, 
         elif kind == raw.FPDF_PAGEOBJ_FORM:
             matrix = raw.FS_MATRIX()
             raw.FPDFPageObj_GetMatrix(item, matrix)
-            parts = [raw.FPDFFormObj_GetObject(item, index) for index in range(raw.FPDFFormObj_CountObjects(item))]
+            parts = list(map(_form_object, repeat(item), range(raw.FPDFFormObj_CountObjects(item))))
             yield from (pdfium.PdfMatrix.from_raw(matrix).on_rect(*bounds) for bounds in _image_bounds(parts))

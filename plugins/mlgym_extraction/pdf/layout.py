@@ -7,6 +7,7 @@ from mlgym_extraction.pdf.boxes import Block, Box, Span, around
 from mlgym_extraction.pdf.tables import Row, rows_of, split_tables
 
 MARGIN = 0.09  # the share of a page's height, at either end, where a header or footer can be
+_SLACK = 3  # points by which the boxes of neighbouring lines may overlap
 _SMALLEST_IMAGE = 12  # points; smaller ones are rules and bullets
 
 
@@ -93,7 +94,7 @@ def _cut(blocks: list[Block], axis: int) -> list[list[Block]]:
     parts: list[list[Block]] = []
     reach = float("-inf")
     for block in sorted(blocks, key=lambda block: block.box[axis]):
-        if not parts or block.box[axis] > reach - 1:
+        if not parts or block.box[axis] > reach - _SLACK:
             parts.append([])
         parts[-1].append(block)
         reach = max(reach, block.box[axis + 2])
@@ -105,4 +106,4 @@ def _cut(blocks: list[Block], axis: int) -> list[list[Block]]:
 def _side_by_side(columns: list[list[Block]]) -> bool:
     """A centred title above a short line is no column."""
     boxes = [around(block.box for block in column) for column in columns]
-    return max(box.top for box in boxes) < min(box.bottom for box in boxes)
+    return min(box.bottom for box in boxes) - max(box.top for box in boxes) > _SLACK

@@ -13,6 +13,7 @@ from mlgym_extraction.settings import DocumentError
 
 DPI = 200
 MAX_SIDE = 3500  # pixels
+_SURE = 70  # of Tesseract's confidence in a word
 _CELL_GAP = 1.5  # in line heights, which here are those of the ink
 
 
@@ -26,7 +27,8 @@ def check_languages(languages: str) -> None:
         raise mlgym.InputError(f"Tesseract has no language {', '.join(missing)}. It has {', '.join(listed)}.")
 
 
-def recognize(page: pdfium.PdfPage, languages: str, seconds: float) -> list[Span]:
+def recognize(page: pdfium.PdfPage, languages: str, seconds: float) -> list[Span] | None:
+    """None if Tesseract only guesses, as it does at a script that is not among its languages."""
     scale = min(DPI / 72, MAX_SIDE / max(*page.get_size(), 1))
     pixels = page.render(scale=scale, grayscale=True).to_numpy()
     if pixels.min() == pixels.max():
@@ -41,6 +43,8 @@ def recognize(page: pdfium.PdfPage, languages: str, seconds: float) -> list[Span
         raise DocumentError(f"Tesseract could not read a page: {error}") from None
     rows = [line.split("\t") for line in done.stdout.decode(errors="replace").splitlines()[1:]]
     words = [row for row in rows if len(row) == 12 and row[11].strip()]
+    if len(words) > 20 and sum(float(word[10]) >= _SURE for word in words) < 0.3 * len(words):
+        return None
     return [span for _, line in groupby(words, lambda row: row[2:5]) for span in _spans(list(line), scale)]
 
 

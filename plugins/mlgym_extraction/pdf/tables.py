@@ -63,7 +63,7 @@ def _continues(rows: list[Row], last: int, index: int) -> bool:
     """A table goes on over a subheading or a wrapped label, but not over a paragraph or a wide space."""
     between = [span for row in rows[last + 1 : index] for span in row]
     gap = rows[index][0].box.top - rows[last][0].box.bottom
-    is_near = gap < (1.8 + 1.3 * len(between)) * rows[index][0].size
+    is_near = gap < (2.2 + 1.8 * len(between)) * rows[index][0].size
     return is_near and len(between) <= 2 and all(len(span.text) < 90 for span in between)
 
 
