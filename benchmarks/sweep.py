@@ -25,6 +25,7 @@ from workloads import NAMES, Workload, workload, write_rows
 import mlgym
 from mlgym.execution.local.fork_server import WORKER_DEFAULTS
 from mlgym.planning.capacity import local_capacity
+from mlgym.runs.log import read_events
 
 AGREEMENT = 0.01  # of the mean best validation AUROC, over the same jobs
 
@@ -64,12 +65,8 @@ def ours(work: Workload, folder: Path, one_job: bool, *flags: str) -> Outcome:
     seconds, memory, _ = timed([[*command, *flags]], folder)
     state = mlgym.load(folder / "run").state
     if one_job:
-        seconds = sum(event["seconds"] for event in map(json.loads, log_lines(folder)) if event["type"] == "epoch")
+        seconds = sum(event["seconds"] for event in read_events(folder / "run")[0] if event["type"] == "epoch")
     return Outcome(seconds, memory, {job.id: job.result.metrics["val/auroc"] for job in state.jobs.values()})
-
-
-def log_lines(folder: Path) -> list[str]:
-    return (folder / "run" / "events.jsonl").read_text().splitlines()
 
 
 def jobs_of(folder: Path) -> list[dict]:

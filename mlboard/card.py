@@ -1,18 +1,18 @@
 """A job's model card, in Markdown: what the run recorded, and a heading for what only its author knows."""
 
-import json
+import re
 from typing import Any
 
 from mlgym.reports.cells import setting
 from mlgym.reports.summary import is_scored
-from mlgym.reports.typeset import markdown_text
+from mlgym.reports.typeset import markdown_text, printable
 from mlgym.runs.state import RunState
 
 
-def model_card(state: RunState, job: dict[str, Any]) -> str:
+def model_card(name: str, state: RunState, job: dict[str, Any]) -> str:
     data, provenance = job["data"], job["provenance"]
     git = provenance.get("git") or {}
-    model = {"Job": job["job"], "Status": job["status"], "Role": job["role"], "Seed": job["seed"], "Fold": job["fold"]}
+    model = {"Job": job["job"], "Status": job["outcome"], "Role": job["role"], "Seed": job["seed"], "Fold": job["fold"]}
     model |= {"Selected epoch": job["epoch"], "Epochs trained": job["trained"], "Selected by": state.select}
     model |= {f"Fast path: {name}": used for name, used in job["fast_paths"].items()}
     model |= {"Warm starts are inexact": job["inexact"]}
@@ -32,10 +32,20 @@ def model_card(state: RunState, job: dict[str, Any]) -> str:
         + _table({k: v for k, v in job["metrics"].items() if not is_scored(k)}),
         "Intended use and limits": "_For the author to fill in._",
         "Provenance": _table(origin | (provenance.get("packages") or {})),
-        "Config": f"```json\n{json.dumps(job['blueprint'], indent=2, ensure_ascii=False)}\n```",
     }
-    title = f"# Model card: {_text(state.launches[-1]['name'])}"
+    if job["error"]:
+        sections = {"Model": sections["Model"], "Error": _block(job["error"], "text")} | sections
+    if job["members"]:
+        sections["Members and their weights"] = _table({member["job"]: member["weight"] for member in job["members"]})
+    if job["yaml"]:
+        sections["Config"] = _block(job["yaml"], "yaml")
+    title = f"# Model card: {_text(name)}"
     return "\n\n".join([title, *(f"## {heading}\n\n{body}" for heading, body in sections.items())]) + "\n"
+
+
+def _block(text: str, language: str) -> str:
+    fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", text)))
+    return "\n".join([fence + language, *map(printable, text.rstrip().split("\n")), fence])
 
 
 def _table(facts: dict[str, Any]) -> str:

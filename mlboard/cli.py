@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from mlboard.listening import access_and_link, listen
@@ -14,6 +15,7 @@ from mlgym.core.errors import InputError
 from mlgym.remote.links import MAX_MESSAGE, TOKEN_VARIABLE
 
 DEFAULT_PORT = 8765
+RELOAD_SECONDS = 5  # how long a page may be away while it reloads
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -27,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     add("--port", type=int, default=DEFAULT_PORT, help="0 picks a free one (default: %(default)s)")
     add("--allow-host", action="append", default=[], metavar="NAME[:PORT]", help="another name that reaches this board")
-    add("--storage", action="append", default=[], metavar="URL", help="a run's `storage` to read predictions from")
+    add("--storage", action="append", default=[], metavar="URL", help="a run's `storage` to read its files from")
     add("--socket", type=int, help=argparse.SUPPRESS)  # these two are for `mlgym run --board`
     add("--parent", type=int, help=argparse.SUPPRESS)
     return parser
@@ -51,8 +53,6 @@ def _serve(options: argparse.Namespace) -> None:
     listener = listen(options.host, options.port) if options.socket is None else socket.socket(fileno=options.socket)
     # asyncio does this only for sockets that it made itself. Without it, each small answer waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    if options.parent:
-        threading.Thread(target=_exit_with, args=[options.parent], daemon=True).start()
 
     import uvicorn
 
@@ -62,8 +62,11 @@ def _serve(options: argparse.Namespace) -> None:
     access, link = access_and_link(listener, options.host, options.allow_host, TOKEN_VARIABLE)
     storages = Storages(options.storage, starter=options.folder if options.parent else None)
     app = create_app(options.folder, access, storages)
+    if options.parent:
+        threading.Thread(target=_exit_after, args=[options.parent, lambda: app.state.watchers], daemon=True).start()
     if not FRONTEND.is_dir():
         print(f"mlboard: {NO_FRONTEND}", file=sys.stderr)
+    link = link.replace(f"?token=${TOKEN_VARIABLE}", f" (it asks for the token in {TOKEN_VARIABLE})")
     print(f"MLboard serves {options.folder.resolve()} at {link}", flush=True)
     config = uvicorn.Config(
         app,
@@ -76,7 +79,13 @@ def _serve(options: argparse.Namespace) -> None:
     uvicorn.Server(config).run([listener])
 
 
-def _exit_with(parent: int) -> None:
+def _exit_after(parent: int, watchers: Callable[[], int]) -> None:
+    """Once the run's process has ended, and no page is open."""
     while os.getppid() == parent:
+        time.sleep(0.5)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # whoever reads the run's output must not wait for this board
+    deadline = 0.0
+    while watchers() or time.monotonic() < deadline:
+        deadline = time.monotonic() + RELOAD_SECONDS if watchers() else deadline
         time.sleep(0.5)
     os._exit(0)

@@ -1,64 +1,132 @@
-"""Curves for charts: chosen, grouped, smoothed and thinned here, so that they cover every job and epoch."""
+"""Chooses and groups the jobs of a run's charts. A line has the same `place`, and so colour, in all of them."""
 
-import math
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-import numpy as np
 import orjson
 
-from mlboard.schema import CurveQuery
-from mlgym.runs.selection import rank
+from mlboard.lines import chart
+from mlboard.schema import CurveQuery, LegendQuery, LineChoice, LineOptions
+from mlboard.state import diverged, until_next_event
+from mlgym.reports.so_far import leaderboard
+from mlgym.runs.selection import jobs_by_algorithm
 from mlgym.runs.state import Job, RunState
 
 
+@dataclass(eq=False)
+class _Group:
+    jobs: list[Job]
+    place: int = 0
+
+
 def curves(state: RunState, query: CurveQuery) -> dict[str, Any]:
-    reporting = _reporting(state, query.metric)
-    groups = [(place, jobs) for place, jobs in enumerate(_groups(state, query)) if not reporting.isdisjoint(jobs)]
-    shown = groups[: query.limit]
-    lines = [_summarise([job.history.curve(query.metric) for job in jobs]) for _, jobs in shown]
-    table = smooth(_padded([line for group_lines in lines for line in group_lines]), query.smoothing)
-    first = query.first or 1
-    positions, table = thin(table[:, first - 1 : query.last], query.points)
-    rows = iter(np.ascontiguousarray(table))
-    series = [
-        {"place": place, "jobs": len(jobs), **_identity(state, jobs[0], query.group)}
-        | {name: next(rows) for name in ("values", "low", "high")[: len(group_lines)]}
-        for (place, jobs), group_lines in zip(shown, lines, strict=True)
+    groups, reporting = _by_metric(state, query).get(query.metric, []), _reports(state)
+    lines = [
+        (about, [job.history.curve(query.metric) for job in jobs if query.metric in reporting[job]])
+        for group in groups[: query.limit]
+        for about, jobs in _lines(state, group, query.group)
     ]
-    return {"epochs": positions + first, "series": series, "total": len(groups)}
+    return chart([(about | {"jobs": len(found)}, found) for about, found in lines if found], query) | {
+        "total": len(groups)
+    }
 
 
-def _reporting(state: RunState, metric: str) -> set[Job]:
-    """Within a stack, only a job's fold decides which metrics it has, so one job answers for many."""
-    alike = defaultdict(list)
+def legend(state: RunState, query: LegendQuery) -> dict[str, Any]:
+    """The lines of all these metrics' charts."""
+    by_metric = _by_metric(state, query)
+    charts = {id(groups): groups for metric in query.metrics if (groups := by_metric.get(metric))}.values()
+    shown = sorted({group for groups in charts for group in groups[: query.limit]}, key=lambda group: group.place)
+    lines = [about for group in shown[: query.listed] for about, _ in _lines(state, group, query.group)]
+    return {"lines": lines, "shown": len(shown), "total": len({group for groups in charts for group in groups})}
+
+
+def loss_terms(state: RunState, job: Job) -> list[str]:
+    """A term is in both splits, unlike a logged number, and has no direction, unlike a metric."""
+    names = set(job.history.metrics)
+    terms = [name.removeprefix("train/") for name in job.history.metrics if name.startswith("train/")]
+    return [term for term in terms if f"val/{term}" in names and term not in {"loss", *state.plan["higher_is_better"]}]
+
+
+def loss_chart(state: RunState, job: Job, split: str) -> dict[str, Any]:
+    names = [f"{split}/{term}" for term in ("loss", *loss_terms(state, job))]
+    lines = [(labelled(name, place), [job.history.curve(name)]) for place, name in enumerate(names)]
+    return chart(lines, LineOptions()) | {"total": len(lines)}
+
+
+def labelled(label: str, place: int) -> dict[str, Any]:
+    """A line that is known by a name."""
+    about = {"params": {}, "role": "trial", "jobs": 1, "diverged": False, "dropped": 0, "stopped": 0}
+    return {"key": label, "label": label, "place": place, **about}
+
+
+@until_next_event
+def config_places(state: RunState) -> dict[str, tuple[int, float]]:
+    """Sorts configs as their leaderboards do. Those of several algorithms take turns, the best score first."""
+    sign, places = -1 if state.higher_is_better(state.select) else 1, {}
+    for jobs in jobs_by_algorithm(state).values():
+        for place, row in enumerate(leaderboard(state, jobs, [state.select])):
+            places[row["config"]] = place, sign * row["metrics"][state.select]["mean"] if row["rank"] else float("inf")
+    return places
+
+
+def best_first(state: RunState, jobs: list[Job]) -> list[Job]:
+    places = config_places(state)
+    return sorted(jobs, key=lambda job: (job.role != "trial", places.get(job.config, (len(places), 0))))
+
+
+@until_next_event
+def _reports(state: RunState) -> dict[Job, frozenset[str]]:
+    """Without callbacks, only a job's stack and fold decide which metrics it has, so one job answers for many."""
+    known: dict[object, frozenset[str]] = {}
+    found = {}
     for job in state.jobs.values():
+        config = state.configs[job.config]
+        kind = job.id if config.job_config.get("callbacks") else (job.stack, config.experiment, job.fold)
         if len(job.history):
-            alike[job.stack, state.configs[job.config].experiment, job.fold].append(job)
-    return {job for jobs in alike.values() if metric in jobs[0].history.metrics for job in jobs}
+            found[job] = known[kind] = known.get(kind) or frozenset(job.history.metrics)
+    return found
 
 
-def _groups(state: RunState, query: CurveQuery) -> list[list[Job]]:
-    """The jobs of each line, best config first. A job that still trains counts with its latest score."""
+def _by_metric(state: RunState, choice: LineChoice) -> dict[str, list[_Group]]:
+    """The groups that have each metric, best first. Metrics that the same jobs have share one list."""
+    reports, wanted = _reports(state), state.jobs if choice.jobs is None else set(choice.jobs)
+    members = defaultdict(list)
+    for job in best_first(state, [job for job in reports if job.id in wanted]):
+        members[_key(state, job, choice.group)].append(job)
+    groups = {_Group(jobs): {reports[job] for job in jobs} for jobs in members.values()}
+    kinds = defaultdict(list)
+    for names in set().union(*groups.values()):
+        for name in names:
+            kinds[name].append(names)
+    lists = {
+        key: [g for g, has in groups.items() if not has.isdisjoint(key)] for key in set(map(tuple, kinds.values()))
+    }
+    shown = {group for found in lists.values() for group in islice(found, choice.limit)}
+    for place, group in enumerate(group for group in groups if group in shown):
+        group.place = place
+    return {name: lists[tuple(key)] for name, key in kinds.items()}
 
-    def score(job: Job) -> float:
-        return (job.result.metrics if job.result else job.history.latest()).get(state.select, math.nan)
 
-    wanted = state.jobs if query.jobs is None else set(query.jobs)
-    jobs = [job for job in state.jobs.values() if job.id in wanted and len(job.history)]
-    ranked = rank(state, (job for job in jobs if job.role == "trial"), score)
-    places = {config: place for place, (config, _) in enumerate(ranked)}
-    jobs.sort(key=lambda job: (job.role != "trial", places.get(job.config, len(places))))
-    groups: dict[object, list[Job]] = defaultdict(list)
-    for job in jobs:
-        if query.group in ("job", "config"):
-            groups[job.id if query.group == "job" else (job.config, job.role)].append(job)
-        else:
-            groups[orjson.dumps(_identity(state, job, query.group))].append(job)
-    return list(groups.values())
+def _key(state: RunState, job: Job, group: str) -> str:
+    if group in ("job", "config"):
+        return job.id if group == "job" else f"{job.config} {job.role}"
+    return orjson.dumps(identity(state, job, group)).decode()
 
 
-def _identity(state: RunState, job: Job, group: str) -> dict[str, Any]:
+def _lines(state: RunState, group: _Group, by: str) -> Iterator[tuple[dict[str, Any], list[Job]]]:
+    """Diverged jobs get a line of their own, so that they stay out of the others' mean."""
+    for has_diverged in (False, True):
+        if jobs := [job for job in group.jobs if (job in diverged(state)) == has_diverged]:
+            about = {"key": _key(state, jobs[0], by) + " diverged" * has_diverged, "place": group.place}
+            about |= {"jobs": len(jobs), "diverged": has_diverged, "dropped": sum(job.dropped for job in jobs)}
+            about["stopped"] = sum(bool(job.result and job.result.stopped_early) for job in jobs)
+            yield about | identity(state, jobs[0], by), jobs
+
+
+def identity(state: RunState, job: Job, group: str) -> dict[str, Any]:
     """What the jobs of one line have in common. Outer and refit jobs see other rows, so they never join trials."""
     config = state.configs[job.config]
     experiment = state.experiments[config.experiment]
@@ -70,48 +138,3 @@ def _identity(state: RunState, job: Job, group: str) -> dict[str, Any]:
         return {"config": config.id, "role": job.role, "params": experiment.params | config.params}
     name = group.removeprefix("param:")
     return {"role": job.role, "params": {name: params.get(name)}}
-
-
-def _padded(lines: list[np.ndarray]) -> np.ndarray:
-    table = np.full((len(lines), max(map(len, lines), default=0)), np.nan)
-    for row, line in zip(table, lines, strict=True):
-        row[: len(line)] = line
-    table[np.isinf(table)] = np.nan
-    return table
-
-
-def _summarise(lines: list[np.ndarray]) -> list[np.ndarray]:
-    """Mean, lowest and highest of the jobs that reached each epoch. One that diverged leaves a gap in the mean."""
-    if len(lines) == 1:
-        return lines
-    table = _padded(lines)
-    reached = np.arange(table.shape[1]) < np.array([len(line) for line in lines])[:, None]
-    return [table.mean(axis=0, where=reached), np.fmin.reduce(table), np.fmax.reduce(table)]
-
-
-def smooth(table: np.ndarray, weight: float) -> np.ndarray:
-    """A moving average of each row, with weights that fall by `weight` an epoch. Gaps stay gaps."""
-    if not weight:
-        return table
-    present = ~np.isnan(table)
-    sums = np.stack([np.where(present, table, 0.0), present])
-    step = 1
-    while step < table.shape[1]:  # a scan by doubling: 14 array steps for 14,000 epochs
-        sums[..., step:] += weight**step * sums[..., :-step]
-        step *= 2
-    return np.divide(sums[0], sums[1], out=np.full_like(table, np.nan), where=present)
-
-
-def thin(table: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
-    """Column positions and at most `points` columns: each stretch keeps its lowest and highest value, in order."""
-    rows, length = table.shape
-    if length <= points:
-        return np.arange(length), table
-    width = math.ceil(length / (points // 2))
-    starts = np.arange(0, length, width)
-    stretches = np.pad(table, [(0, 0), (0, -length % width)], constant_values=np.nan).reshape(rows, -1, width)
-    gaps = np.isnan(stretches)
-    extremes = [np.where(gaps, np.inf, stretches).argmin(axis=2), np.where(gaps, -np.inf, stretches).argmax(axis=2)]
-    values = np.take_along_axis(stretches, np.sort(np.stack(extremes, axis=2)), axis=2).reshape(rows, -1)
-    positions, kept = np.unique(np.stack([starts, np.minimum(starts + width, length) - 1], axis=1), return_index=True)
-    return positions, values[:, kept]

@@ -3,7 +3,7 @@
 import hmac
 import ipaddress
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
@@ -40,7 +40,9 @@ class Access:
         return is_loopback(name) or by_address or not self.hosts.isdisjoint([name, netloc])
 
     def accepts(self, token: str) -> bool:
-        return self.token is None or hmac.compare_digest(token.encode(), self.token.encode())
+        """A link reads a plus as a space, so the two count as one."""
+        given, expected = (text.replace(" ", "+").encode() for text in (token, self.token or token))
+        return hmac.compare_digest(given, expected)
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,11 @@ class Program:
     command: str
     without_token: str  # the answer to a request that lacks it
     max_body: int
+    asks_for_token: bool = False  # its page does, so that and its assets are served without one
 
 
-BOARD = Program(
-    "mlboard", f"This board needs its token. Open the link that mlboard printed, or set {TOKEN_VARIABLE}.", MAX_BODY
-)
+BOARD = Program("mlboard", f"This board needs its token. Set {TOKEN_VARIABLE} to it.", MAX_BODY, asks_for_token=True)
+WRONG_TOKEN = "The token is wrong, or has changed."
 
 
 class Guard:
@@ -62,12 +64,18 @@ class Guard:
         self.app, self.access, self.program = app, access, program
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = None if scope["type"] == "lifespan" else HTTPConnection(scope)
+        answer = None if request is None else self._intercept(request)
+        is_locked = answer is not None and answer.status_code == 401
+        if is_locked and self.program.asks_for_token and scope.get("method") == "GET" and _is_page(scope["path"]):
+            answer = None
+
         async def send_safely(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_SAFETY_HEADERS)
+                message["status"] = 401 if is_locked and scope["path"] == "/" else message["status"]
             await send(message)
 
-        answer = None if scope["type"] == "lifespan" else self._intercept(HTTPConnection(scope))
         await (answer or self.app)(scope, receive, send_safely)
 
     def _intercept(self, request: HTTPConnection) -> Response | None:
@@ -90,15 +98,21 @@ class Guard:
         cookie = "mlboard-" + "".join(filter(str.isalnum, host))  # browsers share cookies between ports
         in_link = request.query_params.get("token")
         token = in_link or request.headers.get("authorization", "").removeprefix("Bearer ")
-        token = token or request.cookies.get(cookie, "")
+        token = token or unquote(request.cookies.get(cookie, ""))
         if not self.access.accepts(token):
-            return PlainTextResponse(self.program.without_token, 401)
-        if in_link and request.scope["path"] == "/":
-            # The token leaves the address bar, so that links can be passed on without it.
-            response = RedirectResponse(f"./?{request.url.remove_query_params('token').query}", 303)
-            response.set_cookie(cookie, token, httponly=True, samesite="lax", secure=request.scope["scheme"] == "https")
-            return response
-        return None
+            return PlainTextResponse(" ".join([WRONG_TOKEN] * bool(token) + [self.program.without_token]), 401)
+        if request.scope["path"] != "/" or not (in_link or request.scope.get("method") == "POST"):
+            return None
+        # The token leaves the address bar, so that links can be passed on without it. A page posts a typed one.
+        address = f"./?{request.url.remove_query_params('token').query}"
+        response = RedirectResponse(address, 303) if in_link else Response(status_code=204)
+        is_secure = request.scope["scheme"] == "https"
+        response.set_cookie(cookie, quote(token, safe=""), httponly=True, samesite="lax", secure=is_secure)
+        return response
+
+
+def _is_page(path: str) -> bool:
+    return path == "/" or path.startswith("/assets/")
 
 
 def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -1,5 +1,6 @@
 """One run folder, followed as it grows. All that is held here is a cache of its log."""
 
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -11,9 +12,7 @@ import orjson
 
 from mlboard.state import BoardState
 from mlgym.core.errors import InputError
-from mlgym.core.events import (
-    Event,
-)
+from mlgym.core.events import Event
 from mlgym.remote.files import file_path
 from mlgym.runs.log import LOG_NAME, MALFORMED, EventLog, damaged_log, has_writer, read_events
 
@@ -46,8 +45,9 @@ class Cursor:
 
 
 class Run:
-    def __init__(self, key: str, folder: Path) -> None:
+    def __init__(self, key: str, folder: Path, path: Path) -> None:
         self.key, self.folder = key, folder
+        self._path = os.fsencode(path).decode(errors="backslashreplace")  # within the served folder
         self.opened = -float("inf")  # when a client last asked for more than the overview
         self._lock = threading.RLock()
         self.unload()
@@ -69,6 +69,13 @@ class Run:
         with self.state() as head:
             return head.next_seq, self._cursor.offset
 
+    def name(self, state: BoardState) -> str:
+        """Its path in the served folder, without the id that a push adds."""
+        return self._path.removesuffix(f"-{state.launches[0]['run']!s:.12}") if state.launches else self._path
+
+    def was_pushed(self, state: BoardState) -> bool:
+        return self.name(state) != self._path
+
     def file_size(self, key: str) -> int | None:
         """None unless the key names a file within the folder."""
         try:
@@ -88,7 +95,7 @@ class Run:
         self.opened = time.monotonic()
         with self.state():
             try:
-                events = [orjson.loads(line) for line in lines]
+                events = [self._head.expand(orjson.loads(line)) for line in lines]
                 for event in events:
                     self._apply(event)
                 self._check_curves(events)
@@ -105,7 +112,7 @@ class Run:
         if self._cursor.rewritten:
             self.unload()
         live = has_writer(self.folder)  # asked first, so that a run that ends meanwhile is not taken for killed
-        events, offset = read_events(self.folder, self._cursor.offset)
+        events, offset = read_events(self.folder, self._cursor.offset, self._head.expand)
         try:
             for event in events:
                 self._apply(event)
@@ -135,7 +142,7 @@ class Run:
         with (self.folder / LOG_NAME).open("rb") as log:
             log.seek(self._past_offset)
             for line in islice(log, at - self._past.next_seq):
-                self._past.apply(orjson.loads(line))
+                self._past.apply(self._past.expand(orjson.loads(line)))
                 self._past_offset += len(line)
         self._past.live = True
         return self._past

@@ -1,4 +1,4 @@
-"""Where the board may read a run's predictions. A log can come from anyone, so its word for a storage is not enough."""
+"""Where the board may read a run's files. A log can come from anyone, so its word for a storage is not enough."""
 
 import shlex
 from collections.abc import Iterable
@@ -29,7 +29,7 @@ class Storages:
             raise NotFound(f"The run's folder has no {key}.")
         if url.rstrip("/") not in self._urls and run.folder != self._starter:
             raise NotFound(
-                f"This run keeps its predictions in {url}, and the board reads only storages that it was given. "
+                f"This run keeps its files in {url}, and the board reads only storages that it was given. "
                 f"If you trust that one, start mlboard with --storage {shlex.quote(url)}"
             )
         if not RUN_ID.fullmatch(launch["run"]):

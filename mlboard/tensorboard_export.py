@@ -15,7 +15,7 @@ from mlgym.core.errors import InputError, MLgymError
 from mlgym.core.events import (
     Event,
 )
-from mlgym.remote.links import Board, outages
+from mlgym.remote.links import Board, describe_outage, outages
 from mlgym.runs.history import column_of
 from mlgym.runs.state import RunState
 
@@ -41,7 +41,7 @@ def subscribe(board: Board, follow: bool) -> Iterator[list[Event]]:
             if isinstance(error, ConnectionClosed) and error.rcvd and error.rcvd.code >= 4000:
                 raise InputError(error.rcvd.reason) from None
             if not (follow and reached):
-                raise MLgymError(f"Cannot read from {board.url}: {error}.") from None
+                raise MLgymError(f"Cannot read from {board.url}: {describe_outage(error)}.") from None
         time.sleep(1)
 
 

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from starlette.responses import FileResponse, Response, StreamingResponse
 
 from mlboard import schema
-from mlboard.api.common import Opened, attachment, json
+from mlboard.api.common import Opened, Reply, attachment
 from mlboard.library import NotFound
 from mlgym.remote.files import file_path, log_chunks, stored_keys
 from mlgym.runs.log import LOG_NAME
@@ -20,10 +20,10 @@ def download_log(run: Opened) -> Response:
 
 
 @router.get("/files", response_model=list[schema.StoredFile])
-def list_files(run: Opened) -> Response:
+def list_files(reply: Reply, run: Opened) -> Response:
     """The run's weights, predictions, checkpoints and code."""
     sizes = {key: run.file_size(key) for key in stored_keys(run.folder)}
-    return json([{"key": key, "bytes": size} for key, size in sizes.items() if size is not None])
+    return reply([{"key": key, "bytes": size} for key, size in sizes.items() if size is not None])
 
 
 @router.get("/files/{key:path}", response_class=Response)

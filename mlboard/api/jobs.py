@@ -1,85 +1,94 @@
 """Jobs: their table, and all about one."""
 
-from copy import copy
-from typing import Any
+from typing import Annotated, Any, Literal
 
-import numpy as np
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query
 from starlette.responses import Response
 
 from mlboard import schema
-from mlboard.api.common import At, Opened, attachment, json
+from mlboard.analysis import members
+from mlboard.api.common import At, Opened, Reply, attachment, find_job
 from mlboard.card import model_card
-from mlboard.library import NotFound
+from mlboard.curves import loss_chart, loss_terms
 from mlboard.overview import board_row
-from mlboard.run import Run
-from mlgym.core.data_record import DataRecord
+from mlboard.run import MALFORMED, Run
+from mlboard.state import BoardState
+from mlgym.core.errors import InputError
 from mlgym.core.fold import split_sizes
 from mlgym.core.job_config import has_epochs
-from mlgym.runs.damage import damage_of
-from mlgym.runs.predictions import Rows, confusion, label_counts, read_predictions, roc
-from mlgym.runs.state import Job, RunState
-
-MAX_CLASSES = 100
-ROC_POINTS = 400
+from mlgym.core.registry import components
+from mlgym.reports.job_yaml import job_yaml
+from mlgym.runs.state import Job
 
 router = APIRouter(prefix="/runs/{run}/jobs")
 
 
 @router.get("", response_model=list[schema.JobRow])
-def list_jobs(run: Opened, at: At = None) -> Response:
-    """Every job, in the sweep's order."""
+def list_jobs(
+    reply: Reply, run: Opened, metric: Annotated[list[str] | None, Query()] = None, at: At = None
+) -> Response:
+    """Every job, in the sweep's order, with the scores of each given `metric`, or of all."""
     with run.state(at) as state:
-        return json([board_row(state, job) for job in state.jobs.values()])
+        return reply([board_row(state, job, metric) for job in state.jobs.values()])
 
 
 @router.get("/{job}", response_model=schema.JobDetail)
-def get_job(run: Opened, job: str, at: At = None) -> Response:
+def get_job(reply: Reply, run: Opened, job: str, at: At = None) -> Response:
     """A job with its config, provenance and files."""
     with run.state(at) as state:
-        return json(_detail(run, state, _find(state, job)))
+        return reply(_detail(run, state, find_job(state, job)))
 
 
 @router.get("/{job}/card", response_class=Response)
 def get_model_card(run: Opened, job: str, at: At = None) -> Response:
     """A model card, in Markdown."""
     with run.state(at) as state:
-        card = model_card(state, _detail(run, state, _find(state, job)))
+        card = model_card(run.name(state), state, _detail(run, state, find_job(state, job)))
     return Response(card, headers=attachment(f"model-card-{job}.md"))
 
 
-@router.get("/{job}/predictions", response_model=list[schema.SplitReport])
-def get_predictions(request: Request, run: Opened, job: str, at: At = None) -> Response:
-    """The confusion matrix and ROC curves of each split."""
+@router.get("/{job}/config.yaml", response_class=Response)
+def get_job_config(run: Opened, job: str, at: At = None) -> Response:
+    """A config that trains this one job again."""
     with run.state(at) as state:
-        found = copy(_find(state, job))  # it is read once the state may move on
-        data = state.experiments[state.configs[found.config].experiment].data
-        if not found.result:
-            raise NotFound(f"Job {job} has not finished, so it has no predictions.")
-        storage = request.app.state.storages.holding(run, state, found.result.predictions)
-    if damage := damage_of(storage, found.result.predictions):
-        raise NotFound(f"{damage} `mlgym resume` makes it again.")
-    splits = read_predictions(storage, found)
-    return json([_report(split, rows, data) for split, rows in splits.items()])
+        return Response(_yaml(run, state, find_job(state, job)), headers=attachment(f"job-{job}.yaml"))
 
 
-def _find(state: RunState, job: str) -> Job:
-    if job not in state.jobs:
-        raise NotFound(f"This run has no job {job}, or not yet.")
-    return state.jobs[job]
+@router.get("/{job}/loss", response_model=schema.Curves)
+def get_loss(reply: Reply, run: Opened, job: str, split: Literal["train", "val"] = "train", at: At = None) -> Response:
+    """The loss and each of its named terms, by epoch."""
+    with run.state(at) as state:
+        return reply(loss_chart(state, find_job(state, job), split))
 
 
-def _detail(run: Run, state: RunState, job: Job) -> dict[str, Any]:
+def _yaml(run: Run, state: BoardState, job: Job) -> str:
+    # Only format 1 needs the components, for defaults that have changed since, and they take seconds to import.
+    known = components() if state.launches[0]["format"] == 1 else {}
+    try:
+        return job_yaml(None if run.was_pushed(state) else run.folder, state, job, None, known)
+    except MALFORMED:
+        raise InputError("The run's log does not hold this job's whole config.") from None
+
+
+def _detail(run: Run, state: BoardState, job: Job) -> dict[str, Any]:
     config = state.configs[job.config]
     experiment = state.experiments[config.experiment]
     launch = state.launches[job.launch - 1 if job.launch > 0 else -1]
     stack = state.stacks[job.stack] if job.stack is not None and has_epochs(config.job_config) else None
+    try:
+        text = _yaml(run, state, job)
+    except InputError:
+        text = None
     return board_row(state, job) | {
+        "kind": "ensemble" if job.members else "network" if has_epochs(config.job_config) else "estimator",
         "blueprint": config.job_config,
+        "yaml": text,
         "data": experiment.data,
         "sizes": split_sizes(experiment.folds[job.fold], has_epochs(config.job_config)),
         "stack_size": stack and len(stack["jobs"]),
         "alone_because": stack and stack["reason"],
+        "loss_terms": loss_terms(state, job),
+        "members": members(state, job),
         "provenance": launch["provenance"],
         "code": launch["code"]["files"],
         "storage": launch["storage"],
@@ -93,26 +102,6 @@ def _files(run: Run, job: Job) -> list[dict[str, Any]]:
     holds |= {key: f"Weights kept at epoch {epoch}" for epoch, key in sorted(job.kept.items())}
     if result := job.result:
         selected = {result.weights: "Weights", result.predictions: "Predictions"}
-        holds = {key: f"{text} of the selected epoch, {result.epoch}" for key, text in selected.items() if key} | holds
+        when = f" of the selected epoch, {result.epoch}" if len(job.history) > 1 else ""
+        holds = {key: text + when for key, text in selected.items() if key} | holds
     return [{"key": key, "holds": text, "bytes": run.file_size(key)} for key, text in holds.items()]
-
-
-def _report(split: str, rows: Rows, data: DataRecord) -> dict[str, Any]:
-    has_counts = "label" in rows and len(data["classes"]) <= MAX_CLASSES
-    is_multilabel = data["task"] == "multilabel"
-    matrix = confusion(rows, data) if has_counts and not is_multilabel else None
-    by_label = label_counts(rows) if has_counts and is_multilabel else None
-    labels = [] if by_label is None else [str(label) for label in data["classes"]]
-    curves = []
-    for curve in roc(rows, data):
-        # Even steps along the curve keep its corners.
-        kept = np.unique(np.searchsorted(curve.x + curve.y, np.linspace(0, 2, ROC_POINTS)))
-        curves.append({"label": curve.label, "x": curve.x[kept], "y": curve.y[kept], "area": curve.area})
-    return {
-        "split": split,
-        "rows": len(rows["row"]),
-        "labels": matrix.labels if matrix else labels,
-        "label_counts": by_label,
-        "confusion": matrix.counts if matrix else None,
-        "roc": curves,
-    }

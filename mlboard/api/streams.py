@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import Annotated
 
 import anyio
-from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
+import orjson
+from fastapi import APIRouter, Query, Request, WebSocket, WebSocketDisconnect
 from starlette.concurrency import run_in_threadpool
 
 from mlboard.api.common import Served
@@ -16,6 +17,7 @@ from mlboard.library import Library
 from mlboard.run import Cursor, Run
 from mlgym.core.errors import InputError
 from mlgym.remote.files import read_lines
+from mlgym.runs.short_epochs import Expander
 
 POLL_SECONDS = 0.25
 REFUSED = 4400
@@ -36,7 +38,17 @@ async def events(
 
 @router.websocket("/watch")
 async def watch(socket: WebSocket, library: Served, run: str | None = None) -> None:
-    await _stream(socket, _versions(library, run))
+    socket.app.state.watchers += 1
+    try:
+        await _stream(socket, _versions(library, run))
+    finally:
+        socket.app.state.watchers -= 1
+
+
+@router.get("/watchers")
+def count_watchers(request: Request) -> int:
+    """How many pages are open."""
+    return request.app.state.watchers
 
 
 async def _stream(socket: WebSocket, messages: AsyncIterator[str]) -> None:
@@ -63,9 +75,9 @@ async def _events(library: Library, key: str, start: int, follow: bool) -> Async
     count, _ = await run_in_threadpool(lambda: run.extent)
     if start > count:
         raise InputError(f"The run has only {count} events.")
-    cursor, passed = Cursor(run.folder), 0
+    cursor, expand, passed = Cursor(run.folder), Expander(), 0
     while True:
-        lines = await run_in_threadpool(_read_on, run, cursor)
+        lines = await run_in_threadpool(_read_on, run, cursor, expand)
         if wanted := lines[max(0, start - passed) :]:
             yield b"".join(wanted).decode()
         passed += len(lines)
@@ -75,7 +87,7 @@ async def _events(library: Library, key: str, start: int, follow: bool) -> Async
             await asyncio.sleep(POLL_SECONDS)
 
 
-def _read_on(run: Run, cursor: Cursor) -> list[bytes]:
+def _read_on(run: Run, cursor: Cursor, expand: Expander) -> list[bytes]:
     run.opened = time.monotonic()
     _, size = run.extent
     if cursor.rewritten:
@@ -84,7 +96,7 @@ def _read_on(run: Run, cursor: Cursor) -> list[bytes]:
     for line in read_lines(run.folder, cursor.offset):
         if end + len(line) > size:  # not yet known to be a whole, valid event
             break
-        lines.append(line)
+        lines.append(orjson.dumps(expand(orjson.loads(line))) + b"\n")
         end += len(line)
     cursor.move(end)
     return lines

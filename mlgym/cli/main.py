@@ -139,7 +139,8 @@ def resume(
 def _start_board(stack: ExitStack, folder: Path) -> None:
     from mlgym.remote.launch import start_board
 
-    print(f"MLboard: {stack.enter_context(start_board(folder))}", file=sys.stderr)
+    link = stack.enter_context(start_board(folder, stays_for_pages=not sys.stdin.isatty()))
+    print(f"MLboard: {link}", file=sys.stderr)
 
 
 def _close(results: "Results", board: bool) -> None:
@@ -158,7 +159,8 @@ def _close(results: "Results", board: bool) -> None:
 def results(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="A run folder, several, or a folder of them.")],
     by: Annotated[
-        Literal["summary", "job", "config", "epoch", "comparison"] | None, Option(help="What a row stands for.")
+        Literal["summary", "job", "config", "epoch", "effect", "comparison"] | None,
+        Option(help="What a row stands for."),
     ] = None,
     format: Literal["table", "csv", "json", "markdown", "latex"] = "table",
     top: Annotated[int | None, Option(min=1, help="Only this many of the best jobs or configs.")] = None,

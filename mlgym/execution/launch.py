@@ -39,8 +39,11 @@ from mlgym.runs.folder import refuse_url
 from mlgym.runs.log import LOG_NAME, EventLog
 from mlgym.runs.state import Job, RunState
 
-Publisher = Callable[[Path, Callable[[str], None]], AbstractContextManager[None]]
-"""Follows a run folder while it trains. It is given the folder, and a function that tells the user something."""
+Publisher = Callable[[Path, Callable[[str], None]], AbstractContextManager[list[str]]]
+"""Follows a run folder while it trains, and gives the addresses of its boards.
+
+It is given the folder, and a function that tells the user something.
+"""
 
 
 class Launch:
@@ -116,13 +119,13 @@ class Launch:
             journal.record(*(NoteEvent(type="note", text=text) for text in self.notes), *self.discards)
             if not work:
                 display.say(self.overview(detailed=False))
-            if self.publish:
-                stack.enter_context(self.publish(self.folder, display.say))
+            boards = stack.enter_context(self.publish(self.folder, display.say)) if self.publish else []
             stop = stack.enter_context(_stop_on_signals())
             stack.enter_context(cpu_settings(threads=1))
             coordinator = Coordinator(self.plan, self.packer, self.gym, journal, stop.is_set)
             resume = f"To go on: mlgym resume {shlex.quote(str(self.folder))}"
             resume += f" --cluster {shlex.quote(self.options.cluster)}" if isinstance(self.options.cluster, str) else ""
+            resume += "".join(f" --log-to {shlex.quote(url)}" for url in boards)
             try:
                 journal.storage.has(LOG_NAME)  # workers wait out an outage only of a storage that has once answered
                 self._copy_initial_weights(journal)

@@ -9,12 +9,13 @@ import torch
 
 from datastack import StorageError
 from mlgym.backends.backend import Backend, open_backend
-from mlgym.backends.work_item import Paused
+from mlgym.backends.work_item import Paused, WorkItem
 from mlgym.config.user_code.failures import describe_failure
 from mlgym.core.builder import BuildError
 from mlgym.core.errors import InputError, MLgymError, Unstackable
 from mlgym.core.events import ErrorMessage, Message
-from mlgym.core.job_config import backend_name
+from mlgym.core.job_config import backend_name, dereferenced
+from mlgym.core.registry import components
 from mlgym.data.source import Data
 from mlgym.execution.gym import Assignment
 from mlgym.execution.shipping import Environment, reporting_reads
@@ -38,7 +39,7 @@ class Runner:
         except Paused:
             ending: Message = {"type": "paused", "stack": item.stack}
         except (Exception, SystemExit) as error:
-            ending = _diagnosis(item.stack, (error.__cause__ or error) if isinstance(error, BuildError) else error)
+            ending = _diagnosis(item, (error.__cause__ or error) if isinstance(error, BuildError) else error)
         gc.collect()  # a smaller stack may follow at once, and needs this one's memory
         return emit(ending)
 
@@ -55,7 +56,8 @@ class Runner:
         return self._backends[name]
 
 
-def _diagnosis(stack: int, error: BaseException) -> ErrorMessage:
+def _diagnosis(item: WorkItem, error: BaseException) -> ErrorMessage:
+    stack, model = item.stack, components().get(dereferenced(item.jobs[0].job_config["model"])["use"])
     if isinstance(error, Unstackable):
         return {"type": "error", "stack": stack, "cause": "unstackable", "error": str(error)}
     if isinstance(error, StorageError) or (isinstance(error, MLgymError) and not isinstance(error, InputError)):
@@ -66,7 +68,7 @@ def _diagnosis(stack: int, error: BaseException) -> ErrorMessage:
         "type": "error",
         "stack": stack,
         "cause": "memory" if out_of_memory else "raised",
-        "error": describe_failure(error),
+        "error": describe_failure(error, model.factory if model else None),
     }
 
 

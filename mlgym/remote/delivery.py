@@ -10,11 +10,10 @@ from urllib.parse import quote, urlencode
 import orjson
 
 from datastack.errors import MissingKey
-from mlgym.core.events import (
-    Event,
-)
+from mlgym.core.events import Event
 from mlgym.remote.files import CHUNK, log_digest, read_lines, stored_keys
 from mlgym.remote.links import TIMEOUT, Board, Refused
+from mlgym.runs.discovery import given_name
 from mlgym.runs.folder import file_keys, run_storage
 from mlgym.runs.log import LOG_NAME, damaged_log
 from mlgym.runs.state import RunState
@@ -35,6 +34,7 @@ class Delivery:
         self.folder, self.board = folder, board
         self.acknowledged = 0  # bytes of the log that the board holds
         self.link: str | None = None
+        self.is_over = False  # the board has the run's end, and there is nothing to resume
         self._launches = RunState()
 
     @property
@@ -47,7 +47,8 @@ class Delivery:
         if not self._launches.launches:
             return
         first = self._launches.launches[0]
-        path = f"/api/push/{quote(first['run'], safe='')}?{urlencode({'name': first['name']})}"
+        name = urlencode({"name": given_name(self.folder)}, errors="replace")
+        path = f"/api/push/{quote(first['run'], safe='')}?{name}"
         with self.board.socket(path) as socket, self.board.http() as http:
             session = self._greet(socket)
             while True:
@@ -57,6 +58,8 @@ class Delivery:
                     self._upload(http, session, events)  # first, so that the board never names a file it lacks
                     socket.send(b"".join(lines))
                     self.acknowledged = self._answer(socket)["bytes"]
+                    last = events[-1]
+                    self.is_over = last["type"] == "end" and last["status"] != "interrupted"
                 elif last_round:
                     return
                 elif not finished.wait(POLL_SECONDS):

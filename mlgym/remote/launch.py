@@ -5,11 +5,11 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mlgym.core.errors import InputError
-from mlgym.remote.links import TOKEN_VARIABLE, Board
+from mlgym.remote.links import TOKEN_VARIABLE, Board, outages
 
 
 def run_key(path: Path) -> str:
@@ -18,8 +18,11 @@ def run_key(path: Path) -> str:
 
 
 @contextmanager
-def start_board(folder: Path) -> Iterator[str]:
-    """Serve a run folder on a free loopback port, and give the link. It works at once: early requests wait."""
+def start_board(folder: Path, stays_for_pages: bool = False) -> Iterator[str]:
+    """Serve a run folder on a free loopback port, and give the link. It works at once: early requests wait.
+
+    With `stays_for_pages`, a board that has a page open outlives the block, and ends by itself after the last one.
+    """
     folder = folder.resolve()
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -39,9 +42,20 @@ def start_board(folder: Path) -> Iterator[str]:
     try:
         yield board.link(run_key(Path(folder.name)))
     finally:
-        child.terminate()
-        try:
-            child.wait(3)
-        except subprocess.TimeoutExpired:
-            child.kill()
-            child.wait()
+        if not (stays_for_pages and _has_pages(board)):
+            _stop(child)
+
+
+def _has_pages(board: Board) -> bool:
+    with suppress(InputError, *outages()), board.http() as http:
+        return http.get("/api/watchers", timeout=3).json() > 0
+    return False
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    child.terminate()
+    try:
+        child.wait(3)
+    except subprocess.TimeoutExpired:
+        child.kill()
+        child.wait()

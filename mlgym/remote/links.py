@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
 from mlgym.core.errors import InputError
+from mlgym.remote.tokens import kept_token
 
 if TYPE_CHECKING:
     import httpx
@@ -37,7 +38,8 @@ class Board:
             raise InputError("A board's URL starts with http:// or https://, as in http://localhost:8765.")
         query = {name: values[-1] for name, values in parse_qs(parts.query).items()}
         url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-        token = query.get("token") or os.environ.get(TOKEN_VARIABLE)
+        in_link = query.get("token", "").replace(" ", "+")  # a query reads a plus as a space
+        token = in_link or os.environ.get(TOKEN_VARIABLE) or kept_token(url)
         if token and not (token.isascii() and token.isprintable()):
             raise InputError("A board's token holds only printable ASCII characters.")
         return cls(url, query.get("run"), token)
@@ -88,6 +90,16 @@ def board_url(link: str) -> str:
     """The URL to push to, given a run's link. It keeps the link's token, so it is not for messages."""
     board = Board.parse(link)
     return f"{board.url}/?{urlencode({'token': board.token})}" if board.token else board.url
+
+
+def describe_outage(error: Exception) -> str:
+    from websockets.exceptions import ConnectionClosed, InvalidHandshake
+
+    if isinstance(error, ConnectionClosed):
+        return error.rcvd.reason.rstrip(".") if error.rcvd and error.rcvd.reason else "the connection was lost"
+    if isinstance(error, InvalidHandshake):
+        return "it does not answer as MLboard does"
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
 def outages() -> tuple[type[Exception], ...]:

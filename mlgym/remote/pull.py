@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from mlgym.core.errors import InputError, MLgymError
 from mlgym.remote.files import log_digest, replacing
-from mlgym.remote.links import Board, outages
+from mlgym.remote.links import Board, describe_outage, outages
 from mlgym.runs.folder import refuse_url
 from mlgym.runs.log import LOG_NAME, EventLog
 
@@ -23,7 +23,7 @@ def pull(url: str, out: Path | None = None) -> Path:
             run = http.get(path).json()
             if run["status"] == "running":
                 raise InputError(f"{run['name']} is still running. Stop it first: two copies could never be merged.")
-            folder = out or Path("runs", re.sub(r"[^\w.-]+", "-", run["name"]).strip(".-") or "run")
+            folder = out or Path("runs", *map(_folder_name, run["name"].split("/")))
             if folder.is_dir() and any(folder.iterdir()) and not (folder / LOG_NAME).exists():
                 raise InputError(f"{folder} holds other files. Choose a new folder with --out.")
             theirs = http.get(f"{path}/log").content
@@ -40,8 +40,12 @@ def pull(url: str, out: Path | None = None) -> Path:
     except json.JSONDecodeError:
         raise InputError(f"{board.url} does not answer as MLboard does.") from None
     except outages() as error:
-        raise MLgymError(f"Cannot pull from {board.url}: {error}.") from None
+        raise MLgymError(f"Cannot pull from {board.url}: {describe_outage(error)}.") from None
     return folder
+
+
+def _folder_name(part: str) -> str:
+    return re.sub(r"[^\w .-]+", "-", part).strip(" .-") or "run"
 
 
 def _news(folder: Path, theirs: bytes) -> bytes:

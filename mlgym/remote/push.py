@@ -1,5 +1,6 @@
 """Pushing a run to boards: in the background while it trains, or afterwards."""
 
+import os
 import shlex
 import threading
 import time
@@ -9,7 +10,8 @@ from pathlib import Path
 
 from mlgym.core.errors import InputError, MLgymError
 from mlgym.remote.delivery import POLL_SECONDS, Busy, Delivery
-from mlgym.remote.links import Board, outages
+from mlgym.remote.links import TOKEN_VARIABLE, Board, describe_outage, outages
+from mlgym.remote.tokens import forget_token, keep_token
 from mlgym.runs.log import LOG_NAME
 
 FLUSH_SECONDS = 10.0
@@ -27,13 +29,17 @@ def push(folder: Path, url: str) -> str:
         delivery.deliver(finished)
     except outages() as error:
         if not (isinstance(error, Busy) and delivery.complete):
-            raise MLgymError(f"Cannot push to {delivery.board.url}: {_cause(error)}. Push again to go on.") from None
+            raise MLgymError(
+                f"Cannot push to {delivery.board.url}: {describe_outage(error)}. Push again to go on."
+            ) from None
     if delivery.link is None:
         raise InputError(f"{folder} has no events to push.")
+    if delivery.is_over:
+        forget_token(delivery.board.url)
     return delivery.link
 
 
-def to_boards(urls: Sequence[str]) -> Callable[[Path, Callable[[str], None]], AbstractContextManager[None]]:
+def to_boards(urls: Sequence[str]) -> Callable[[Path, Callable[[str], None]], AbstractContextManager[list[str]]]:
     """A launch's publisher. The addresses are checked now, before anything is planned."""
     for url in urls:
         Board.parse(url)
@@ -41,8 +47,11 @@ def to_boards(urls: Sequence[str]) -> Callable[[Path, Callable[[str], None]], Ab
 
 
 @contextmanager
-def pushing(folder: Path, urls: Sequence[str], notify: Callable[[str], None]) -> Iterator[None]:
-    """Follow a folder's log to each board. Whatever becomes of a board, the body is neither held up nor failed."""
+def pushing(folder: Path, urls: Sequence[str], notify: Callable[[str], None]) -> Iterator[list[str]]:
+    """Follow a folder's log to each board, and give their addresses, without tokens.
+
+    Whatever becomes of a board, the body is neither held up nor failed.
+    """
     finished = threading.Event()
     followers = [
         _Follower(Delivery(folder, board), finished, notify) for board in dict.fromkeys(map(Board.parse, urls))
@@ -50,15 +59,19 @@ def pushing(folder: Path, urls: Sequence[str], notify: Callable[[str], None]) ->
     for follower in followers:
         follower.start()
     try:
-        yield
+        yield [follower.delivery.board.url for follower in followers]
     finally:
         finished.set()
         deadline = time.monotonic() + FLUSH_SECONDS
         for follower in followers:
             follower.join(max(0.0, deadline - time.monotonic()))
-            follower.notify = lambda _: None
+            follower.notify, follower.given_up = lambda _: None, True
+            url, token = follower.delivery.board.url, follower.delivery.board.token
+            if follower.delivery.is_over:
+                forget_token(url)
+            elif token and token != os.environ.get(TOKEN_VARIABLE) and not follower.refused:
+                keep_token(url, token)
             if not follower.settled:
-                url = follower.delivery.board.url
                 command = shlex.join(["mlgym", "push", str(folder), url])
                 notify(f"{url} does not have the whole run. Send the rest with: {command}")
 
@@ -68,15 +81,17 @@ class _Follower(threading.Thread):
         super().__init__(name="mlgym-push", daemon=True)
         self.delivery, self.finished, self.notify = delivery, finished, notify
         self.settled = False  # all is delivered, or the user has been told why it never will be
+        self.refused = self.given_up = False
         self._warned_at = -1
 
     def run(self) -> None:
-        while not self.settled:
-            last_try = self.finished.is_set()
+        while not (self.settled or self.given_up):
+            was_finished = self.finished.is_set()
             pause = self._try()
-            if last_try:
-                return
-            self.finished.wait(pause)
+            if not was_finished:
+                self.finished.wait(pause)
+            elif not self.settled:
+                time.sleep(POLL_SECONDS)
 
     def _try(self) -> float:
         """One connection. Gives the time to wait before the next."""
@@ -85,19 +100,14 @@ class _Follower(threading.Thread):
             delivery.deliver(self.finished)
         except InputError as error:
             self.notify(f"{error} Training goes on without this board; `mlgym push` can send it later.")
-            self.settled = True
+            self.settled = self.refused = True
         except Busy:
             pass
         except Exception as error:
             if self._warned_at != delivery.acknowledged and not self.finished.is_set():
                 self._warned_at = delivery.acknowledged
-                self.notify(
-                    f"Cannot push to {delivery.board.url}: {_cause(error)}. Training goes on; it will catch up."
-                )
+                cause = describe_outage(error)
+                self.notify(f"Cannot push to {delivery.board.url}: {cause}. Training goes on; it will catch up.")
             return RETRY_SECONDS
         self.settled |= self.finished.is_set() and delivery.complete
         return RETRY_SECONDS if delivery.link else POLL_SECONDS
-
-
-def _cause(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__

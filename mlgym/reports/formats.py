@@ -11,13 +11,14 @@ from mlgym.core.errors import InputError, suggest
 from mlgym.reports import report, runs_report
 from mlgym.reports.across_runs import Runs, comparisons, summaries
 from mlgym.reports.comparison import comparison
+from mlgym.reports.effects import by_effect
 from mlgym.reports.export import as_csv, as_json
 from mlgym.reports.latex import as_latex
 from mlgym.reports.tables import Row, by_config, by_epoch, by_job, summary
 from mlgym.reports.typeset import PROSE_WIDTH, Table, as_html, as_markdown, as_text
 from mlgym.runs.state import RunState
 
-By = Literal["summary", "job", "config", "epoch", "comparison"]
+By = Literal["summary", "job", "config", "epoch", "effect", "comparison"]
 Format = Literal["table", "csv", "json", "markdown", "latex"]
 
 BEST_CONFIGS = 10
@@ -43,6 +44,8 @@ def render(
         return as_json(rows) if format == "json" else as_csv(rows)
     if not rows and by == "comparison":
         return "This run has no two algorithms to compare. Name a second run."
+    if not rows and by == "effect":
+        return f"Effects need two configs of one algorithm with a finite {metric or state.select}."
     if not rows:
         return "No epoch has ended yet." if state.jobs else NO_JOBS
     return _typeset(_tables(state, by, rows), format, width)
@@ -63,7 +66,7 @@ def render_runs(
         tables = [runs_report.listing(runs, rows)] * (by == "summary") + [runs_report.tests(pairs)]
         rows = rows if by == "summary" else pairs
     else:
-        by_run = {run: _rows(state, by, top) for run, state in runs.items()}
+        by_run = {run: _rows(state, by, top, metric) for run, state in runs.items()}
         rows = [{"run": run} | row for run, found in by_run.items() for row in found]
         shown = {run: found for run, found in by_run.items() if found and format not in ("json", "csv")}
         tables = [replace(_tables(runs[run], by, found)[0], title=run) for run, found in shown.items()]
@@ -88,6 +91,8 @@ def _tables(state: RunState, by: By, rows: list[Row]) -> list[Table]:
         return report.summary_tables(state, rows)
     if by == "comparison":
         return [report.comparison_table(rows)]
+    if by == "effect":
+        return [report.effect_table(state, rows)]
     return [{"job": report.job_table, "config": report.config_table, "epoch": report.epoch_table}[by](state, rows)]
 
 
@@ -120,6 +125,8 @@ def _closing_tables(state: RunState) -> list[Table]:
 def _rows(state: RunState, by: By, top: int | None, metric: str | None = None) -> list[Row]:
     if by == "comparison":
         return comparison(state, metric)
+    if by == "effect":
+        return by_effect(state, metric)
     rows = {"summary": summary, "job": by_job, "config": by_config, "epoch": by_epoch}[by](state)
     if top is None or by == "summary":
         return rows

@@ -20,8 +20,14 @@ from mlgym.runs.selection import require_no_ensemble
 from mlgym.runs.state import Job, RunState
 
 
-def job_yaml(folder: Path, state: RunState, job: Job, beside: Path, known: Mapping[str, Component]) -> str:
-    """Its paths start from the folder `beside`. The signatures of `known` components tell which settings are paths."""
+def job_yaml(
+    folder: Path | None, state: RunState, job: Job, beside: Path | None, known: Mapping[str, Component]
+) -> str:
+    """Its paths start from the folder `beside` or, without one, are absolute.
+
+    The signatures of `known` components tell which settings are paths. Without the run's `folder`, nothing is looked
+    up on this machine, and paths stay as the run's config had them.
+    """
     config = state.configs[job.config]
     require_no_ensemble(job)
     experiment = state.experiments[config.experiment]
@@ -37,11 +43,12 @@ def job_yaml(folder: Path, state: RunState, job: Job, beside: Path, known: Mappi
         data = cast(dict[str, Any], dereferenced(entries["data"]))
         if data.get("positive", "") is None and not experiment.data["open_set"]:  # it was chosen over all folds
             data["positive"] = experiment.data["positive"]
-    writer = _Writer(state, entries, find_base(folder, state), beside, known)
+    writer = _Writer(state, entries, folder and find_base(folder, state), beside, known)
     written = {key: writer.value(value, key) for key, value in entries.items() if value is not None}
     if sources := entries.get("init_from"):
         written["init_from"] = [_weight_source(source, folder, writer) for source in sources]
-    head = {"plugins": [writer.path(file) for file in _plugins(folder, state)], "components": writer.components}
+    plugins = list(map(writer.path, _plugins(folder, state))) if folder else state.plan["study"]["plugins"]
+    head = {"plugins": plugins, "components": writer.components}
     document = {key: value for key, value in head.items() if value} | {"seed": job.seed} | written
     text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
     return f"# Trains the job {job.id} again.\n{text}"
@@ -73,7 +80,12 @@ class _Writer:
     """Turns stored nodes back into what a config holds."""
 
     def __init__(
-        self, state: RunState, entries: dict[str, Any], base: Path, beside: Path, known: Mapping[str, Component]
+        self,
+        state: RunState,
+        entries: dict[str, Any],
+        base: Path | None,
+        beside: Path | None,
+        known: Mapping[str, Component],
     ) -> None:
         self.entries, self.base, self.beside, self.known = entries, base, beside, known
         self.inputs = state.plan["study"]["inputs"]
@@ -94,7 +106,8 @@ class _Writer:
         return {key: self.value(item) for key, item in value.get("@pairs", value.items())}
 
     def path(self, path: Path) -> str:
-        return os.path.relpath(os.path.normpath(path), self.beside.resolve())
+        normal = os.path.normpath(path)
+        return os.path.relpath(normal, self.beside.resolve()) if self.beside else normal
 
     def _reference(self, reference: dict[str, Any]) -> dict[str, str]:
         name = reference["ref"]
@@ -121,7 +134,7 @@ class _Writer:
     def _looks_like_path(self, node: dict[str, Any], value: Any) -> bool:
         """For a component of the user's, whose code is not imported."""
         names = value if isinstance(value, list) else [value]
-        if not names or not all(isinstance(name, str) and name for name in names):
+        if not self.base or not names or not all(isinstance(name, str) and name for name in names):
             return False
         reads_data = node["use"].startswith(("data/", "embedding/"))
         return all(os.path.exists(self.base / name) if reads_data else name in self.inputs for name in names)  # noqa: PTH110
@@ -129,7 +142,7 @@ class _Writer:
     def _moved(self, value: Any) -> Any:
         if isinstance(value, list):
             return list(map(self._moved, value))
-        if isinstance(value, str) and not Path(value).is_absolute():
+        if self.base and isinstance(value, str) and not Path(value).is_absolute():
             return self.path(self.base / value)
         return self.value(value)
 

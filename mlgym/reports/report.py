@@ -6,6 +6,7 @@ from typing import Any
 
 from mlgym.reports.cells import counted, figure, figures, is_ordinary, progress, setting, settings, spreads
 from mlgym.reports.comparison import comparison
+from mlgym.reports.lead import lead
 from mlgym.reports.notes import repeats, summary_notes
 from mlgym.reports.scores import Row
 from mlgym.reports.summary import SCHEMES
@@ -39,6 +40,14 @@ def config_table(state: RunState, rows: list[Row]) -> Table:
     return Table("", [*keys, *param_columns(rows), jobs, _status(rows), *score_columns(state, rows, spreads)])
 
 
+def effect_table(state: RunState, rows: list[Row]) -> Table:
+    shares = Column("share", [f"{row['share']:.0%}" for row in rows], numeric=True)
+    status = Column("status", ["provisional" * row["provisional"] for row in rows])
+    notes = [f"The share of the variance of {rows[0]['metric']} between configs that a parameter explains alone (η²)."]
+    notes += dict.fromkeys(": ".join(filter(None, [row["algorithm"], row["note"]])) for row in rows if row["note"])
+    return Table("", [*_subject_columns(rows), plain_column(rows, "param", key=True), shares, status], notes)
+
+
 def best_configs(state: RunState, rows: list[Row], summary: list[Row]) -> Table:
     """Validation scores only: a test score beside each config would invite choosing by it."""
     rows = [row | {"metrics": {k: v for k, v in row["metrics"].items() if k.startswith("val/")}} for row in rows]
@@ -46,9 +55,10 @@ def best_configs(state: RunState, rows: list[Row], summary: list[Row]) -> Table:
     over = {repeats(state, row, "trial") for row in summary}
     which = "Configs" if len(rows) == len(state.configs) else f"The best {len(rows)} of {len(state.configs):,} configs"
     title = f"{which} by {state.select}" + (f", over {min(over)}" if len(over) == 1 and min(over) else "")
-    return Table(
-        title, [ranks, *param_columns(rows), _status(rows), *score_columns(state, rows, spreads, optional=True)]
-    )
+    columns = [ranks, *param_columns(rows), _status(rows), *score_columns(state, rows, spreads, optional=True)]
+    is_decided = len(summary) == 1 and not summary[0]["provisional"]
+    note = lead(state, list(state.jobs.values())) if is_decided else ""
+    return Table(title, columns, [note] if note else [])
 
 
 def summary_tables(state: RunState, summary: list[Row]) -> list[Table]:

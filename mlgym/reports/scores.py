@@ -133,10 +133,10 @@ def statistics(jobs: Iterable[Job], metrics: Collection[str] | None = None) -> d
         scores = final_scores(job)
         for name in scores if metrics is None else filter(scores.__contains__, metrics):
             values[name].append(scores[name])
-    return {name: _spread(column) for name, column in values.items()}
+    return {name: spread(column) for name, column in values.items()}
 
 
-def _spread(values: list[float]) -> Row:
+def spread(values: list[float]) -> Row:
     count = len(values)
     mean = fmean(values) if all(map(math.isfinite, values)) else sum(values) / count
     deviation = math.hypot(*(value - mean for value in values)) / math.sqrt(count - 1) if count > 1 else None

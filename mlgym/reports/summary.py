@@ -114,10 +114,13 @@ def lacks_winner(state: RunState) -> bool:
 
 def unfinished(state: RunState, job: Job) -> bool:
     """Whether the job's score is yet to come."""
+    return not (job.dropped or job.error) and (state.may_add_configs or trains_on(state, job))
+
+
+def trains_on(state: RunState, job: Job) -> bool:
+    """Whether the job has epochs left to train."""
     if job.dropped or job.error:
         return False
-    if state.may_add_configs:
-        return True
     # Between two rounds of successive halving a survivor has a result, though not its last.
     result = job.result
     return not result or (

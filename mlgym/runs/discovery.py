@@ -9,6 +9,7 @@ from pathlib import Path
 from mlgym.runs.log import LOG_NAME
 
 MAX_FOLDERS = 50_000
+STORED = ("weights", "predictions", "checkpoints", "frozen", "logs", "code")  # the folders that a run makes
 
 
 def is_run(folder: Path) -> bool:
@@ -17,16 +18,24 @@ def is_run(folder: Path) -> bool:
 
 
 def run_folders(root: Path) -> Iterator[Path]:
-    """Nearest first. Links are not followed, since they could lead out of it."""
+    """Nearest first, also those within another run. Links are not followed, since they could lead out of it."""
     queue = deque([root])
     for _ in range(MAX_FOLDERS):
         if not queue:
             return
         folder = queue.popleft()
         with suppress(OSError):
-            if is_run(folder):
+            stored = STORED if is_run(folder) else ()
+            if stored:
                 yield folder
-                continue
             with os.scandir(folder) as entries:
                 names = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+            names = [name for name in names if name not in stored or is_run(folder / name)]
             queue.extend(folder / name for name in sorted(names) if name[0] != "." and name != "node_modules")
+
+
+def given_name(folder: Path) -> str:
+    """What the user calls a run: its path within `runs/`, or else within the working folder, or else its last part."""
+    path = folder.resolve()
+    within = next((parent for parent in path.parents if parent.name == "runs"), Path.cwd())
+    return path.relative_to(within).as_posix() if within in path.parents else path.name

@@ -103,6 +103,19 @@ class History:
         parts = [span.block.table(metric)[: len(span), span.column] for span in self._spans]
         return np.concatenate(parts) if parts else np.empty(0)
 
+    def ends(self, metric: str) -> tuple[float, float] | None:
+        """The values of the first and the latest epoch, if both have the metric."""
+        spans = [(span, length) for span in self._spans if (length := len(span))]
+        if not spans or self._is_hidden(metric):
+            return None
+        (oldest, _), (newest, length) = spans[0], spans[-1]
+        try:
+            first = oldest.block.epochs[0][metric][oldest.column]
+            last = newest.block.epochs[length - 1][metric][newest.column]
+        except KeyError:
+            return None
+        return None if first is None or last is None else (float(first), float(last))
+
     def latest(self) -> dict[str, float]:
         for span in reversed(self._spans):
             if len(span):

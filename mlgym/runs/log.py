@@ -13,6 +13,7 @@ import orjson
 
 from mlgym.core.errors import InputError, MLgymError
 from mlgym.core.events import Event
+from mlgym.runs.short_epochs import Expander, Shortener
 
 try:
     import fcntl
@@ -37,9 +38,12 @@ def number(value: float) -> float | str:
     return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
 
 
-def read_events(folder: Path, offset: int = 0) -> tuple[list[Event], int]:
-    """The whole events from a byte offset on, and the offset after them. A torn last line is left out."""
-    path = folder / LOG_NAME
+def read_events(folder: Path, offset: int = 0, expand: Expander | None = None) -> tuple[list[Event], int]:
+    """The whole events from a byte offset on, and the offset after them. A torn last line is left out.
+
+    To read on from an offset, pass the `expand` that read up to there.
+    """
+    path, expand = folder / LOG_NAME, expand or Expander()
     events: list[Event] = []
     try:
         with path.open("rb") as log:
@@ -48,7 +52,7 @@ def read_events(folder: Path, offset: int = 0) -> tuple[list[Event], int]:
                 if not line.endswith(b"\n"):
                     break
                 try:
-                    events.append(orjson.loads(line))
+                    events.append(expand(orjson.loads(line)))
                 except orjson.JSONDecodeError:
                     if log.read(1):
                         raise damaged_log(folder, f"at byte {offset}") from None
@@ -108,12 +112,17 @@ class EventLog:
             self._file.close()
             raise
         self.next_seq = len(lengths[:-1]) + len(last)
+        self._shorten = Shortener()
 
     def append(self, *events: Event) -> list[Event]:
         """Number, time and store new events."""
         now = round(time.time(), 2)
         stamped = [cast(Event, {"seq": seq, "time": now, **event}) for seq, event in enumerate(events, self.next_seq)]
-        self.extend([orjson.dumps(event) + b"\n" for event in stamped])
+        try:
+            self.extend([orjson.dumps(self._shorten(event)) + b"\n" for event in stamped])
+        except BaseException:
+            self._shorten = Shortener()  # no later line may refer to one that was not stored
+            raise
         return stamped
 
     def extend(self, lines: list[bytes]) -> None:

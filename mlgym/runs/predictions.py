@@ -64,7 +64,14 @@ def read_predictions(storage: "StorageConnector", job: Job) -> dict[str, Rows]:
 
 
 def confusion(rows: Rows, data: DataRecord) -> Confusion:
-    """Counts by true and predicted class. Rows of no known class, and rejected rows, go under a last label."""
+    """Counts by true and predicted class."""
+    labels, target, label = true_and_predicted(rows, data)
+    size = len(labels)
+    return Confusion(labels, np.bincount(target * size + label, minlength=size * size).reshape(size, size))
+
+
+def true_and_predicted(rows: Rows, data: DataRecord) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The labels, and each row's two positions in them. Unknown and rejected rows go under a last label."""
     if "label" not in rows:
         raise InputError("A confusion matrix needs predicted classes, and this job has none.")
     if data["task"] == "multilabel":
@@ -80,8 +87,7 @@ def confusion(rows: Rows, data: DataRecord) -> Confusion:
     target, label = np.where(target < 0, unknown, target), np.where(label < 0, unknown, label)
     if (target == unknown).any() or (label == unknown).any():
         labels.append("(unknown)")
-    size = len(labels)
-    return Confusion(labels, np.bincount(target * size + label, minlength=size * size).reshape(size, size))
+    return labels, target, label
 
 
 def label_counts(rows: Rows) -> np.ndarray:

@@ -11,6 +11,7 @@ import orjson
 from mlgym.core.errors import InputError
 from mlgym.core.events import DoneEvent, EpochEvent, Event
 from mlgym.runs.log import LOG_NAME, MALFORMED, exclusive
+from mlgym.runs.short_epochs import Expander
 from mlgym.runs.state import Job, RunState
 
 _FIELDS = {get_args(kind.__annotations__["type"])[0]: kind.__required_keys__ for kind in get_args(Event)}
@@ -26,7 +27,8 @@ def repair(folder: Path) -> str:
             return f"{path} is whole."
         except InputError:
             pass
-        readable = [event for event in map(_parsed, original.split(b"\n")) if event]
+        expand = Expander()
+        readable = [event for line in original.split(b"\n") if (event := _parsed(line, expand))]
         rebuilt = _Rebuilt()
         for event in _with_whole_launches(readable):
             rebuilt.take(event)
@@ -49,9 +51,9 @@ def repair(folder: Path) -> str:
     return f"{summary}\nA plan was lost. Run the config again with --out {folder}: its finished jobs are reused."
 
 
-def _parsed(line: bytes) -> Event | None:
+def _parsed(line: bytes, expand: Expander) -> Event | None:
     try:
-        event = orjson.loads(line)
+        event = expand(orjson.loads(line))
         whole = _FIELDS[event["type"]] <= event.keys() and isinstance(event["seq"], int) and event["time"] >= 0
     except MALFORMED:
         return None

@@ -22,6 +22,11 @@ def name():
     return f"r{uuid.uuid4().hex[:8]}"
 
 
+@pytest.fixture(autouse=True)
+def kept_tokens(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+
 @pytest.fixture(scope="module")
 def browser():
     path = os.environ.get("MLGYM_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")

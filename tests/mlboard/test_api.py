@@ -50,6 +50,9 @@ def test_answers_fit_the_schema_and_equal_the_results(server, name):
     for path, shape in shapes.items():
         TypeAdapter(shape).validate_python(server.get(f"/{name}{path}"), strict=True)
     TypeAdapter(schema.Curves).validate_python(server.curves(name, metric="val/loss", group="config"), strict=True)
+    for path, query, shape in (("analysis", {}, schema.Analysis), ("legend", {"metrics": ["val/loss"]}, schema.Legend)):
+        TypeAdapter(shape).validate_python(server.post(f"/{name}/{path}", **query), strict=True)
+    TypeAdapter(schema.SideBySide).validate_python(server.http.get(f"/api/compare?run={name}").json(), strict=True)
     assert server.get(f"/{name}/configs") == by_config(state)
     assert summary(state)[0].items() <= server.get(f"/{name}/summary")[0].items()
     assert all(
@@ -118,7 +121,7 @@ def test_a_damaged_run_is_named_and_harms_no_other(server, name):
 
 def test_a_folder_that_is_used_again_shows_the_new_run(server, name):
     folder = sweep("first").write(server.root / name)
-    assert server.get(f"/{name}")["name"] == "first"
+    assert server.get(f"/{name}")["config_name"] == "first"
     shutil.rmtree(folder)
     assert server.http.get(f"/api/runs/{name}").status_code == 404
     sweep("first").write(folder)
@@ -135,9 +138,9 @@ def test_confusion_and_roc_match_scikit_learn(server, name):
 
 
 def test_the_model_card_keeps_names_as_text_and_test_scores_apart(server, name):
-    sweep("<img src=x> [a](b)").write(server.root / name)
-    card = server.http.get(f"/api/runs/{name}/jobs/c5-f0-s0/card").text
-    assert card.startswith(r"# Model card: \<img src=x\> \[a\](b)")
+    sweep().write(server.root / name / "<img src=x> [a](b)")
+    card = server.http.get(f"/api/runs/{name}~<img src=x> [a](b)/jobs/c5-f0-s0/card").text
+    assert card.startswith(rf"# Model card: {name}/\<img src=x\> \[a\](b)")
     untouched = card.split("## Scores on rows that decided nothing")[1].split("##")[0]
     assert "| test/auroc | 0.5 |" in untouched
     assert "val/" not in untouched
@@ -185,8 +188,10 @@ def test_the_board_that_a_run_starts_reads_that_runs_storage(tmp_path):
 
 
 def test_the_model_card_spells_out_control_characters_and_keeps_all_digits_of_a_setting(server, name):
-    log = Log([{"lr": 0.123456789}], name="a\x1b[2J\u202e")
+    log = Log([{"lr": 0.123456789}], name=name)
+    log.fail(log.trials, "ValueError: a\x1b[2J\u202e")
     log.write(server.root / name)
     card = server.http.get(f"/api/runs/{name}/jobs/c0-f0-s0/card").text
     assert card.replace("\n", "").isprintable()
     assert "| lr | 0.123456789 |" in card
+    assert "## Error\n\n```text\nValueError: a" in card

@@ -34,7 +34,7 @@ def test_f25_a_deep_link_and_a_saved_view_open_the_same_view_of_one_sweep(page, 
     button(page, "Columns").click()
     page.get_by_role("checkbox", name="device").uncheck()
     page.keyboard.press("Escape")
-    expect(page).to_have_url(re.compile("columns=device"))
+    expect(page).to_have_url(re.compile("hide=device"))
     link = page.url
     button(page, "View").click()
     saved = download(page, button(page, "Save to a file"))
@@ -55,9 +55,9 @@ def test_the_time_slider_replays_the_run(page, server, name):
     sweep(name).write(server.root / name)
     visit(page, server, run=name, page="jobs")
     page.get_by_role("slider", name="Time").fill("6")
-    expect(column(page, "trained")).to_have_text(["1/3"] * 6)
+    expect(column(page, "progress")).to_have_text(["1/3"] * 6)
     page.get_by_role("slider", name="Time").press("ArrowRight")
-    expect(column(page, "trained")).to_have_text(["2/3"] * 6)
+    expect(column(page, "progress")).to_have_text(["2/3"] * 6)
     expect(column(page, "status")).to_have_text(["running"] * 6)
     button(page, "Replay").click()
     expect(column(page, "status")).to_have_text(["done"] * 6)
@@ -144,12 +144,12 @@ def test_the_analysis_shows_nested_choices_effects_and_differences(page, server,
     expect(column(page, "rank")).to_have_text(["3", "4"])
 
 
-def test_a_jobs_page_gives_its_weights_and_its_card(page, server, name):
+def test_a_jobs_page_gives_its_stacks_files_and_its_card(page, server, name):
     write_with_files(sweep(name), server.root / name)
     visit(page, server, run=name, page="job", job="c5-f0-s0")
     expect(region(page, "Confusion matrix")).to_contain_text("healthy")
     expect(region(page, "Pipeline")).to_contain_text("metrics auroc")
-    weights = download(page, page.get_by_role("link", name="Download").first)
+    weights = download(page, page.get_by_role("link", name="Download, ").first)
     assert weights.read_bytes() == (server.root / name / "weights/1.safetensors").read_bytes()
     assert name in download(page, page.get_by_role("link", name="Export model card")).read_text()
     button(page, "Light or dark").click()
@@ -183,15 +183,15 @@ def test_charts_survive_the_values_of_diverging_jobs(page, server, name):
             assert len(set(labels)) == len(labels) > 1, (key, scale)
 
 
-def test_a_column_keeps_to_one_notation(page, server, name):
+def test_a_diverged_job_takes_no_digits_from_the_others(page, server, name):
     log = Log([{"lr": 1}, {"lr": 2}], name=name)
-    values = {"c0": {"val/auroc": 0.9, "val/loss": 0.25}, "c1": {"val/auroc": 0.0002, "val/loss": 5e16}}
+    values = {"c0": {"val/auroc": 0.5703, "val/loss": 0.25}, "c1": {"val/auroc": -4321, "val/loss": 5e16}}
     log.train(log.trials, lambda job, _: values[job["config"]])
     log.write(server.root / name)
     for shown in ("jobs", "analysis"):
         visit(page, server, run=name, page=shown, metric="val/loss")
-        expect(column(page, "val/loss")).to_have_text(["2.500e-1", "5.000e16"])
-        expect(column(page, "val/auroc")).to_have_text(["0.9000", "0.0002"])
+        expect(column(page, "val/loss")).to_have_text(["0.2500", "5.000e16"])
+        expect(column(page, "val/auroc")).to_have_text(["0.5703", "-4321.00"])
 
 
 def test_comparing_configs_by_test_rows_gets_a_warning(page, server, name):

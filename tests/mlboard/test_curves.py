@@ -5,7 +5,8 @@ import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mlboard.curves import curves, smooth, thin
+from mlboard.curves import curves
+from mlboard.lines import smooth, thin
 from mlboard.schema import CurveQuery
 from support.board import scores, sweep
 from support.events import Log, cv
@@ -24,11 +25,11 @@ def test_smoothing_matches_pandas(row, weight):
 @quick
 @given(rows, st.integers(2, 20))
 def test_thinning_keeps_the_extremes(row, points):
-    positions, kept = thin(row, points)
-    assert len(positions) == kept.shape[1] <= points
+    positions = thin(row, points)
+    assert len(positions) <= points
     assert (np.diff(positions) > 0).all()
     for extreme in (np.fmin, np.fmax):
-        np.testing.assert_equal(extreme.reduce(kept[0]), extreme.reduce(row[0]))
+        np.testing.assert_equal(extreme.reduce(row[0, positions], initial=math.nan), extreme.reduce(row[0]))
 
 
 def test_a_group_is_the_mean_and_span_of_its_trials_without_the_refit():
@@ -53,8 +54,8 @@ def test_f21_a_group_covers_all_jobs_and_a_limit_is_stated():
     assert ([line["config"] for line in best["series"]], best["total"]) == (["c4999", "c4998"], 5000)
 
 
-def test_a_diverged_job_leaves_a_gap_in_its_groups_mean():
+def test_a_groups_mean_says_how_many_jobs_it_has_in_each_epoch():
     log = Log([{}], seeds=(0, 1))
     log.train(log.trials, lambda job, epoch: {"val/auroc": math.nan if job["seed"] and epoch == 2 else 1.0})
     [line] = curves(log.state(), CurveQuery(metric="val/auroc", group="config"))["series"]
-    np.testing.assert_equal(line["values"], [1, math.nan, 1])
+    np.testing.assert_equal([line["values"], line["counts"]], [[1, 1, 1], [2, 1, 2]])

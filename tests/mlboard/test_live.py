@@ -63,7 +63,7 @@ def test_f24_the_browser_watches_a_sweep_through_a_restart_of_the_board(page, co
                 training.send_signal(signal.SIGINT)
         assert training.returncode == 130
         page.get_by_role("link", name="Jobs", exact=True).click()
-        expect(column(page, "trained")).to_have_text([f"{epochs}/1000000" for epochs in trained(out)])
+        expect(column(page, "progress")).to_have_text([f"{epochs}/1000000" for epochs in trained(out)])
         [copy] = server.root.iterdir()
         assert (copy / LOG_NAME).read_bytes() == (out / LOG_NAME).read_bytes()
 

@@ -24,7 +24,7 @@ from support.runs import small, train
 
 
 def copy_on(server, name):
-    return server.root / f"{name}-{name}"
+    return next(server.root.glob(f"*-{name}"), server.root / name / "absent")
 
 
 def note(folder, text):
@@ -86,7 +86,7 @@ def test_a_second_machine_cannot_join_a_live_push(server, name, tmp_path):
         log.extend(events)
         until(lambda: contents(copy_on(server, name)) == contents(tmp_path / "a"))
         with pytest.raises(InputError, match="still running"):
-            pull(server.board.link(f"{name}-{name}"), tmp_path / "b")
+            pull(server.board.link(f"a-{name}"), tmp_path / "b")
         note(sweep(name, finish=False).write(tmp_path / "b"), "elsewhere")
         with pytest.raises(MLgymError, match="another process"):
             push(tmp_path / "b", server.url)

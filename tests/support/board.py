@@ -42,8 +42,11 @@ class Server:
     def get(self, path, **params):
         return self.http.get(f"/api/runs{path}", params=params).raise_for_status().json()
 
+    def post(self, path, **query):
+        return self.http.post(f"/api/runs{path}", json=query).raise_for_status().json()
+
     def curves(self, run, **query):
-        return self.http.post(f"/api/runs/{run}/curves", json=query).raise_for_status().json()
+        return self.post(f"/{run}/curves", **query)
 
     __enter__ = start
 

@@ -36,7 +36,9 @@ def finish(loop: Loop) -> DoneEvent:
         if split != "val" or finalizes:  # else the scores that chose the epoch stand, to the last digit
             metrics[member] |= scored.metrics
     weights = {
-        member: _checked(members, member) | {"steps": member.job.fitted.nodes, "shapes": member.job.fitted.shapes}
+        member: _checked(members, member)
+        | {"steps": member.job.fitted.nodes, "shapes": member.job.fitted.shapes}
+        | _unlisted(member)
         for member in members.all
     }
     members.shared.return_to(at_the_end)
@@ -110,3 +112,10 @@ def _checked(members: Members, member: Member) -> State:
             members.states[members.all.index(member)], state | {"shared": members.shared.state()}, members.shared
         )
     return state
+
+
+def _unlisted(member: Member) -> dict[str, list[str]]:
+    """The model's buffers that are stored although its `state_dict` leaves them out."""
+    model = member.network.model
+    names = dict(model.named_buffers(remove_duplicate=False)).keys() - model.state_dict().keys()
+    return {"not_in_state_dict": sorted(names)} if names else {}

@@ -1,6 +1,6 @@
 import type { AlgorithmPair } from "../api/types";
 import { useApi } from "../api/useApi";
-import { score, yardstick } from "../lib/format";
+import { score } from "../lib/format";
 import { isScored } from "../lib/metrics";
 import { Card } from "../ui/Card";
 
@@ -8,10 +8,6 @@ export function AlgorithmPairs({ experiment }: { experiment: string }) {
   const { data = [] } = useApi<AlgorithmPair[]>("/comparison");
   const pairs = data.filter((pair) => pair.experiment === experiment);
   if (!pairs.length) return null;
-  const like = yardstick(
-    pairs.map(({ difference, low, high }) => Math.max(...[difference, low, high].map((end) => Math.abs(end ?? 0)))),
-    false,
-  );
   const unfair = pairs.some(({ metric }) => !isScored(metric));
   return (
     <Card
@@ -40,9 +36,11 @@ export function AlgorithmPairs({ experiment }: { experiment: string }) {
                 {first} − {second}
               </td>
               <td>{metric}</td>
-              <td className="number">{score(difference, like)}</td>
               <td className="number">
-                {reason ? <span className="hint">{reason}</span> : `${score(low, like)} to ${score(high, like)}`}
+                {score(difference, Math.max(...[difference, low, high].map((end) => Math.abs(end ?? 0))))}
+              </td>
+              <td className="number">
+                {reason ? <span className="hint">{reason}</span> : `${score(low)} to ${score(high)}`}
               </td>
               <td className="number">{p_adjusted !== null && p_adjusted < 1e-4 ? "< 0.0001" : score(p_adjusted, 1)}</td>
             </tr>

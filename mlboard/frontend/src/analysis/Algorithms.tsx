@@ -1,6 +1,5 @@
 import type { Run, Summary } from "../api/types";
 import { paramsText } from "../lib/format";
-import { meansLike } from "../lib/metrics";
 import { setView } from "../lib/view";
 import { Card } from "../ui/Card";
 import { MeanAndSpread } from "../ui/MeanAndSpread";
@@ -9,12 +8,6 @@ import { headline } from "./Verdict";
 
 export function Algorithms({ summaries, shown, run }: { summaries: Summary[]; shown: Summary; run: Run }) {
   const tested = summaries.map(({ test }) => headline(test, run.select)).find(Boolean);
-  const like = (part: "selection" | "test", metric: string) =>
-    meansLike(
-      run,
-      metric,
-      summaries.map((summary) => summary[part]),
-    );
   return (
     <Card title="Experiments and algorithms" hint="Each has its own winner. Choose one to analyse below.">
       <table className="plain">
@@ -22,7 +15,7 @@ export function Algorithms({ summaries, shown, run }: { summaries: Summary[]; sh
           <tr>
             <th>Subject</th>
             <th>Status</th>
-            <th>Winner</th>
+            <th>{summaries.some(({ provisional }) => provisional) ? "Leading so far" : "Winner"}</th>
             <th className="number">{run.select}</th>
             {tested && <th className="number">{tested}</th>}
           </tr>
@@ -44,13 +37,15 @@ export function Algorithms({ summaries, shown, run }: { summaries: Summary[]; sh
               <td>
                 <Status status={summary.status} />
               </td>
-              <td>{paramsText(summary.params)}</td>
+              <td>{paramsText((summary.leader ?? summary).params)}</td>
               <td className="number">
-                <MeanAndSpread spread={summary.selection[run.select]} like={like("selection", run.select)} />
+                <span className={summary.provisional ? "partial" : ""}>
+                  <MeanAndSpread spread={(summary.leader ?? summary).selection[run.select]} />
+                </span>
               </td>
               {tested && (
                 <td className="number">
-                  <MeanAndSpread spread={summary.test[tested]} like={like("test", tested)} />
+                  <MeanAndSpread spread={summary.test[tested]} />
                 </td>
               )}
             </tr>

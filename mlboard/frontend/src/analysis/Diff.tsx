@@ -1,62 +1,44 @@
-import type { Config, ConfigDetail, Run } from "../api/types";
-import { useApi } from "../api/useApi";
+import type { Config, ConfigDifferences, Run } from "../api/types";
+import { repeated, useApi } from "../api/useApi";
 import { keysOf } from "../lib/lists";
-import { higherIsBetter, inOrder, isScored } from "../lib/metrics";
+import { higherIsBetter, inOrder } from "../lib/metrics";
 import { Card } from "../ui/Card";
+import { Differences } from "../ui/Differences";
 import { MeanAndSpread } from "../ui/MeanAndSpread";
 import { Pending } from "../ui/States";
-import { differences } from "./differences";
 
 const LISTED = 12;
 
-const useDetail = ({ config }: Config) => useApi<ConfigDetail>(`/configs/${encodeURIComponent(config)}`);
-
-export function Diff({ a, b, run }: { a: Config; b: Config; run: Run }) {
-  const [first, second] = [useDetail(a), useDetail(b)];
-  const [left, right] = [first.data?.metrics ?? {}, second.data?.metrics ?? {}];
-  // Test scores stay out: this is where people choose between configs.
-  const metrics = inOrder(keysOf([left, right]), run.select).filter((name) => !isScored(name));
-  const scoreCell = (scores: Config["metrics"], other: Config["metrics"], metric: string) => {
-    const lead = Number(scores[metric]?.mean) - Number(other[metric]?.mean);
+/** Test scores stay out: this is where people choose between configs. */
+export function Diff({ pair, run }: { pair: Config[]; run: Run }) {
+  const ids = pair.map(({ config }) => config);
+  const answer = useApi<ConfigDifferences>(`/differences?${repeated("config", ids)}`);
+  const { settings, scores = [] } = answer.data ?? {};
+  const cell = (metric: string, side: number) => {
+    const lead = Number(scores[side][metric]?.mean) - Number(scores[1 - side][metric]?.mean);
+    const better = higherIsBetter(run, metric) ? lead > 0 : lead < 0;
     return (
-      <td className={(higherIsBetter(run, metric) ? lead > 0 : lead < 0) ? "number better" : "number"}>
-        <MeanAndSpread spread={scores[metric]} />
+      <td className={`number ${better ? "better" : ""} ${pair[side].provisional ? "partial" : ""}`}>
+        <MeanAndSpread spread={scores[side][metric]} />
       </td>
     );
   };
   return (
     <Card title="Two configs" hint="All that differs, defaults included. Pick others in the leaderboard.">
-      {!first.data || !second.data ? (
-        <Pending answer={first.data ? second : first} />
+      {!settings ? (
+        <Pending answer={answer} />
       ) : (
-        <table className="plain">
-          <thead>
-            <tr>
-              <td />
-              {[a, b].map(({ config, rank }) => (
-                <th key={config} className="number">
-                  {rank ? `#${rank}` : config}
-                </th>
-              ))}
-            </tr>
-          </thead>
-          <tbody>
-            {differences(first.data.blueprint, second.data.blueprint).map((row) => (
-              <tr key={row.path} className="changed">
-                <th scope="row">{row.path}</th>
-                <td className="number">{row.a}</td>
-                <td className="number">{row.b}</td>
-              </tr>
-            ))}
-            {metrics.slice(0, LISTED).map((metric) => (
+        <Differences names={pair.map(({ config, rank }) => (rank ? `#${rank}` : config))} rows={settings}>
+          {inOrder(keysOf(scores), run.select)
+            .slice(0, LISTED)
+            .map((metric) => (
               <tr key={metric}>
                 <th scope="row">{metric}</th>
-                {scoreCell(left, right, metric)}
-                {scoreCell(right, left, metric)}
+                {cell(metric, 0)}
+                {cell(metric, 1)}
               </tr>
             ))}
-          </tbody>
-        </table>
+        </Differences>
       )}
     </Card>
   );

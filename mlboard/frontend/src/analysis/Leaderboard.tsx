@@ -1,8 +1,8 @@
 import type { Config, Run } from "../api/types";
-import { type Column, sorted } from "../lib/columns";
+import { type Column, sorted, widthFor, withArrow } from "../lib/columns";
 import { toNumber } from "../lib/format";
 import { joinList, splitList, toggled } from "../lib/lists";
-import { higherIsBetter, meansLike, nameOf, splitOf } from "../lib/metrics";
+import { higherIsBetter, nameOf, splitOf } from "../lib/metrics";
 import { setView, useView } from "../lib/view";
 import { Card } from "../ui/Card";
 import { DataTable } from "../ui/DataTable";
@@ -13,41 +13,52 @@ import { Empty } from "../ui/States";
 
 type Props = { run: Run; configs: Config[]; metric: string; varying: string[] };
 
+function jobsText({ status, done, expected, dropped, diverged }: Config) {
+  if (diverged) return diverged < expected ? `${diverged} diverged` : "diverged";
+  if (status === "dropped") return status;
+  return `${done}/${expected}${dropped ? `, ${dropped} dropped` : ""}`;
+}
+
 export function Leaderboard({ run, configs, metric, varying }: Props) {
   const view = useView();
-  const scoreColumn = (id: string, like: number): Column<Config> => ({
+  const scoreColumn = (id: string): Column<Config> => ({
     id,
     group: splitOf(id),
     label: nameOf(id),
-    width: configs.some(({ expected }) => expected > 1) ? 140 : 90,
+    width: widthFor([withArrow(nameOf(id))], configs.some(({ expected }) => expected > 1) ? 134 : 90),
     numeric: true,
     descending: higherIsBetter(run, id),
     value: ({ metrics }) => toNumber(metrics[id]?.mean),
-    cell: ({ metrics, status }) => (
-      <span className={status === "done" ? "" : "partial"}>
-        <MeanAndSpread spread={metrics[id]} like={like} />
+    cell: ({ metrics, status, provisional }) => (
+      <span
+        className={status === "done" ? "" : "partial"}
+        title={provisional ? "Provisional: the best so far" : undefined}
+      >
+        <MeanAndSpread spread={metrics[id]} />
       </span>
     ),
   });
-  const jobs = ({ config, status, done, expected }: Config) => (
+  const jobs = (config: Config) => (
     <Link
-      to={{ ...view, page: "jobs", filter: `config=${config}` }}
-      data-status={status}
-      title={`${status}: see its jobs`}
+      to={{ ...view, page: "jobs", filter: `config=${config.config}` }}
+      data-status={config.diverged ? "diverged" : config.status}
+      title={`${config.status}: see its jobs`}
       className="jobs"
     >
-      {status === "dropped" ? status : `${done}/${expected}`}
+      {jobsText(config)}
     </Link>
   );
   const place = ({ rank, selected }: Config) => <span className={selected ? "rank first" : "rank"}>{rank ?? "–"}</span>;
-  const scores = configs.map(({ metrics }) => metrics);
   const columns: Column<Config>[] = [
     { id: "rank", label: "#", width: 50, value: ({ rank }) => rank, cell: place },
-    ...[...new Set([run.select, metric])].map((id) => scoreColumn(id, meansLike(run, id, scores))),
+    ...[...new Set([run.select, metric])].map((id) => scoreColumn(id)),
     ...paramColumns(configs).filter(({ id }) => varying.includes(id)),
     {
       id: "jobs",
-      width: configs.some(({ status }) => status === "dropped") ? 78 : 62,
+      width: widthFor(
+        [...new Set(configs.map(jobsText))].map((text) => text.slice(1)),
+        66,
+      ),
       numeric: true,
       value: ({ done }) => done,
       cell: jobs,
@@ -56,7 +67,7 @@ export function Leaderboard({ run, configs, metric, varying }: Props) {
   return (
     <Card
       title="Leaderboard"
-      hint={`By ${run.select}: mean ± standard deviation over folds and seeds. Pick two to compare.`}
+      hint={`By ${run.select}: mean ± standard deviation over folds and seeds. ${configs.some(({ provisional }) => provisional) ? "Provisional: scores in italics are the best so far." : "Pick two to compare."}`}
       className="leaderboard"
     >
       <DataTable

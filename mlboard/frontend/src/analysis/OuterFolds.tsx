@@ -1,6 +1,6 @@
 import type { Run, Spread, Summary } from "../api/types";
 import { keysOf } from "../lib/lists";
-import { meansLike, nameOf } from "../lib/metrics";
+import { nameOf } from "../lib/metrics";
 import { Card } from "../ui/Card";
 import { Chips } from "../ui/Chips";
 import { MeanAndSpread } from "../ui/MeanAndSpread";
@@ -16,7 +16,7 @@ export function OuterFolds({ summary, run }: { summary: Summary; run: Run }) {
   const cells = (test: Record<string, Spread>) =>
     metrics.map((metric) => (
       <td key={metric} className="number">
-        <MeanAndSpread spread={test[metric]} like={meansLike(run, metric, tests)} />
+        <MeanAndSpread spread={test[metric]} />
       </td>
     ));
   return (

@@ -1,17 +1,21 @@
-import type { Config, Run, Spread, Summary } from "../api/types";
-import { count, score, valueText } from "../lib/format";
+import type { Run, Spread, Summary } from "../api/types";
+import { count, score } from "../lib/format";
 import { nameOf } from "../lib/metrics";
 import { useView } from "../lib/view";
 import { Chips } from "../ui/Chips";
 import { Link } from "../ui/Link";
 import { MeanAndSpread } from "../ui/MeanAndSpread";
 
-type Props = { summary: Summary; configs: Config[]; run: Run; subject: string };
+type Props = { summary: Summary; run: Run; subject: string };
 
 /** The answer to "which config wins?", with the scores that may be reported kept apart from those that chose it. */
-export function Verdict({ summary, configs, run, subject }: Props) {
+export function Verdict({ summary, run, subject }: Props) {
   const view = useView();
-  const { config, provisional, selection, test, refit } = summary;
+  const { provisional, test, refit } = summary;
+  const { config, params, selection } = summary.leader ?? summary;
+  const noScore = provisional
+    ? `No job has a finite ${run.select} yet.`
+    : `No config has a finite ${run.select} from all its jobs.`;
   const title = !config ? "No winner" : provisional ? "Leading so far" : "Winner";
   const nested = summary.validation === "nested_cv";
   return (
@@ -21,29 +25,24 @@ export function Verdict({ summary, configs, run, subject }: Props) {
           {title} {!config && provisional && "yet"}
           <span className="hint">{[count(summary.configs, "config"), subject].filter(Boolean).join(" · ")}</span>
         </h2>
-        <Chips params={summary.params} />
+        <Chips params={params} />
         <p className="hint">
-          {config ? lead(configs, run.select) : `No config has a finite ${run.select} from all its jobs.`}{" "}
+          {config ? summary.lead : noScore}{" "}
           {config && <Link to={{ ...view, page: "jobs", filter: `config=${config}` }}>See its jobs</Link>}
         </p>
       </div>
-      <Score scores={selection} select={run.select} note="Used to select" />
-      <Score scores={test} select={run.select} note={nested ? "Nested CV's estimate" : "Held-out rows"} />
+      <Score
+        scores={selection}
+        select={run.select}
+        note={provisional ? "Provisional: the best so far" : "Used to select"}
+      />
+      {(nested || config === summary.config) && (
+        <Score scores={test} select={run.select} note={nested ? "Nested CV's estimate" : "Held-out rows"} />
+      )}
       <Score scores={refit} select={run.select} note="The refitted model" />
       <p className="hint method">{summary.notes.join(" ")}</p>
     </section>
   );
-}
-
-function lead(configs: Config[], select: string) {
-  const [first, second] = [1, 2].map((place) => configs.find(({ rank }) => rank === place)?.metrics[select]);
-  if (!first || !second) return "";
-  const gap = Math.abs(Number(first.mean) - Number(second.mean));
-  const ahead = `Ahead by ${valueText(Number(gap.toPrecision(2)))}`;
-  if (gap === 0) return "Tied with the runner-up; the sweep's order decided.";
-  if (first.deviation === null) return `${ahead}, on one job each: seeds or folds would show if that is chance.`;
-  const within = gap <= Math.max(Number(first.deviation), Number(second.deviation));
-  return `${ahead}, ${within ? "within" : "beyond"} the larger standard deviation of the best two.`;
 }
 
 /** The counterpart of the selecting metric, or else the first. */

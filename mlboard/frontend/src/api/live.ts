@@ -16,9 +16,15 @@ export const untilChanged = (moment: Moment, what: unknown): Moment => ({
   version: `${moment.version?.split("-")[0]} ${JSON.stringify(what)}`,
 });
 
+/** Why the board wants a token, if it does. A websocket that fails does not tell. */
+async function refusal() {
+  const response = await fetch("api/watchers").catch(() => undefined);
+  return response?.status === 401 ? response.text() : undefined;
+}
+
 /** Follows the board's changes. The version changes with the run, and with each new connection. */
 export function useWatch(run?: string) {
-  const [state, setState] = useState<{ version?: string; connected: boolean }>({ connected: true });
+  const [state, setState] = useState<{ version?: string; connected: boolean; locked?: string }>({ connected: true });
   useEffect(() => {
     let socket: WebSocket;
     let timer: number;
@@ -29,7 +35,8 @@ export function useWatch(run?: string) {
       socket = new WebSocket(url);
       socket.onmessage = ({ data }) => setState({ version: `${opened}-${data}`, connected: true });
       socket.onclose = () => {
-        setState(({ version }) => ({ version: version ?? "offline", connected: false }));
+        setState((state) => ({ ...state, version: state.version ?? "offline", connected: false }));
+        refusal().then((locked) => setState((state) => (state.connected ? state : { ...state, locked })));
         timer = setTimeout(connect, RETRY_MS);
       };
     };

@@ -53,7 +53,7 @@ export interface paths {
         };
         /**
          * List Configs
-         * @description The leaderboard, with the scores of each given `metric`, or of all.
+         * @description The configs of the results, with the final scores of each given `metric`, or of all.
          */
         get: operations["list_configs_api_runs__run__configs_get"];
         put?: never;
@@ -84,6 +84,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/runs/{run}/differences": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Compare Configs
+         * @description All settings in which the configs differ, and their scores so far on training and validation rows.
+         */
+        get: operations["compare_configs_api_runs__run__differences_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/runs/{run}/summary": {
         parameters: {
             query?: never;
@@ -98,6 +118,26 @@ export interface paths {
         get: operations["get_summary_api_runs__run__summary_get"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/runs/{run}/analysis": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Get Analysis
+         * @description The leaderboard with provisional scores, the parameters' effects, a heat map, and a search's progress.
+         */
+        post: operations["get_analysis_api_runs__run__analysis_post"];
         delete?: never;
         options?: never;
         head?: never;
@@ -144,6 +184,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/runs/{run}/legend": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Get Legend
+         * @description The lines that the charts of several metrics have between them, best first.
+         */
+        post: operations["get_legend_api_runs__run__legend_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/runs/{run}/results": {
         parameters: {
             query?: never;
@@ -173,7 +233,7 @@ export interface paths {
         };
         /**
          * List Jobs
-         * @description Every job, in the sweep's order.
+         * @description Every job, in the sweep's order, with the scores of each given `metric`, or of all.
          */
         get: operations["list_jobs_api_runs__run__jobs_get"];
         put?: never;
@@ -224,6 +284,46 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/runs/{run}/jobs/{job}/config.yaml": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Job Config
+         * @description A config that trains this one job again.
+         */
+        get: operations["get_job_config_api_runs__run__jobs__job__config_yaml_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/runs/{run}/jobs/{job}/loss": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Loss
+         * @description The loss and each of its named terms, by epoch.
+         */
+        get: operations["get_loss_api_runs__run__jobs__job__loss_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/runs/{run}/jobs/{job}/predictions": {
         parameters: {
             query?: never;
@@ -233,9 +333,149 @@ export interface paths {
         };
         /**
          * Get Predictions
-         * @description The confusion matrix and ROC curves of each split.
+         * @description For each split: the confusion matrix, ROC and calibration, or predicted against true values.
          */
         get: operations["get_predictions_api_runs__run__jobs__job__predictions_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/runs/{run}/jobs/{job}/rows": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Rows
+         * @description The rows in one cell of the confusion matrix, most confident first. Classes count from 0.
+         */
+        get: operations["get_rows_api_runs__run__jobs__job__rows_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/runs/{run}/jobs/{job}/weights.safetensors": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Weights
+         * @description The `state_dict` of this job's model, at its selected epoch.
+         */
+        get: operations["get_weights_api_runs__run__jobs__job__weights_safetensors_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/runs/{run}/logged": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * List Logged
+         * @description The names that jobs have logged images, text or files under and, for one name, each job's entries.
+         */
+        post: operations["list_logged_api_runs__run__logged_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/runs/{run}/jobs/{job}/logged/{key}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Logged
+         * @description One logged image, text or file. A key names its content, so the answer never changes.
+         */
+        get: operations["get_logged_api_runs__run__jobs__job__logged__key__get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/compare": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Compare Runs
+         * @description The runs' winners, the tests between them, and how their configs and code differ.
+         */
+        get: operations["compare_runs_api_compare_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/compare/curves": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Overlay Curves
+         * @description A line for each run's best config.
+         */
+        post: operations["overlay_curves_api_compare_curves_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/compare/results": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Export Comparison
+         * @description What `mlgym results` prints for several runs.
+         */
+        get: operations["export_comparison_api_compare_results_get"];
         put?: never;
         post?: never;
         delete?: never;
@@ -301,6 +541,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/watchers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Count Watchers
+         * @description How many pages are open.
+         */
+        get: operations["count_watchers_api_watchers_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/sessions/{session}/files/{key}": {
         parameters: {
             query?: never;
@@ -346,6 +606,88 @@ export interface components {
             /** Reason */
             reason: string | null;
         };
+        /** Analysis */
+        Analysis: {
+            /** Metric */
+            metric: string;
+            /** Configs */
+            configs: components["schemas"]["Standing"][];
+            /** Factors */
+            factors: components["schemas"]["Factor"][];
+            /** Effects */
+            effects: components["schemas"]["Effect"][];
+            heat: components["schemas"]["Heat"] | null;
+            /** Provisional */
+            provisional: boolean;
+            /** Epoch */
+            epoch: number | null;
+            /** Note */
+            note: string;
+            /** Searches */
+            searches: components["schemas"]["SearchProgress"][];
+        };
+        /** AnalysisQuery */
+        AnalysisQuery: {
+            /**
+             * Subject
+             * @description A row of the summary.
+             * @default 0
+             */
+            subject?: number;
+            /**
+             * Metric
+             * @description By default the one that selects.
+             */
+            metric?: string | null;
+            /**
+             * Only
+             * @description Levels to keep to, each as name=label.
+             * @default []
+             */
+            only?: string[];
+            /** Across */
+            across?: string | null;
+            /** Down */
+            down?: string | null;
+        };
+        /** Calibration */
+        Calibration: {
+            /** Of */
+            of: string;
+            /** Predicted */
+            predicted: number[];
+            /** Observed */
+            observed: number[];
+            /** Rows */
+            rows: number[];
+        };
+        /** CellRows */
+        CellRows: {
+            /** Total */
+            total: number;
+            /** Row */
+            row: number[];
+            /** Confidence */
+            confidence?: (number | null)[];
+            /** Of Actual */
+            of_actual?: (number | null)[];
+            /** Score */
+            score?: (number | null)[];
+        };
+        /** CodeChange */
+        CodeChange: {
+            /** Run */
+            run: string;
+            /** File */
+            file: string;
+            /**
+             * Change
+             * @enum {string}
+             */
+            change: "changed" | "added" | "removed";
+            /** Lines */
+            lines: string[];
+        };
         /** ConfigDetail */
         ConfigDetail: {
             /** Blueprint */
@@ -356,6 +698,15 @@ export interface components {
             metrics: {
                 [key: string]: components["schemas"]["Spread"];
             };
+        };
+        /** ConfigDifferences */
+        ConfigDifferences: {
+            /** Settings */
+            settings: components["schemas"]["Difference"][];
+            /** Scores */
+            scores: {
+                [key: string]: components["schemas"]["Spread"];
+            }[];
         };
         /** ConfigRow */
         ConfigRow: {
@@ -381,6 +732,8 @@ export interface components {
             rank: number | null;
             /** Selected */
             selected: boolean;
+            /** Dropped */
+            dropped: number;
             /** Metrics */
             metrics: {
                 [key: string]: components["schemas"]["Spread"];
@@ -390,8 +743,21 @@ export interface components {
         };
         /** CurveQuery */
         CurveQuery: {
-            /** Metric */
-            metric: string;
+            /**
+             * Smoothing
+             * @default 0
+             */
+            smoothing?: number;
+            /** First */
+            first?: number | null;
+            /** Last */
+            last?: number | null;
+            /**
+             * Points
+             * @description The most points of a line. Spikes are kept.
+             * @default 1000
+             */
+            points?: number;
             /**
              * Jobs
              * @description By default all.
@@ -408,21 +774,8 @@ export interface components {
              * @default 100
              */
             limit?: number;
-            /**
-             * Smoothing
-             * @default 0
-             */
-            smoothing?: number;
-            /** First */
-            first?: number | null;
-            /** Last */
-            last?: number | null;
-            /**
-             * Points
-             * @description The most points of a line. Thinning keeps extremes.
-             * @default 1000
-             */
-            points?: number;
+            /** Metric */
+            metric: string;
         };
         /** Curves */
         Curves: {
@@ -432,11 +785,71 @@ export interface components {
             series: components["schemas"]["Series"][];
             /** Total */
             total: number;
+            /** Limits */
+            limits: number[] | null;
+        };
+        /** Difference */
+        Difference: {
+            /** Path */
+            path: string;
+            /** Values */
+            values: (string | null)[];
+        };
+        /** Effect */
+        Effect: {
+            /** Param */
+            param: string;
+            /** Share */
+            share: number;
+            /** Labels */
+            labels: string[];
+            /** Means */
+            means: (number | null)[];
+        };
+        /** Factor */
+        Factor: {
+            /** Name */
+            name: string;
+            /** Labels */
+            labels: string[];
+        };
+        /** Fit */
+        Fit: {
+            /** Target */
+            target: string;
+            /** Finite */
+            finite: number;
+            /** Row */
+            row: number[];
+            /** Actual */
+            actual: number[];
+            /** Predicted */
+            predicted: number[];
+            /** Residual */
+            residual: number[];
         };
         /** HTTPValidationError */
         HTTPValidationError: {
             /** Detail */
             detail?: components["schemas"]["ValidationError"][];
+        };
+        /** Heat */
+        Heat: {
+            /** Across */
+            across: string;
+            /** Down */
+            down: string;
+            /** Cells */
+            cells: (components["schemas"]["HeatCell"] | null)[][];
+        };
+        /** HeatCell */
+        HeatCell: {
+            /** Best */
+            best: number;
+            /** Mean */
+            mean: number;
+            /** Count */
+            count: number;
         };
         /** JobDetail */
         JobDetail: {
@@ -447,6 +860,10 @@ export interface components {
              * @enum {string}
              */
             status: "done" | "failed" | "running" | "interrupted" | "queued";
+            /** Outcome */
+            outcome: string;
+            /** Headline */
+            headline: string | null;
             /** Params */
             params: {
                 [key: string]: unknown;
@@ -491,6 +908,17 @@ export interface components {
             };
             /** Inexact */
             inexact: string | null;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "network" | "estimator" | "ensemble";
+            /** Yaml */
+            yaml: string | null;
+            /** Loss Terms */
+            loss_terms: string[];
+            /** Members */
+            members: components["schemas"]["Member"][];
             /** Blueprint */
             blueprint: {
                 [key: string]: unknown;
@@ -538,6 +966,10 @@ export interface components {
              * @enum {string}
              */
             status: "done" | "failed" | "running" | "interrupted" | "queued";
+            /** Outcome */
+            outcome: string;
+            /** Headline */
+            headline: string | null;
             /** Params */
             params: {
                 [key: string]: unknown;
@@ -583,6 +1015,154 @@ export interface components {
             /** Inexact */
             inexact: string | null;
         };
+        /** Leader */
+        Leader: {
+            /** Config */
+            config: string;
+            /** Params */
+            params: {
+                [key: string]: unknown;
+            };
+            /** Selection */
+            selection: {
+                [key: string]: components["schemas"]["Spread"];
+            };
+        };
+        /** Legend */
+        Legend: {
+            /** Lines */
+            lines: components["schemas"]["Line"][];
+            /** Shown */
+            shown: number;
+            /** Total */
+            total: number;
+        };
+        /** LegendQuery */
+        LegendQuery: {
+            /**
+             * Jobs
+             * @description By default all.
+             */
+            jobs?: string[] | null;
+            /**
+             * Group
+             * @default job
+             */
+            group?: string;
+            /**
+             * Limit
+             * @description The most lines, best configs first.
+             * @default 100
+             */
+            limit?: number;
+            /** Metrics */
+            metrics: string[];
+            /**
+             * Listed
+             * @description The most lines to describe.
+             * @default 100
+             */
+            listed?: number;
+        };
+        /** Line */
+        Line: {
+            /** Key */
+            key: string;
+            /** Place */
+            place: number;
+            /** Params */
+            params: {
+                [key: string]: unknown;
+            };
+            /** Role */
+            role: string;
+            /** Jobs */
+            jobs: number;
+            /** Diverged */
+            diverged: boolean;
+            /** Dropped */
+            dropped: number;
+            /** Stopped */
+            stopped: number;
+            /** Label */
+            label?: string;
+            /** Job */
+            job?: string;
+            /** Config */
+            config?: string;
+            /** Fold */
+            fold?: number | null;
+        };
+        /** Logged */
+        Logged: {
+            /** Names */
+            names: string[];
+            /** Name */
+            name: string | null;
+            /** Total */
+            total: number;
+            /** Jobs */
+            jobs: components["schemas"]["LoggedJob"][];
+        };
+        /** LoggedEntry */
+        LoggedEntry: {
+            /** Epoch */
+            epoch: number | null;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "image" | "text" | "file";
+            /** Key */
+            key: string;
+        };
+        /** LoggedJob */
+        LoggedJob: {
+            /** Job */
+            job: string;
+            /** Config */
+            config: string;
+            /** Role */
+            role: string;
+            /** Params */
+            params: {
+                [key: string]: unknown;
+            };
+            /** Fold */
+            fold: number | null;
+            /** Entries */
+            entries: components["schemas"]["LoggedEntry"][];
+        };
+        /** LoggedQuery */
+        LoggedQuery: {
+            /**
+             * Name
+             * @description By default the first.
+             */
+            name?: string | null;
+            /**
+             * Jobs
+             * @description By default all.
+             */
+            jobs?: string[] | null;
+            /**
+             * Limit
+             * @description The most jobs, best configs first.
+             * @default 8
+             */
+            limit?: number;
+        };
+        /** Member */
+        Member: {
+            /** Job */
+            job: string;
+            /** Weight */
+            weight: number;
+            /** Params */
+            params: {
+                [key: string]: unknown;
+            };
+        };
         /** Note */
         Note: {
             /** Time */
@@ -613,12 +1193,34 @@ export interface components {
                 [key: string]: components["schemas"]["Spread"];
             };
         };
+        /** OverlayQuery */
+        OverlayQuery: {
+            /**
+             * Smoothing
+             * @default 0
+             */
+            smoothing?: number;
+            /** First */
+            first?: number | null;
+            /** Last */
+            last?: number | null;
+            /**
+             * Points
+             * @description The most points of a line. Spikes are kept.
+             * @default 1000
+             */
+            points?: number;
+            /** Metric */
+            metric: string;
+        };
         /** Overview */
         Overview: {
             /** Id */
             id: string;
             /** Name */
             name: string;
+            /** Config Name */
+            config_name: string | null;
             /**
              * Status
              * @enum {string}
@@ -628,6 +1230,10 @@ export interface components {
             error: string | null;
             /** Counts */
             counts: {
+                [key: string]: number;
+            };
+            /** Outcomes */
+            outcomes: {
                 [key: string]: number;
             };
             /** Progress */
@@ -642,6 +1248,10 @@ export interface components {
             select: string;
             /** Best */
             best: number | null;
+            /** Best Of */
+            best_of: string;
+            /** Provisional */
+            provisional: boolean;
         };
         /** RocCurve */
         RocCurve: {
@@ -660,6 +1270,8 @@ export interface components {
             id: string;
             /** Name */
             name: string;
+            /** Config Name */
+            config_name: string | null;
             /**
              * Status
              * @enum {string}
@@ -669,6 +1281,10 @@ export interface components {
             error: string | null;
             /** Counts */
             counts: {
+                [key: string]: number;
+            };
+            /** Outcomes */
+            outcomes: {
                 [key: string]: number;
             };
             /** Progress */
@@ -683,6 +1299,10 @@ export interface components {
             select: string;
             /** Best */
             best: number | null;
+            /** Best Of */
+            best_of: string;
+            /** Provisional */
+            provisional: boolean;
             /** Events */
             events: number;
             /** Configs */
@@ -691,6 +1311,10 @@ export interface components {
             curve_metrics: string[];
             /** Trial Metrics */
             trial_metrics: string[];
+            /** Final Metrics */
+            final_metrics: string[];
+            /** Has Logged Files */
+            has_logged_files: boolean;
             /** Higher Is Better */
             higher_is_better: {
                 [key: string]: boolean;
@@ -700,8 +1324,19 @@ export interface components {
             /** Notes */
             notes: components["schemas"]["Note"][];
         };
+        /** SearchProgress */
+        SearchProgress: {
+            /** Outer */
+            outer: number | null;
+            /** Scores */
+            scores: (number | null)[];
+            /** Best */
+            best: (number | null)[];
+        };
         /** Series */
         Series: {
+            /** Key */
+            key: string;
             /** Place */
             place: number;
             /** Params */
@@ -712,6 +1347,14 @@ export interface components {
             role: string;
             /** Jobs */
             jobs: number;
+            /** Diverged */
+            diverged: boolean;
+            /** Dropped */
+            dropped: number;
+            /** Stopped */
+            stopped: number;
+            /** Label */
+            label?: string;
             /** Job */
             job?: string;
             /** Config */
@@ -720,10 +1363,31 @@ export interface components {
             fold?: number | null;
             /** Values */
             values: (number | null)[];
+            /** Logged */
+            logged?: (number | null)[];
             /** Low */
             low?: (number | null)[];
             /** High */
             high?: (number | null)[];
+            /** Counts */
+            counts?: number[];
+        };
+        /** SideBySide */
+        SideBySide: {
+            /** Runs */
+            runs: string[];
+            /** Tables */
+            tables: components["schemas"]["TextTable"][];
+            /** Metrics */
+            metrics: string[];
+            /** Select */
+            select: string;
+            /** Config */
+            config: components["schemas"]["Difference"][];
+            /** Environment */
+            environment: components["schemas"]["Difference"][];
+            /** Code */
+            code: components["schemas"]["CodeChange"][];
         };
         /** SplitReport */
         SplitReport: {
@@ -737,8 +1401,17 @@ export interface components {
             confusion: number[][] | null;
             /** Label Counts */
             label_counts: number[][] | null;
+            /** Label Scores */
+            label_scores: {
+                [key: string]: number;
+            }[] | null;
             /** Roc */
             roc: components["schemas"]["RocCurve"][];
+            /** Rounded */
+            rounded: boolean;
+            calibration: components["schemas"]["Calibration"] | null;
+            /** Fits */
+            fits: components["schemas"]["Fit"][];
         };
         /** Spread */
         Spread: {
@@ -748,6 +1421,51 @@ export interface components {
             deviation: number | ("NaN" | "Infinity" | "-Infinity") | null;
             /** Count */
             count: number;
+        };
+        /** Standing */
+        Standing: {
+            /** Status */
+            status: string;
+            /** Done */
+            done: number;
+            /** Failed */
+            failed: number;
+            /** Expected */
+            expected: number;
+            /** Config */
+            config: string;
+            /** Experiment */
+            experiment: string;
+            /** Algorithm */
+            algorithm: string | null;
+            /** Params */
+            params: {
+                [key: string]: unknown;
+            };
+            /** Rank */
+            rank: number | null;
+            /** Selected */
+            selected: boolean;
+            /** Dropped */
+            dropped: number;
+            /** Metrics */
+            metrics: {
+                [key: string]: components["schemas"]["Spread"];
+            };
+            /** Seconds */
+            seconds: number;
+            /** Provisional */
+            provisional: boolean;
+            /** Diverged */
+            diverged: number;
+            /** Kept */
+            kept: boolean;
+            /** Score */
+            score: number | null;
+            /** Levels */
+            levels: number[];
+            /** Positions */
+            positions: number[];
         };
         /** StoredFile */
         StoredFile: {
@@ -814,6 +1532,29 @@ export interface components {
             ruled_out: number;
             /** Tied */
             tied: number;
+            /** Notes */
+            notes: string[];
+            /** Lead */
+            lead: string;
+            leader: components["schemas"]["Leader"] | null;
+            /** Members */
+            members: components["schemas"]["Member"][];
+        };
+        /** TextColumn */
+        TextColumn: {
+            /** Header */
+            header: string;
+            /** Cells */
+            cells: string[];
+            /** Numeric */
+            numeric: boolean;
+        };
+        /** TextTable */
+        TextTable: {
+            /** Title */
+            title: string;
+            /** Columns */
+            columns: components["schemas"]["TextColumn"][];
             /** Notes */
             notes: string[];
         };
@@ -963,6 +1704,41 @@ export interface operations {
             };
         };
     };
+    compare_configs_api_runs__run__differences_get: {
+        parameters: {
+            query: {
+                config: string[];
+                /** @description Answer as the run stood after this many events. */
+                at?: number | null;
+            };
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ConfigDifferences"];
+                };
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
     get_summary_api_runs__run__summary_get: {
         parameters: {
             query?: {
@@ -984,6 +1760,44 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Summary"][];
+                };
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
+    get_analysis_api_runs__run__analysis_post: {
+        parameters: {
+            query?: {
+                /** @description Answer as the run stood after this many events. */
+                at?: number | null;
+            };
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AnalysisQuery"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Analysis"];
                 };
             };
             /** @description Validation Error */
@@ -1069,10 +1883,48 @@ export interface operations {
             };
         };
     };
+    get_legend_api_runs__run__legend_post: {
+        parameters: {
+            query?: {
+                /** @description Answer as the run stood after this many events. */
+                at?: number | null;
+            };
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["LegendQuery"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Legend"];
+                };
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
     export_results_api_runs__run__results_get: {
         parameters: {
             query?: {
-                by?: "summary" | "job" | "config" | "epoch";
+                by?: "summary" | "job" | "config" | "epoch" | "effect" | "comparison";
                 format?: "csv" | "json" | "markdown" | "latex";
                 /** @description Answer as the run stood after this many events. */
                 at?: number | null;
@@ -1106,6 +1958,7 @@ export interface operations {
     list_jobs_api_runs__run__jobs_get: {
         parameters: {
             query?: {
+                metric?: string[] | null;
                 /** @description Answer as the run stood after this many events. */
                 at?: number | null;
             };
@@ -1205,6 +2058,75 @@ export interface operations {
             };
         };
     };
+    get_job_config_api_runs__run__jobs__job__config_yaml_get: {
+        parameters: {
+            query?: {
+                /** @description Answer as the run stood after this many events. */
+                at?: number | null;
+            };
+            header?: never;
+            path: {
+                job: string;
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
+    get_loss_api_runs__run__jobs__job__loss_get: {
+        parameters: {
+            query?: {
+                split?: "train" | "val";
+                /** @description Answer as the run stood after this many events. */
+                at?: number | null;
+            };
+            header?: never;
+            path: {
+                job: string;
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Curves"];
+                };
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
     get_predictions_api_runs__run__jobs__job__predictions_get: {
         parameters: {
             query?: {
@@ -1228,6 +2150,244 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["SplitReport"][];
                 };
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
+    get_rows_api_runs__run__jobs__job__rows_get: {
+        parameters: {
+            query: {
+                split: string;
+                actual: number;
+                predicted: number;
+                limit?: number;
+                /** @description Answer as the run stood after this many events. */
+                at?: number | null;
+            };
+            header?: never;
+            path: {
+                job: string;
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CellRows"];
+                };
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
+    get_weights_api_runs__run__jobs__job__weights_safetensors_get: {
+        parameters: {
+            query?: {
+                /** @description Answer as the run stood after this many events. */
+                at?: number | null;
+            };
+            header?: never;
+            path: {
+                job: string;
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
+    list_logged_api_runs__run__logged_post: {
+        parameters: {
+            query?: {
+                /** @description Answer as the run stood after this many events. */
+                at?: number | null;
+            };
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["LoggedQuery"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Logged"];
+                };
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
+    get_logged_api_runs__run__jobs__job__logged__key__get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                job: string;
+                key: string;
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
+    compare_runs_api_compare_get: {
+        parameters: {
+            query: {
+                run: string[];
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SideBySide"];
+                };
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
+    overlay_curves_api_compare_curves_post: {
+        parameters: {
+            query: {
+                run: string[];
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["OverlayQuery"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Curves"];
+                };
+            };
+            /** @description Validation Error */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
+    export_comparison_api_compare_results_get: {
+        parameters: {
+            query: {
+                run: string[];
+                by?: "summary" | "comparison";
+                format?: "csv" | "json" | "markdown" | "latex";
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description Validation Error */
             422: {
@@ -1326,6 +2486,26 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["HTTPValidationError"];
+                };
+            };
+        };
+    };
+    count_watchers_api_watchers_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": number;
                 };
             };
         };

@@ -7,16 +7,6 @@ export const DEFAULTS = { group: "config", lines: "8" };
 export function CurveControls({ run }: { run: Run }) {
   const view = { ...DEFAULTS, ...useView() };
   const byParam = run.params.map((name): [string, string] => [`param:${name}`, `value of ${name}`]);
-  const epoch = (key: "first" | "last") => (
-    <input
-      type="number"
-      min={1}
-      aria-label={`${key} epoch`}
-      placeholder={key}
-      value={view[key] ?? ""}
-      onChange={({ target }) => setView({ [key]: target.value })}
-    />
-  );
   return (
     <div className="toolbar">
       <Select
@@ -31,6 +21,25 @@ export function CurveControls({ run }: { run: Run }) {
         options={[...["3", "8", "20", "100", "500"].map((n): [string, string] => [n, `best ${n}`]), ["100000", "all"]]}
         onChange={(lines) => setView({ lines })}
       />
+      <ScaleControls />
+    </div>
+  );
+}
+
+export function ScaleControls() {
+  const view = useView();
+  const epoch = (key: "first" | "last") => (
+    <input
+      type="number"
+      min={1}
+      aria-label={`${key} epoch`}
+      placeholder={key}
+      value={view[key] ?? ""}
+      onChange={({ target }) => setView({ [key]: target.value })}
+    />
+  );
+  return (
+    <>
       <label className="field">
         <span>Smoothing</span>
         <input
@@ -47,11 +56,16 @@ export function CurveControls({ run }: { run: Run }) {
         <input type="checkbox" checked={!!view.log} onChange={() => setView({ log: view.log ? "" : "1" })} />
         <span>Log scale</span>
       </label>
-      <div className="field" title="Or drag across a chart. A double click zooms out.">
+      <div className="field" title="Or drag across a chart. Drag down it to zoom its values. A double click zooms out.">
         <span>Epochs</span>
         {epoch("first")}
         {epoch("last")}
       </div>
-    </div>
+      {view.range && (
+        <button type="button" onClick={() => setView({ range: "" })}>
+          Zoomed values ×
+        </button>
+      )}
+    </>
   );
 }

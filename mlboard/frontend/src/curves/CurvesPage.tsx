@@ -1,8 +1,8 @@
 import { useState } from "react";
 import type { Run } from "../api/types";
 import { ExportMenu } from "../jobs/ExportMenu";
-import { JobFilter } from "../jobs/JobFilter";
-import { useJobs } from "../jobs/useJobs";
+import { JobFilter, NoJobs } from "../jobs/JobFilter";
+import { useChosenJobs } from "../jobs/useJobs";
 import { splitList } from "../lib/lists";
 import { inOrder } from "../lib/metrics";
 import { setView, useView } from "../lib/view";
@@ -11,25 +11,17 @@ import { Empty, Pending } from "../ui/States";
 import { CurveControls, DEFAULTS } from "./CurveControls";
 import { Legend } from "./Legend";
 import { MetricChart } from "./MetricChart";
-
-const zoom = (first?: number, last?: number) => setView({ first: String(first ?? ""), last: String(last ?? "") });
+import { lineOptions, zoomOf } from "./zoom";
 
 export function CurvesPage({ run }: { run: Run }) {
   const view = { ...DEFAULTS, ...useView() };
   const [focus, setFocus] = useState<number>();
-  const { answer, rows, problem } = useJobs(run, !!view.filter);
+  const { answer, jobs, problem } = useChosenJobs(run);
   const words = (view.metrics ?? "").toLowerCase().match(/[^\s,]+/g) ?? [""];
   const metrics = inOrder(run.curve_metrics, run.select).filter((name) =>
     words.some((word) => name.toLowerCase().includes(word)),
   );
-  const query = {
-    jobs: view.pick ? splitList(view.pick) : view.filter ? rows.map(({ job }) => job) : undefined,
-    group: view.group,
-    limit: Number(view.lines),
-    smoothing: Number(view.smooth ?? 0),
-    first: Number(view.first) || undefined,
-    last: Number(view.last) || undefined,
-  };
+  const choice = { jobs, group: view.group, limit: Number(view.lines) };
   return (
     <div className="page">
       <div className="toolbar">
@@ -47,24 +39,31 @@ export function CurvesPage({ run }: { run: Run }) {
       <CurveControls run={run} />
       {view.filter && !answer.data ? (
         <Pending answer={answer} />
+      ) : jobs?.length === 0 ? (
+        <NoJobs />
       ) : !metrics.length ? (
         <Empty title={run.curve_metrics.length ? "No metric matches the filter." : "No epoch has finished yet."} />
       ) : (
         <div className="curves">
           <div className="charts">
             {metrics.map((metric) => (
-              <Card key={metric} title={metric} tools={metric === run.select && <span className="chip">selects</span>}>
+              <Card
+                key={metric}
+                title={metric}
+                tools={metric === run.select && <span className="chip">selects</span>}
+                chart
+              >
                 <MetricChart
-                  query={{ ...query, metric }}
+                  query={{ ...choice, ...lineOptions(view), metric }}
                   height={metrics.length > 2 ? 260 : 480}
-                  log={!!view.log}
+                  hidden={splitList(view.off)}
                   focus={focus}
-                  onZoom={zoom}
+                  {...zoomOf(view, metric)}
                 />
               </Card>
             ))}
           </div>
-          <Legend query={{ ...query, metric: metrics[0] }} onFocus={setFocus} />
+          <Legend query={{ ...choice, metrics }} onFocus={setFocus} />
         </div>
       )}
     </div>

@@ -1,14 +1,21 @@
 import { tint } from "../lib/colors";
+import { setView, useView } from "../lib/view";
+
+const ROOM = 64; // characters that fit across the headings
 
 export function Confusion({ labels, counts }: { labels: string[]; counts: number[][] }) {
+  const { wrong } = useView();
+  const upright = labels.length * Math.max(...labels.map(({ length }) => length)) > ROOM;
   return (
     <div className="inset scroll">
-      <table className="matrix" data-few={labels.length < 5}>
+      <table className="matrix" data-few={labels.length < 5} data-upright={upright}>
         <thead>
           <tr>
             <td />
             {labels.map((label) => (
-              <th key={label}>{label}</th>
+              <th key={label}>
+                <span>{label}</span>
+              </th>
             ))}
           </tr>
         </thead>
@@ -28,7 +35,15 @@ export function Confusion({ labels, counts }: { labels: string[]; counts: number
                       data-zero={!count}
                       style={{ background: tint(share) }}
                     >
-                      {count}
+                      <button
+                        type="button"
+                        disabled={!count}
+                        aria-label={`${count} of ${truth} predicted as ${predicted}`}
+                        aria-pressed={wrong === `${row}-${column}`}
+                        onClick={() => setView({ wrong: `${row}-${column}` })}
+                      >
+                        {count}
+                      </button>
                     </td>
                   );
                 })}

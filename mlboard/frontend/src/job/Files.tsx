@@ -12,7 +12,7 @@ export function Files({ job }: { job: JobDetail }) {
   return (
     <Card
       title="Weights and checkpoints"
-      hint={`Safetensors. Each file holds all jobs of the stack.${apart ? ` They are in the run's storage, ${job.storage}.` : ""}`}
+      hint={`As the run stores them: each file holds all jobs of the stack.${apart ? ` They are in the run's storage, ${job.storage}.` : ""}`}
     >
       {!job.files.length && <Empty title="Nothing is stored yet." />}
       <table className="plain">

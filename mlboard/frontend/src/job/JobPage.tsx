@@ -2,19 +2,20 @@ import { use } from "react";
 import { MomentContext, untilChanged } from "../api/live";
 import type { JobDetail, Run } from "../api/types";
 import { apiUrl, useApi } from "../api/useApi";
-import { jobStatus } from "../jobs/columns";
 import { duration } from "../lib/format";
 import { useView } from "../lib/view";
+import { LoggedFiles } from "../logs/LoggedFiles";
 import { Card } from "../ui/Card";
 import { Chips } from "../ui/Chips";
 import { Pending } from "../ui/States";
 import { Status } from "../ui/Status";
+import { FastPaths } from "./FastPaths";
 import { Files } from "./Files";
+import { Members } from "./Members";
 import { Pipeline } from "./Pipeline";
 import { Predictions } from "./Predictions";
 import { Provenance } from "./Provenance";
-import { JobCurves, Scores } from "./Scores";
-import { toYaml } from "./yaml";
+import { JobCurves, LossTerms, Scores } from "./Scores";
 
 export function JobPage({ run }: { run: Run }) {
   const moment = use(MomentContext);
@@ -28,8 +29,23 @@ export function JobPage({ run }: { run: Run }) {
         <h1>
           Job <span className="id">{job.job}</span>
         </h1>
-        <Status status={jobStatus(job)} />
+        <Status status={job.outcome} />
         <span className="hint grow">{story(job)}</span>
+        {job.yaml && (
+          <a className="button" href={apiUrl(moment, `${path}/config.yaml`)} download>
+            Download config
+          </a>
+        )}
+        {job.kind === "network" && job.status === "done" && (
+          <a
+            className="button"
+            href={apiUrl(moment, `${path}/weights.safetensors`)}
+            title="Its own state_dict, as safetensors"
+            download
+          >
+            Download weights
+          </a>
+        )}
         <a className="button" href={apiUrl(moment, `${path}/card`)} download>
           Export model card
         </a>
@@ -40,25 +56,29 @@ export function JobPage({ run }: { run: Run }) {
           <pre>{job.error}</pre>
         </Card>
       )}
-      {job.trained > 0 && (
-        <div className="columns">
-          <Scores job={job} run={run} />
-          <JobCurves job={job} run={run} />
-        </div>
-      )}
+      <div className="columns">
+        {(job.trained > 0 || job.status === "done") && <Scores job={job} run={run} />}
+        {job.trained > 0 && job.kind === "network" && <JobCurves job={job} run={run} />}
+        {job.members.length > 0 && <Members members={job.members} />}
+        {job.loss_terms.length > 0 && <LossTerms path={path} />}
+      </div>
+      {run.has_logged_files && <LoggedFiles jobs={[job.job]} />}
       {job.status === "done" && (
         <MomentContext value={untilChanged(moment, job.files)}>
-          <Predictions path={`${path}/predictions`} />
+          <Predictions path={path} />
         </MomentContext>
       )}
       <div className="columns">
         <Pipeline blueprint={job.blueprint} />
-        <Card title="Config" hint="With every default filled in." className="config">
-          <pre>{toYaml(job.blueprint)}</pre>
-        </Card>
+        {job.yaml && (
+          <Card title="Config" hint="It trains this one job again, with every default filled in." className="config">
+            <pre>{job.yaml}</pre>
+          </Card>
+        )}
       </div>
       <div className="columns">
         <Files job={job} />
+        <FastPaths job={job} />
         <Provenance job={job} />
       </div>
     </div>
@@ -69,9 +89,14 @@ function story(job: JobDetail) {
   const stacked = job.stack_size !== null && job.stack_size > 1;
   const parts = [
     job.fold !== null && `${job.role}, fold ${job.fold}`,
-    `${job.trained} of ${job.epochs} epochs`,
+    job.kind === "network" ? `${job.trained} of ${job.epochs} epochs` : `an ${job.kind}`,
+    job.outcome === "diverged" && "its latest loss is not finite, or has exploded",
     job.device && `${duration(job.seconds)} on ${job.device}`,
-    stacked ? `in a stack of ${job.stack_size}` : job.alone_because && `alone: ${job.alone_because}`,
+    job.kind !== "network"
+      ? ""
+      : stacked
+        ? `in a stack of ${job.stack_size}`
+        : job.alone_because && `alone: ${job.alone_because}`,
   ];
   return parts.filter(Boolean).join(" · ");
 }

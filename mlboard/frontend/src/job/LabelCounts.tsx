@@ -1,8 +1,10 @@
 import { score } from "../lib/format";
 
-const COLUMNS = ["found", "false alarms", "missed", "precision", "recall"];
+const COLUMNS = ["found", "false alarms", "missed", "precision", "recall", "F1"];
 
-export const LabelCounts = ({ labels, counts }: { labels: string[]; counts: number[][] }) => (
+type Props = { labels: string[]; counts: number[][]; scores: Record<string, number>[] };
+
+export const LabelCounts = ({ labels, counts, scores }: Props) => (
   <div className="scroll scores">
     <table className="plain">
       <thead>
@@ -18,7 +20,7 @@ export const LabelCounts = ({ labels, counts }: { labels: string[]; counts: numb
       <tbody>
         {labels.map((label, row) => {
           const [found, alarms, missed] = counts[row];
-          const shares = [alarms, missed].map((wrong) => score(found && found / (found + wrong)));
+          const shares = ["precision", "recall", "f1"].map((name) => score(scores[row][name]));
           const cells = [...[found, alarms, missed].map((count) => count.toLocaleString("en")), ...shares];
           return (
             <tr key={label}>

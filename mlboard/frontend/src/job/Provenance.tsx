@@ -15,7 +15,6 @@ export function Provenance({ job }: { job: JobDetail }) {
     "data fingerprint": job.data.fingerprint,
     ...(git?.untracked?.length ? { "not tracked by git": git.untracked.join(", ") } : {}),
     seed: job.seed,
-    ...job.fast_paths,
     ...(job.inexact ? { "warm starts are inexact": job.inexact } : {}),
   };
   const more: [string, object][] = [

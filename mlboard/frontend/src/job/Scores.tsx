@@ -1,3 +1,4 @@
+import { useState } from "react";
 import type { JobDetail, Run } from "../api/types";
 import { MetricChart } from "../curves/MetricChart";
 import { score } from "../lib/format";
@@ -14,7 +15,9 @@ export function Scores({ job, run }: Props) {
   const splits = [...new Set(names.map(splitOf))];
   const hint = job.latest
     ? `Of the latest epoch, ${job.trained}.`
-    : `Of epoch ${job.epoch}, chosen by ${run.select}. The weights are from the same epoch.`;
+    : job.kind !== "network"
+      ? ""
+      : `Of epoch ${job.epoch}, chosen by ${run.select}. The weights are from the same epoch.`;
   return (
     <Card title="Scores" hint={hint}>
       <div className="scroll scores">
@@ -61,8 +64,18 @@ export function JobCurves({ job, run }: Props) {
   const metric = metrics.find((name) => name === view.metric) ?? metrics[0];
   const choice = <Select label="Metric" value={metric} options={metrics} onChange={(metric) => setView({ metric })} />;
   return (
-    <Card title="By epoch" tools={choice}>
+    <Card title="By epoch" tools={choice} chart>
       <MetricChart query={{ metric, jobs: [job.job] }} height={220} />
+    </Card>
+  );
+}
+
+export function LossTerms({ path }: { path: string }) {
+  const [split, setSplit] = useState("train");
+  const choice = <Select label="Rows" value={split} options={["train", "val"]} onChange={setSplit} />;
+  return (
+    <Card title="Loss terms" tools={choice} chart>
+      <MetricChart path={`${path}/loss?split=${split}`} height={220} keyed />
     </Card>
   );
 }

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
 import { graph } from "./graph";
-import { toYaml } from "./yaml";
 
 test("a shared component occurs once, before all that use it", () => {
   const raw = { ref: "raw", node: { use: "data/digits" }, part: [] };
@@ -9,9 +8,4 @@ test("a shared component occurs once, before all that use it", () => {
     ["open_set", 0, "inliers [7]"],
     ["digits", 1, ""],
   ]);
-});
-
-test("a config reads as YAML", () => {
-  const text = toYaml({ a: [{ use: "x/y", n: [1, 2] }], b: { c: null, d: "no", e: {} } });
-  expect(text).toBe('a:\n  - use: x/y\n    n: [1, 2]\nb:\n  c: null\n  d: "no"\n  e: {}');
 });

@@ -1,5 +1,5 @@
 import { useState } from "react";
-import { toggled } from "../lib/lists";
+import { splitList, toggled } from "../lib/lists";
 import { setView, useView } from "../lib/view";
 import { Menu } from "../ui/Menu";
 import type { JobColumn } from "./columns";
@@ -10,6 +10,11 @@ export function ColumnMenu({ columns, shown }: { columns: JobColumn[]; shown: Jo
   const view = useView();
   const [search, setSearch] = useState("");
   const found = columns.filter(({ id }) => id.toLowerCase().includes(search.toLowerCase()));
+  const tick = (id: string, on: boolean) => {
+    const list = (text: string | undefined, has: boolean) =>
+      splitList(text).includes(id) === has ? text : toggled(text, id);
+    setView({ show: list(view.show, on), hide: list(view.hide, !on) });
+  };
   return (
     <Menu label="Columns">
       <input
@@ -24,7 +29,7 @@ export function ColumnMenu({ columns, shown }: { columns: JobColumn[]; shown: Jo
           <input
             type="checkbox"
             checked={shown.includes(column)}
-            onChange={() => setView({ columns: toggled(view.columns, column.id) })}
+            onChange={() => tick(column.id, !shown.includes(column))}
           />
           {column.id}
         </label>

@@ -7,6 +7,9 @@ const EXPORTS = [
   ["All jobs (CSV)", "job", "csv"],
   ["All epochs (CSV)", "epoch", "csv"],
   ["All configs (CSV)", "config", "csv"],
+  ["Leaderboard (Markdown)", "config", "markdown"],
+  ["Leaderboard (LaTeX)", "config", "latex"],
+  ["Effects (CSV)", "effect", "csv"],
   ["Summary (Markdown)", "summary", "markdown"],
   ["Summary (LaTeX)", "summary", "latex"],
 ];

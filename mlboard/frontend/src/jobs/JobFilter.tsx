@@ -1,6 +1,7 @@
 import { count } from "../lib/format";
 import { splitList } from "../lib/lists";
 import { setView, useView } from "../lib/view";
+import { Empty } from "../ui/States";
 
 export function JobFilter({ problem }: { problem?: string }) {
   const { filter = "", pick } = useView();
@@ -25,3 +26,5 @@ export function JobFilter({ problem }: { problem?: string }) {
     </>
   );
 }
+
+export const NoJobs = () => <Empty title={`No ${useView().pick ? "picked " : ""}job matches the filter.`} />;

@@ -9,6 +9,7 @@ import { DataTable } from "../ui/DataTable";
 import { Link } from "../ui/Link";
 import { Empty, Pending } from "../ui/States";
 import { ColumnMenu } from "./ColumnMenu";
+import { isShown } from "./columns";
 import { ExportMenu } from "./ExportMenu";
 import { JobFilter } from "./JobFilter";
 import { useJobs } from "./useJobs";
@@ -18,8 +19,7 @@ export function JobsPage({ run }: { run: Run }) {
   const { answer, columns, rows: matching, problem } = useJobs(run);
   const rows = useMemo(() => sorted(matching, columns, view.sort), [matching, columns, view.sort]);
   if (!answer.data) return <Pending answer={answer} />;
-  const reversed = splitList(view.columns);
-  const shown = columns.filter(({ id, hidden }) => !hidden !== reversed.includes(id));
+  const shown = columns.filter((column) => isShown(column, view));
   const total = answer.data.length;
   return (
     <div className="page fill">

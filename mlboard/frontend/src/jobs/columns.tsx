@@ -1,21 +1,31 @@
 import type { Job, Run } from "../api/types";
-import { type Column, widthFor } from "../lib/columns";
-import { duration, score, toNumber, yardstick } from "../lib/format";
-import { keysOf } from "../lib/lists";
+import { type Column, widthFor, withArrow } from "../lib/columns";
+import { duration, score, toNumber } from "../lib/format";
+import { splitList } from "../lib/lists";
 import { higherIsBetter, inOrder, nameOf, splitOf } from "../lib/metrics";
-import { useView } from "../lib/view";
+import { useView, type View } from "../lib/view";
 import { Link } from "../ui/Link";
 import { paramColumns } from "../ui/paramColumns";
 import { Progress, Status } from "../ui/Status";
 
 const DEFAULT_METRICS = 12;
 
-/** `hidden` is the default, which the view's `columns` reverses. */
+/** `hidden` is the default, which may change as the run goes on. */
 export type JobColumn = Column<Job> & { hidden?: boolean };
 
-export const jobStatus = (job: Job) => (job.dropped ? "dropped" : job.status);
+/** What the user has ticked holds whatever the default is. Saved views may have `columns`, which reverses it. */
+export function isShown({ id, hidden }: { id: string; hidden?: boolean }, view: View) {
+  const [shown, left, reversed] = [view.show, view.hide, view.columns].map((list) => splitList(list).includes(id));
+  return shown || (!left && !hidden !== reversed);
+}
 
-function JobLink({ job }: { job: string }) {
+export const metricsOf = (run: Run) =>
+  inOrder([...new Set([...run.final_metrics, ...run.curve_metrics])], run.select).map((id, index) => ({
+    id,
+    hidden: index >= DEFAULT_METRICS,
+  }));
+
+export function JobLink({ job }: { job: string }) {
   const view = useView();
   return (
     <Link to={{ ...view, page: "job", job }} className="id">
@@ -31,9 +41,9 @@ const Epochs = ({ job }: { job: Job }) => (
   </span>
 );
 
-const Failure = ({ error }: Job) => (
+const Failure = ({ error, headline }: Job) => (
   <span className="problem" title={error ?? ""}>
-    {error?.trim().split("\n").at(-1)}
+    {headline}
   </span>
 );
 
@@ -44,34 +54,47 @@ export function jobColumns(run: Run, jobs: Job[]): JobColumn[] {
     value: (job) => job[id],
     ...more,
   });
-  const metrics = inOrder(keysOf(jobs.map((job) => job.latest ?? job.metrics)), run.select);
   return [
     field("job", widthFor([`${jobs[0]?.job}  `]), { cell: ({ job }) => <JobLink job={job} /> }),
-    field("status", 120, { value: jobStatus, cell: (job) => <Status status={jobStatus(job)} /> }),
-    field("trained", 120, { label: "progress", cell: (job) => <Epochs job={job} /> }),
+    field("status", run.outcomes["stopped early"] ? 140 : 120, {
+      value: ({ outcome }) => outcome,
+      texts: ({ status, dropped }) => [dropped ? "dropped" : status],
+      cell: ({ outcome }) => <Status status={outcome} />,
+    }),
+    field("progress", widthFor([`bar and ${jobs[0]?.epochs}/${jobs[0]?.epochs}`], 120), {
+      value: ({ trained }) => trained,
+      texts: ({ trained, epochs }) => [`${trained}/${epochs}`],
+      cell: (job) => <Epochs job={job} />,
+    }),
     field("error", 220, { hidden: !run.counts.failed, cell: Failure }),
     ...paramColumns(jobs).filter(({ id }) => id !== "seed"),
-    field("seed", 60, { hidden: !run.params.includes("seed") }),
-    field("fold", 56, { hidden: jobs.every(({ fold }) => fold === null) }),
-    field("role", 64, { hidden: jobs.every(({ role }) => role === "trial") }),
-    field("outer", 64, { hidden: jobs.every(({ outer }) => outer === null) }),
-    field("epoch", 72, { group: "selected", numeric: true }),
-    ...metrics.map((metric, index) => ({ ...metricColumn(run, metric, jobs), hidden: index >= DEFAULT_METRICS })),
-    field("device", 76),
-    field("seconds", 88, { numeric: true, hidden: true, cell: ({ seconds }) => duration(seconds) }),
+    field("seed", 70, { hidden: !run.params.includes("seed") }),
+    field("fold", 64, { hidden: jobs.every(({ fold }) => fold === null) }),
+    field("role", 66, { hidden: jobs.every(({ role }) => role === "trial") }),
+    field("outer", 72, { hidden: jobs.every(({ outer }) => outer === null) }),
+    field("epoch", 78, { group: "selected", numeric: true }),
+    ...metricsOf(run).map(({ id, hidden }) => ({ ...metricColumn(run, id), hidden })),
+    field("trained", 86, { numeric: true, hidden: true }),
+    field("device", 82),
+    field("seconds", 94, { numeric: true, hidden: true, cell: ({ seconds }) => duration(seconds) }),
     field("config", 130, { hidden: true }),
   ];
 }
 
-function metricColumn(run: Run, id: string, jobs: Job[]): Column<Job> {
-  const descending = higherIsBetter(run, id);
+function metricColumn(run: Run, id: string): Column<Job> {
   const value = (job: Job) => toNumber((job.latest ?? job.metrics)[id]);
-  let like: number | undefined; // most columns are never drawn
-  const cell = (job: Job) => {
-    like ??= yardstick(jobs.map(value), descending);
-    const text = score(value(job), like);
-    return job.latest?.[id] === undefined ? text : <i title="The latest epoch's value">{text}</i>;
-  };
   const [group, label] = [splitOf(id), nameOf(id)];
-  return { id, group, label, width: widthFor([label, group], 88), numeric: true, descending, value, cell };
+  return {
+    id,
+    group,
+    label,
+    width: widthFor([withArrow(label), group], 88),
+    numeric: true,
+    descending: higherIsBetter(run, id),
+    value,
+    exported: ({ metrics }) => toNumber(metrics[id]), // an epoch's value would pass for a final score
+    texts: (job) => [score(value(job))],
+    cell: (job) =>
+      job.latest?.[id] === undefined ? score(value(job)) : <i title="The latest epoch's value">{score(value(job))}</i>,
+  };
 }

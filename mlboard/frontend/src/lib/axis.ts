@@ -2,7 +2,12 @@ import { isOrdinary } from "./format";
 import { extent } from "./lists";
 
 /** Positions run from 0 to 1. `width` is the room that the labels need, in pixels. */
-export type Axis = { ticks: { at: number; label: string }[]; width: number; position: (value: number) => number };
+export type Axis = {
+  ticks: { at: number; label: string }[];
+  width: number;
+  position: (value: number) => number;
+  value: (position: number) => number;
+};
 
 /** An axis with round ticks that spans any finite values. On a log scale they must be positive. */
 export function axis(values: number[], wanted = 4, log = false): Axis {
@@ -24,7 +29,8 @@ export function axis(values: number[], wanted = 4, log = false): Axis {
     at: position(mark),
     label: plain || !mark ? String(mark) : mark.toExponential().replace("+", ""),
   }));
-  return { ticks, position, width: 12 + 6.5 * Math.max(4, ...ticks.map(({ label }) => label.length)) };
+  const value = (at: number) => (log ? 10 ** (low + at * (high - low)) : (low + at * (high - low)) * unit);
+  return { ticks, position, value, width: 12 + 6.5 * Math.max(4, ...ticks.map(({ label }) => label.length)) };
 }
 
 /** The multiples of a round step, from `low` to `high`. */

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { type Column, sorted, toCsv } from "./columns";
-import { filtered } from "./filter";
+import { filtered, termFor } from "./filter";
 import { joinList, splitList } from "./lists";
 
 type Row = Record<string, unknown>;
@@ -39,6 +39,27 @@ test.each([
   ["lr>", [0, 1]],
 ])("the filter %s", (filter, kept) => {
   expect(filtered(jobs, jobColumns, filter).rows).toEqual(kept.map((index) => jobs[index]));
+});
+
+const shown: Row[] = [
+  { lr: 0.021544346900318832, note: "a, b" },
+  { lr: 0.0001, note: "x == 3" },
+  { lr: 0.01, note: undefined },
+];
+
+test.each([
+  ["lr=0.0215443", [0]],
+  ["lr<=0.0215443", [0, 1, 2]],
+  ["1e-4", [1]],
+  ["0.0001", [1]],
+  ['"a, b"', [0]],
+  ['"x == 3"', [1]],
+  ['note="x == 3"|"a, b"', [0, 1]],
+  ["lr==0.01", [2]],
+  [termFor("note", null), [2]],
+  [termFor("note", "a, b"), [0]],
+])("the filter %s finds values as they are shown", (filter, kept) => {
+  expect(filtered(shown, columns("lr", "note"), filter).rows).toEqual(kept.map((index) => shown[index]));
 });
 
 test("a filter that cannot be read says why", () => {

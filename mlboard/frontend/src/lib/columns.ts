@@ -9,8 +9,12 @@ export type Column<Row> = {
   numeric?: boolean;
   /** The first click sorts from high to low. */
   descending?: boolean;
-  /** What sorting, filters and CSV see. */
+  /** What sorting and filters see. */
   value: (row: Row) => unknown;
+  /** What CSV has, if not the value. */
+  exported?: (row: Row) => unknown;
+  /** Other spellings that a filter accepts, such as what the cell shows. */
+  texts?: (row: Row) => string[];
   cell?: (row: Row) => ReactNode;
 };
 
@@ -42,7 +46,10 @@ export function toCsv<Row>(rows: Row[], columns: Column<Row>[]) {
     if (typeof value !== "number" && /^\s*[=+\-@]|^[\t\r]/.test(text)) text = `'${text}`; // text, never a formula
     return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
   };
-  const lines = [columns.map(({ id }) => id), ...rows.map((row) => columns.map(({ value }) => value(row)))];
+  const lines = [
+    columns.map(({ id }) => id),
+    ...rows.map((row) => columns.map(({ value, exported = value }) => exported(row))),
+  ];
   return lines.map((line) => `${line.map(field).join(",")}\r\n`).join("");
 }
 
@@ -52,3 +59,6 @@ export const widthFor = (texts: string[], least = 72) =>
     280,
     texts.reduce((width, text) => Math.max(width, 26 + 7.2 * text.length), least),
   );
+
+/** A heading with room for the arrow that it gets when sorted. */
+export const withArrow = (heading: string) => `${heading} ↓`;

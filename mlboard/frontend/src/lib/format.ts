@@ -1,26 +1,18 @@
 import type { Metric, Params } from "../api/types";
-import { extent } from "./lists";
 
 /** The API spells NaN and the infinities as strings, which `Number` reads. */
 export const toNumber = (metric?: Metric | null) => (metric == null ? undefined : Number(metric));
 
 export const isOrdinary = (value: number) => value === 0 || (Math.abs(value) >= 1e-3 && Math.abs(value) < 1e6);
 
-/** A score, in the notation that suits `like`. */
+/** A score. Its notation follows from its own size, or from that of the mean that it is a deviation of. */
 export function score(metric?: Metric | null, like = metric, digits = 4): string {
   const value = toNumber(metric);
   if (value === undefined) return "–";
   if (!Number.isFinite(value)) return String(value).replace("Infinity", "∞");
   const size = Math.abs(Number(like));
-  if (!isOrdinary(size)) return value.toExponential(digits - 1).replace("+", "");
-  return value.toFixed(size >= 1000 ? 0 : size >= 10 ? 2 : 4);
-}
-
-/** The score whose notation a whole column takes: it fits the largest, and keeps the digits of the best. */
-export function yardstick(metrics: (Metric | null | undefined)[], higherIsBetter: boolean) {
-  const sizes = metrics.map((metric) => Math.abs(Number(metric))).filter((size) => size > 0 && size < Infinity);
-  const [least, most] = sizes.length ? extent(sizes) : [0, 0];
-  return higherIsBetter || most >= 1e6 ? most : least;
+  if (!isOrdinary(size) || Math.abs(value) >= 1e6) return value.toExponential(digits - 1).replace("+", "");
+  return value.toFixed(size >= 1e4 ? 0 : size >= 100 ? 2 : 4);
 }
 
 /** A parameter's value, close to how a config spells it. */

@@ -17,8 +17,6 @@ export function keysOf(records: (object | undefined)[]) {
   return [...keys];
 }
 
-export const mean = (values: number[]) => values.reduce((sum, value) => sum + value, 0) / values.length;
-
 export const extent = (values: number[]): [number, number] => [
   values.reduce((low, value) => Math.min(low, value), Infinity),
   values.reduce((high, value) => Math.max(high, value), -Infinity),

@@ -1,5 +1,4 @@
-import type { Run, Spread } from "../api/types";
-import { yardstick } from "./format";
+import type { Run } from "../api/types";
 
 export const splitOf = (metric: string) => metric.slice(0, Math.max(0, metric.lastIndexOf("/")));
 
@@ -9,13 +8,6 @@ export const higherIsBetter = (run: Run, metric: string) => run.higher_is_better
 
 /** Whether a metric comes from rows that decide nothing. */
 export const isScored = (metric: string) => !["train", "val"].includes(splitOf(metric));
-
-/** The `yardstick` for a column of one metric's means. */
-export const meansLike = (run: Run, metric: string, rows: Record<string, Spread>[]) =>
-  yardstick(
-    rows.map((row) => row[metric]?.mean),
-    higherIsBetter(run, metric),
-  );
 
 /** The selecting metric first, then validation, scored splits and training. */
 export function inOrder(metrics: string[], select: string) {

@@ -1,4 +1,5 @@
 import { useSyncExternalStore } from "react";
+import { restoreScroll, scrollPositions } from "./scroll";
 
 /** All that decides what is on screen. It is the query of the page's URL. */
 export type View = Partial<
@@ -26,14 +27,27 @@ export type View = Partial<
     | "compare"
     | "x"
     | "y"
-    | "cell",
+    | "cell"
+    | "show"
+    | "hide"
+    | "off"
+    | "range"
+    | "runs"
+    | "logged"
+    | "epoch"
+    | "wrong"
+    | "target",
     string
   >
 >;
 
 const WRITE_MS = 120; // browsers limit how often the URL may change
 const listeners = new Set<() => void>();
-const read = (): View => Object.fromEntries(new URLSearchParams(location.search));
+function read(): View {
+  const { at, ...view }: View = Object.fromEntries(new URLSearchParams(location.search));
+  return at && /^\d+$/.test(at) ? { ...view, at } : view;
+}
+
 let current = read();
 let timer: number | undefined;
 
@@ -45,7 +59,7 @@ function show(view: View) {
 function write() {
   clearTimeout(timer);
   timer = undefined;
-  history.replaceState(null, "", href(current));
+  history.replaceState(scrollPositions(), "", href(current));
 }
 
 function subscribe(listener: () => void) {
@@ -53,7 +67,12 @@ function subscribe(listener: () => void) {
   return () => listeners.delete(listener);
 }
 
-addEventListener("popstate", () => show(read()));
+addEventListener("popstate", ({ state }) => {
+  clearTimeout(timer);
+  timer = undefined;
+  show(read());
+  restoreScroll(state ?? []);
+});
 
 export const useView = () => useSyncExternalStore(subscribe, () => current);
 

@@ -1,6 +1,7 @@
 import type { Overview } from "../api/types";
 import { useApi } from "../api/useApi";
 import { clock, count, duration, score } from "../lib/format";
+import { splitList, toggled } from "../lib/lists";
 import { setView, useView } from "../lib/view";
 import { Link } from "../ui/Link";
 import { Empty, Pending } from "../ui/States";
@@ -8,7 +9,9 @@ import { Progress, Status } from "../ui/Status";
 import { Tally } from "./Tally";
 
 export function RunsPage() {
-  const { filter = "" } = useView();
+  const view = useView();
+  const { filter = "" } = view;
+  const picked = splitList(view.runs);
   const answer = useApi<Overview[]>("");
   if (!answer.data) return <Pending answer={answer} />;
   if (!answer.data.length) {
@@ -19,14 +22,22 @@ export function RunsPage() {
       </Empty>
     );
   }
-  const matches = ({ name, id, status }: Overview) =>
-    `${name} ${id} ${status}`.toLowerCase().includes(filter.toLowerCase());
+  const words = filter.toLowerCase().split(/\s+/);
+  const matches = ({ name, config_name, status }: Overview) =>
+    words.every((word) => `${name} ${config_name} ${status}`.toLowerCase().includes(word));
   const runs = answer.data.filter(matches);
   return (
     <div className="page narrow">
       <div className="toolbar">
         <h1>Runs</h1>
         <span className="hint grow">{count(runs.length, "run")}</span>
+        {picked.length > 0 ? (
+          <Link className="button" to={{ page: "compare", runs: view.runs }}>
+            Compare {count(picked.length, "run")}
+          </Link>
+        ) : (
+          <span className="hint">Tick runs to compare them.</span>
+        )}
         <input
           type="search"
           aria-label="Filter runs"
@@ -37,7 +48,16 @@ export function RunsPage() {
       </div>
       <div className="card runs">
         {runs.map((run) => (
-          <RunRow key={run.id} run={run} />
+          <div key={run.id}>
+            <input
+              type="checkbox"
+              aria-label={`Pick ${run.name}`}
+              disabled={!!run.error}
+              checked={picked.includes(run.id)}
+              onChange={() => setView({ runs: toggled(view.runs, run.id) })}
+            />
+            <RunRow run={run} />
+          </div>
         ))}
         {!runs.length && <Empty title="No run matches the filter." />}
       </div>
@@ -50,7 +70,9 @@ const RunRow = ({ run }: { run: Overview }) => (
     <div>
       <strong>{run.name}</strong>
       <p className="hint">
-        {[run.id !== run.name && run.id, run.updated && clock(run.updated)].filter(Boolean).join(" · ")}
+        {[run.config_name !== run.name && run.config_name, run.updated && clock(run.updated)]
+          .filter(Boolean)
+          .join(" · ")}
       </p>
     </div>
     <Status status={run.status} />
@@ -60,15 +82,19 @@ const RunRow = ({ run }: { run: Overview }) => (
       <>
         <div>
           <Progress value={run.progress} status={run.status} />
-          <Tally counts={run.counts} />
+          <Tally counts={run.outcomes} />
         </div>
         <div className="number">
           {duration(run.seconds_left ?? run.seconds)}
           <p className="hint">{run.seconds_left === null ? "elapsed" : "left"}</p>
         </div>
         <div className="number">
-          <strong>{score(run.best)}</strong>
-          <p className="hint">best {run.select}</p>
+          <strong className={run.provisional ? "partial" : ""}>{score(run.best)}</strong>
+          <p className="hint">
+            best {run.select}
+            {run.provisional && " so far"}
+          </p>
+          <p className="hint">{run.best_of}</p>
         </div>
       </>
     )}

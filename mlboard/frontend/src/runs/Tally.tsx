@@ -1,4 +1,4 @@
-const ORDER = ["done", "running", "queued", "interrupted", "failed"];
+const ORDER = ["done", "stopped early", "running", "queued", "interrupted", "dropped", "diverged", "failed"];
 
 export const Tally = ({ counts }: { counts: Record<string, number> }) => (
   <span className="tally">

@@ -1,3 +1,4 @@
+import { useEffect } from "react";
 import { AnalysisPage } from "../analysis/AnalysisPage";
 import type { Run } from "../api/types";
 import { useApi } from "../api/useApi";
@@ -5,6 +6,7 @@ import { CurvesPage } from "../curves/CurvesPage";
 import { JobPage } from "../job/JobPage";
 import { JobsPage } from "../jobs/JobsPage";
 import { useView } from "../lib/view";
+import { LogsPage } from "../logs/LogsPage";
 import { Link } from "../ui/Link";
 import { Empty, Pending } from "../ui/States";
 import { Status } from "../ui/Status";
@@ -17,6 +19,7 @@ const PAGES = new Map([
   ["curves", CurvesPage],
   ["jobs", JobsPage],
   ["job", JobPage],
+  ["logs", LogsPage],
 ]);
 const TABS = ["Analysis", "Curves", "Jobs"];
 
@@ -26,13 +29,17 @@ export function RunFrame() {
   const run = answer.data;
   const page = view.page ?? "analysis";
   const Page = PAGES.get(page) ?? AnalysisPage;
+  const name = run?.name ?? view.run;
+  useEffect(() => {
+    document.title = `${name} · MLboard`;
+  }, [name]);
   return (
     <>
       <TopBar>
-        <h1 title={view.run}>{run?.name ?? view.run}</h1>
+        <h1 title={view.run}>{name}</h1>
         {run && <Status status={run.status} />}
         <nav aria-label="Pages">
-          {TABS.map((tab) => (
+          {[...TABS, ...(run?.has_logged_files ? ["Logs"] : [])].map((tab) => (
             <Link
               key={tab}
               to={{ ...view, page: tab.toLowerCase(), job: "" }}

@@ -50,7 +50,7 @@ export function Timeline({ run }: { run: Run }) {
           </button>
         )}
         <span className="grow" />
-        <Tally counts={run.counts} />
+        <Tally counts={run.outcomes} />
         <span className="number">
           {duration(run.seconds)}
           {run.seconds_left !== null && ` · about ${duration(run.seconds_left)} left`}

@@ -2,7 +2,7 @@ import { useState } from "react";
 import { saveFile } from "../lib/save";
 import { navigate, useView } from "../lib/view";
 import { Menu } from "../ui/Menu";
-import { viewFromFile, viewToFile } from "./viewFile";
+import { forRun, viewFromFile, viewToFile } from "./viewFile";
 
 export function ViewMenu() {
   const view = useView();
@@ -11,7 +11,7 @@ export function ViewMenu() {
     try {
       if (!file) return;
       const saved = viewFromFile(await file.text());
-      navigate({ ...saved, run: view.run ?? saved.run }); // the same view suits a rerun under another name
+      navigate(forRun(saved, view.run));
       setProblem("");
     } catch (error) {
       setProblem((error as Error).message);

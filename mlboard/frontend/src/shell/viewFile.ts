@@ -15,3 +15,10 @@ export function viewFromFile(text: string): View {
   if (file.mlboard_view > FORMAT) throw new Error("A newer MLboard saved this view. Upgrade to open it.");
   return Object.fromEntries(Object.entries(file.view).map(([key, value]) => [key, String(value)]));
 }
+
+/** A view suits a rerun under another name, apart from what names the events, jobs and configs of its own run. */
+export function forRun(saved: View, run = saved.run): View {
+  if (run === saved.run) return saved;
+  const page = saved.page === "job" ? "jobs" : saved.page;
+  return { ...saved, run, page, at: "", job: "", pick: "", compare: "", off: "", wrong: "" };
+}

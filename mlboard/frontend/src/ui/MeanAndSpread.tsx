@@ -1,11 +1,11 @@
-import type { Metric, Spread } from "../api/types";
+import type { Spread } from "../api/types";
 import { score } from "../lib/format";
 
-export const MeanAndSpread = ({ spread, like = spread?.mean }: { spread?: Spread; like?: Metric }) => (
+export const MeanAndSpread = ({ spread }: { spread?: Spread }) => (
   <span className="number spread">
-    {score(spread?.mean, like)}
+    {score(spread?.mean)}
     {spread?.deviation != null && typeof spread.mean === "number" && (
-      <small> ± {score(spread.deviation, like, 2)}</small>
+      <small> ± {score(spread.deviation, spread.mean, 2)}</small>
     )}
   </span>
 );

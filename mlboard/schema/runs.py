@@ -1,8 +1,7 @@
-"""The shapes of the API's requests and answers. The frontend's types are generated from them."""
+"""Runs, their configs and their jobs."""
 
 from typing import Any, Literal, NotRequired
 
-from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from mlgym.runs.state import Status
@@ -14,15 +13,19 @@ Params = dict[str, Any]
 class Overview(TypedDict):
     id: str
     name: str
+    config_name: str | None
     status: Literal["running", "done", "failed", "interrupted", "queued", "unreadable"]
     error: str | None
     counts: dict[str, int]
+    outcomes: dict[str, int]
     progress: float
     seconds: float
     seconds_left: float | None
     updated: float
     select: str
     best: float | None
+    best_of: str
+    provisional: bool
 
 
 class Note(TypedDict):
@@ -35,6 +38,8 @@ class RunDetail(Overview):
     configs: int
     curve_metrics: list[str]
     trial_metrics: list[str]
+    final_metrics: list[str]
+    has_logged_files: bool
     higher_is_better: dict[str, bool]
     params: list[str]
     notes: list[Note]
@@ -43,6 +48,8 @@ class RunDetail(Overview):
 class JobRow(TypedDict):
     job: str
     status: Status
+    outcome: str
+    headline: str | None
     params: Params
     fold: int | None
     epoch: int | None
@@ -83,6 +90,7 @@ class ConfigRow(Tally):
     params: Params
     rank: int | None
     selected: bool
+    dropped: int
     metrics: dict[str, Spread]
     seconds: float
 
@@ -90,6 +98,28 @@ class ConfigRow(Tally):
 class ConfigDetail(TypedDict):
     blueprint: Params
     metrics: dict[str, Spread]
+
+
+class Difference(TypedDict):
+    path: str
+    values: list[str | None]
+
+
+class ConfigDifferences(TypedDict):
+    settings: list[Difference]
+    scores: list[dict[str, Spread]]
+
+
+class Leader(TypedDict):
+    config: str
+    params: Params
+    selection: dict[str, Spread]
+
+
+class Member(TypedDict):
+    job: str
+    weight: float
+    params: Params
 
 
 class OuterFold(Tally):
@@ -119,6 +149,9 @@ class Summary(Tally):
     ruled_out: int
     tied: int
     notes: list[str]
+    lead: str
+    leader: Leader | None
+    members: list[Member]
 
 
 class AlgorithmPair(TypedDict):
@@ -145,6 +178,10 @@ class JobFile(TypedDict):
 
 
 class JobDetail(JobRow):
+    kind: Literal["network", "estimator", "ensemble"]
+    yaml: str | None
+    loss_terms: list[str]
+    members: list[Member]
     blueprint: Params
     data: Params
     sizes: dict[str, int]
@@ -154,51 +191,3 @@ class JobDetail(JobRow):
     code: dict[str, str]
     storage: str | None
     files: list[JobFile]
-
-
-class RocCurve(TypedDict):
-    label: str
-    x: list[float]
-    y: list[float]
-    area: float
-
-
-class SplitReport(TypedDict):
-    split: str
-    rows: int
-    labels: list[str]
-    confusion: list[list[int]] | None
-    label_counts: list[list[int]] | None  # with several labels a row: TP, FP, FN and TN of each
-    roc: list[RocCurve]
-
-
-class CurveQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    metric: str
-    jobs: list[str] | None = Field(None, description="By default all.")
-    group: str = Field("job", pattern="^(job|config|param:.+)$")
-    limit: int = Field(100, ge=1, le=100_000, description="The most lines, best configs first.")
-    smoothing: float = Field(0.0, ge=0, lt=1)
-    first: int | None = Field(None, ge=1)
-    last: int | None = Field(None, ge=1)
-    points: int = Field(1000, ge=2, le=100_000, description="The most points of a line. Thinning keeps extremes.")
-
-
-class Series(TypedDict):
-    place: int
-    params: Params
-    role: str
-    jobs: int
-    job: NotRequired[str]
-    config: NotRequired[str]
-    fold: NotRequired[int | None]
-    values: list[float | None]
-    low: NotRequired[list[float | None]]
-    high: NotRequired[list[float | None]]
-
-
-class Curves(TypedDict):
-    epochs: list[int]
-    series: list[Series]
-    total: int
