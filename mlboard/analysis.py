@@ -59,13 +59,14 @@ def analysis(state: RunState, query: AnalysisQuery) -> dict[str, Any]:
         | {"levels": [factor.levels[row["config"]] for factor in factors]}
         for row in leaderboard(state, jobs, dict.fromkeys([state.select, metric]))
     ]
+    cells = {config: score for config, score in compared.with_far.items() if config in kept}  # shaded by rank
     by_name = {factor.name: factor for factor in factors}
     return {
         "metric": metric,
         "configs": configs,
         "factors": [{"name": factor.name, "labels": factor.labels} for factor in factors],
         "effects": ranked,
-        "heat": _heat([by_name[row["param"]] for row in ranked], scores, query, state.higher_is_better(metric)),
+        "heat": _heat([by_name[row["param"]] for row in ranked], cells, query, state.higher_is_better(metric)),
         "provisional": compared.provisional,
         "epoch": compared.epoch,
         "note": compared.note,

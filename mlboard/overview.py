@@ -33,7 +33,7 @@ def overview(run: Run, state: BoardState) -> dict[str, Any]:
         "seconds_left": seconds_left(state) if status == "running" else None,
         "updated": state.time,
         "select": state.select,
-        **_best(state),
+        **best_score(state),
     }
 
 
@@ -95,7 +95,7 @@ def _open(state: RunState) -> bool:
     return any(not (job.result or job.error or job.dropped) for job in state.jobs.values())
 
 
-def _best(state: RunState) -> dict[str, Any]:
+def best_score(state: RunState) -> dict[str, Any]:
     """The best score of any algorithm. Experiments never compete, so of several the first one stands for the run."""
     subjects = jobs_by_algorithm(state)
     first = next((experiment for experiment, _ in subjects), None)

@@ -83,6 +83,7 @@ def _detail(run: Run, state: BoardState, job: Job) -> dict[str, Any]:
         "kind": "ensemble" if job.members else "network" if has_epochs(config.job_config) else "estimator",
         "blueprint": config.job_config,
         "yaml": text,
+        "has_state_dict": bool(job.result and job.result.weights and has_epochs(config.job_config)),
         "data": experiment.data,
         "sizes": split_sizes(experiment.folds[job.fold], has_epochs(config.job_config)),
         "stack_size": stack and len(stack["jobs"]),

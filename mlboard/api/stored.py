@@ -114,6 +114,8 @@ def get_weights(request: Request, run: Opened, job: str, at: At = None) -> Respo
         result, is_network = found.result, has_epochs(state.configs[found.config].job_config)
     if not result or not is_network:
         raise NotFound(f"Job {job} has no state_dict: it {'has not finished' if is_network else 'is no network'}.")
+    if not result.weights:
+        raise NotFound(f"`mlgym clean` has deleted the weights of job {job}.")
     try:
         content = state_dict_file(lambda key: _read(request, run, key), result.weights, job)
     except MALFORMED:

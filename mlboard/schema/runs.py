@@ -180,6 +180,7 @@ class JobFile(TypedDict):
 class JobDetail(JobRow):
     kind: Literal["network", "estimator", "ensemble"]
     yaml: str | None
+    has_state_dict: bool
     loss_terms: list[str]
     members: list[Member]
     blueprint: Params

@@ -19,6 +19,7 @@ from mlgym.runs.state import Job, RunState
 @dataclass(frozen=True)
 class Compared:
     scores: dict[str, float]  # by config
+    with_far: dict[str, float]  # also those that would flatten a scale
     epoch: int | None  # that all have reached, unless the scores are final
     provisional: bool
     note: str  # which scores these are, and which configs are left out
@@ -52,7 +53,11 @@ def compared_scores(state: RunState, jobs: list[Job], metric: str, diverged: Col
     if reasons := [f"{counted(count, 'config')} {why}" for why, count in left_out.items() if count]:
         notes.append(f"Left out: {'; '.join(reasons)}.")
     return Compared(
-        scores, epoch, any(unfinished(state, job) for group in trials.values() for job in group), " ".join(notes)
+        scores,
+        finite,
+        epoch,
+        any(unfinished(state, job) for group in trials.values() for job in group),
+        " ".join(notes),
     )
 
 

@@ -10,7 +10,6 @@ from mlgym.core.job_config import dereferenced
 from mlgym.runs.state import Job, RunState
 
 EXPLODED = 1e4  # times the smallest loss after one epoch, among jobs with the same data and kind of loss
-FAR = 10
 
 
 def diverged_jobs(state: RunState) -> set[Job]:
@@ -37,4 +36,4 @@ def _diverged(jobs: list[Job], split: str) -> list[Job]:
 def far_limit(reference: float, distances: Sequence[float] | np.ndarray) -> float:
     """How far from `reference` a value may be without flattening the healthy ones, which are at `distances`."""
     usual = sorted(distances)[(len(distances) - 1) // 2] if len(distances) else 0
-    return FAR * max(1, abs(reference), float(usual))
+    return max(4 * max(1, abs(reference)), 10 * float(usual))

@@ -74,7 +74,7 @@ def true_and_predicted(rows: Rows, data: DataRecord) -> tuple[list[str], np.ndar
     """The labels, and each row's two positions in them. Unknown and rejected rows go under a last label."""
     if "label" not in rows:
         raise InputError("A confusion matrix needs predicted classes, and this job has none.")
-    if data["task"] == "multilabel":
+    if data.get("task") == "multilabel":
         raise InputError("A confusion matrix needs one class for each row, and these rows have several labels.")
     labels = [str(label) for label in data["classes"]]
     target, label = rows["target"].astype(np.int64), rows["label"].astype(np.int64)

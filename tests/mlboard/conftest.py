@@ -1,6 +1,7 @@
 import os
 import shutil
 import uuid
+from functools import cache, partial
 
 import pytest
 
@@ -20,6 +21,14 @@ def server(tmp_path_factory):
 def name():
     """A name that no other run on the shared server has."""
     return f"r{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture(scope="session")
+def trained(server, tmp_path_factory):
+    """Gives the results of a real run of `support.board_runs`, which the shared server has under the same name."""
+    from support.board_runs import train_named
+
+    return cache(partial(train_named, server.root, tmp_path_factory.mktemp("project")))
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +52,7 @@ def browser():
 def page(browser):
     """Fails the test if the page throws, breaks its content policy or asks another host for anything."""
     problems = []
-    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+    with browser.new_context(viewport={"width": 1280, "height": 900}, ignore_https_errors=True) as context:
         page = context.new_page()
         page.on("pageerror", lambda error: problems.append(error.stack))
         page.on("console", lambda note: "Content Security Policy" in note.text and problems.append(note.text))

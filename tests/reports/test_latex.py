@@ -1,8 +1,6 @@
 """Exports compile with a real TeX, and fit the page."""
 
 import re
-import shutil
-import subprocess
 
 import pytest
 
@@ -10,22 +8,9 @@ from mlgym.reports.formats import render
 from mlgym.reports.latex import as_latex
 from mlgym.reports.typeset import Column, Table
 from support.events import Log, nested
-from support.outside import require
+from support.latex import compiled
 
 NAMES = ["λ ≥ 0.5", "猫と犬", "Müller żółć ą", "жук 🙂", r"\input{x} 5% a_b & #$^~", "a_long/" * 14]
-
-
-def compiled(folder, body, engine="pdflatex", packages="booktabs", options=""):
-    """The text on the pages."""
-    require(shutil.which(engine) and shutil.which("pdftotext"), f"{engine} or pdftotext is not installed")
-    start = rf"\documentclass[{options}]{{article}}\usepackage{{{packages}}}\begin{{document}}\listoftables"
-    (folder / "paper.tex").write_text(f"{start}\n{body}\n\\end{{document}}\n", encoding="utf-8")
-    for _ in range(1 + (engine == "pdflatex")):  # the second pass reads the list of tables
-        command = [engine, "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "paper.tex"]
-        outcome = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-        assert outcome.returncode == 0, outcome.stdout[-2000:]
-    assert not re.findall("Overfull.*|Float too large.*", outcome.stdout)
-    return subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], cwd=folder, text=True)
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mlboard.overview import overview
+from mlboard.overview import best_score
 from mlboard.state import BoardState
 from mlgym.reports.comparison import comparison
 from mlgym.reports.formats import closing_report
@@ -40,7 +40,7 @@ def test_the_earlier_config_wins_everywhere(first, kind):
         board.apply(event)
     rows = by_config(state)
     assert [row["config"] for row in rows] == ["c1", "c2", "c3", "c4", "c5", "c0"]
-    assert {row["metrics"]["val/accuracy"]["mean"] for row in rows[:5]} == {overview("run", board)["best"]}
+    assert {row["metrics"]["val/accuracy"]["mean"] for row in rows[:5]} == {best_score(board)["best"]}
     assert (summary(state)[0]["config"], summary(state)[0]["tied"]) == ("c1", 4)
     assert "tied with 4 others" in closing_report(state)
     # Halving ranks by the curves.

@@ -72,6 +72,7 @@ def sweep(name="sweep", finish=True, **options):
     """Six configs, of which `c5` wins, trained as one stack."""
     configs = [{"optimizer.lr": lr, "model.width": width} for lr in (0.1, 0.01, 0.001) for width in (8, 16)]
     log = Log(configs, name=name, **options)
+    log.events[1]["configs"][0]["blueprint"] |= {"evaluator": None, "loss": {"use": "loss/default"}}  # all share it
     log.train(log.trials, scores, finish)
     if finish:
         log.end()
@@ -98,3 +99,15 @@ def write_with_files(log, folder):
 
 def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def exploded(value, name="sweep"):
+    """As `sweep`, but every loss of `c0` is `value`."""
+
+    def with_one_exploded(job, epoch):
+        return scores(job, epoch) | ({"train/loss": value, "val/loss": value} if job["config"] == "c0" else {})
+
+    log = Log([config["params"] for config in sweep().events[1]["configs"]], name=name)
+    log.train(log.trials, with_one_exploded)
+    log.end()
+    return log

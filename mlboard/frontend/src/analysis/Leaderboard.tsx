@@ -69,6 +69,10 @@ export function Leaderboard({ run, configs, metric, varying }: Props) {
       title="Leaderboard"
       hint={`By ${run.select}: mean ± standard deviation over folds and seeds. ${configs.some(({ provisional }) => provisional) ? "Provisional: scores in italics are the best so far." : "Pick two to compare."}`}
       className="leaderboard"
+      width={Math.max(
+        500,
+        columns.reduce((sum, { width }) => sum + width, 50),
+      )}
     >
       <DataTable
         label="Configs"

@@ -915,6 +915,8 @@ export interface components {
             kind: "network" | "estimator" | "ensemble";
             /** Yaml */
             yaml: string | null;
+            /** Has State Dict */
+            has_state_dict: boolean;
             /** Loss Terms */
             loss_terms: string[];
             /** Members */

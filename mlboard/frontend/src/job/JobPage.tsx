@@ -36,7 +36,7 @@ export function JobPage({ run }: { run: Run }) {
             Download config
           </a>
         )}
-        {job.kind === "network" && job.status === "done" && (
+        {job.has_state_dict && (
           <a
             className="button"
             href={apiUrl(moment, `${path}/weights.safetensors`)}

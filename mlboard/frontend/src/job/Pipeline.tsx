@@ -4,7 +4,7 @@ import { useWidth } from "../lib/observe";
 import { Card } from "../ui/Card";
 import { graph, type Node } from "./graph";
 
-const [HEIGHT, ROW, GAP] = [42, 58, 32];
+const [HEIGHT, ROW, GAP] = [56, 70, 32];
 const [NARROWEST, WIDEST] = [150, 440];
 
 export function Pipeline({ blueprint }: { blueprint: Params }) {

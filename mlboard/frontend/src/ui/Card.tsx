@@ -9,14 +9,16 @@ type Props = {
   /** It holds a chart, which can be saved. */
   chart?: boolean;
   className?: string;
+  /** The width at which nothing in it is cut off. */
+  width?: number;
   children: ReactNode;
 };
 
-export function Card({ title, hint, tools, chart, className = "", children }: Props) {
+export function Card({ title, hint, tools, chart, className = "", width, children }: Props) {
   const card = useRef<HTMLElement>(null);
   const save = () => card.current && saveFile(`${title.replace(/[^\p{L}\p{N}]+/gu, "-")}.svg`, toSvg(card.current));
   return (
-    <section className={`card ${className}`} aria-label={title} ref={card}>
+    <section className={`card ${className}`} aria-label={title} ref={card} style={{ flexBasis: width }}>
       <header>
         <div>
           <h2>{title}</h2>
