@@ -1,4 +1,6 @@
-"""MLboard's speed, against a real server and in real Chromium: `python benchmarks/board.py`.
+"""MLboard's speed, against a real server and in real Chromium: `python benchmarks/board.py [PART…]`.
+
+The parts are start_up, reading, browsing, watching, updates and storing.
 
 The logs are synthetic, with metrics of ten digits. Each time is the median of five, from the request to the parsed
 answer. "First" is the one request for which the server has yet to read the run's log.
@@ -50,7 +52,9 @@ def write_run(folder: Path, jobs: int, epochs: int, stack: int = 128, metrics: l
     for first in range(0, jobs, stack):
         log.train(trials[first : first + stack], lambda *_: {name: values.random() for name in metrics})
     log.end()
-    return log.write(folder)
+    with EventLog(folder) as writer:
+        writer.append(*log.events)
+    return folder
 
 
 def timed(action) -> float:
@@ -141,16 +145,52 @@ def watching(server: Server, scratch: Path) -> None:
                 report(f"The {name} page of a live run, 10,000 jobs × 50 metrics", figures, "")
 
 
+def updates(server: Server, scratch: Path) -> None:
+    """The bytes that a page gets when a stack of 128 jobs ends an epoch, and when it finishes."""
+    names = [*METRICS, *(f"val/m{n}" for n in range(45))]
+    events = (write_run(scratch / "changes", 10_000 + 112, 2, metrics=names) / LOG_NAME).read_bytes().splitlines(True)
+    run, choice = "/api/runs/changes", {"group": "config", "limit": 8}
+    pages = {
+        "jobs, with all 50 metrics": [(f"{run}/jobs", None)],
+        "analysis": [(f"{run}/summary", None), (f"{run}/analysis", {})],
+        "curves": [(f"{run}/curves", choice | {"metric": name}) for name in names[:6]],
+    }
+    since: dict[object, str] = {}
+
+    def update(page: str) -> int:
+        size = 0
+        for number, (path, query) in enumerate([(run, None), *pages[page]]):
+            headers = {"MLboard-Since": since.get((page, number), "none")}
+            answer = server.http.request("GET" if query is None else "POST", path, json=query, headers=headers)
+            since[page, number] = answer.raise_for_status().headers["MLboard-Answer"]
+            size += len(answer.content)
+        return size
+
+    with EventLog(server.root / "changes") as log:
+        sizes: dict[str, list[int]] = {page: [] for page in pages}
+        for part in (events[:-3], events[-3:-2], events[-2:-1]):
+            log.extend(part)
+            for page in pages:
+                sizes[page].append(update(page))
+    for page, (first, *later) in sizes.items():
+        figures = f"{max(later) / 1e3:,.0f} kB (at first {first / 1e3:,.0f} kB)"
+        report(f"An update of {page}, 10,000 jobs × 50 metrics", figures, "1 MB")
+
+
 def main() -> None:
     print("| What | Measured | Target |\n|---|---|---|")
-    with tempfile.TemporaryDirectory() as scratch:
-        root = Path(scratch, "board")
-        start_up(root)
-        with Server(root) as server:
-            reading(server)
-            browsing(server)
-            watching(server, Path(scratch))
-            storing(server, Path(scratch))
+    with tempfile.TemporaryDirectory() as folder, Server(Path(folder, "board")) as server:
+        scratch = Path(folder)
+        parts = {
+            "start_up": lambda: start_up(scratch / "empty"),
+            "reading": lambda: reading(server),
+            "browsing": lambda: browsing(server),
+            "watching": lambda: watching(server, scratch),
+            "updates": lambda: updates(server, scratch),
+            "storing": lambda: storing(server, scratch),
+        }
+        for name in sys.argv[1:] or parts:
+            parts[name]()
 
 
 if __name__ == "__main__":

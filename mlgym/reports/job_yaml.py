@@ -54,9 +54,12 @@ def job_yaml(
     return f"# Trains the job {job.id} again.\n{text}"
 
 
-def _weight_source(source: dict[str, Any], folder: Path, writer: "_Writer") -> dict[str, Any]:
+def _weight_source(source: dict[str, Any], folder: Path | None, writer: "_Writer") -> dict[str, Any]:
     """The run's own copy, where that is in its folder, since the original may have changed."""
-    copy, settings = folder.resolve() / source["key"], {name: value for name, value in source.items() if name != "key"}
+    settings = {name: value for name, value in source.items() if name != "key"}
+    if not (folder and writer.base):
+        return settings
+    copy = folder.resolve() / source["key"]
     if copy.is_file():
         return settings | {"path": writer.path(copy), "job": None, "rename": {}}
     return settings | {"path": writer.path(writer.base / source["path"])}

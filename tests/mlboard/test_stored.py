@@ -45,7 +45,7 @@ def test_a_pushed_runs_config_keeps_its_paths_as_written(trained, tmp_path):
 
 
 def test_a_jobs_weights_are_its_own_state_dict(server, trained):
-    results = trained("network")
+    results = mlgym.load(trained("network").folder, trust_code=True)
     assert stack_sizes(results) == [2]
     for job in results.state.jobs:
         weights = safetensors.torch.load(server.http.get(f"/api/runs/network/jobs/{job}/weights.safetensors").content)

@@ -16,7 +16,7 @@ import mlgym
 class Confident(nn.Module):
     def __init__(self):
         super().__init__()
-        self.layers = nn.Sequential(nn.Linear(6, 8), nn.BatchNorm1d(8), nn.Linear(8, 3))
+        self.layers = nn.Sequential(nn.Linear(6, 8, bias=False), nn.BatchNorm1d(8), nn.Linear(8, 3))
         self.register_buffer("sharpness", torch.tensor(30.0), persistent=False)
 
     def forward(self, x):
