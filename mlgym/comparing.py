@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from mlgym.core.errors import InputError
 from mlgym.results import Results, as_frame
-from mlgym.runs.discovery import run_folders
+from mlgym.runs.discovery import runs_in
 from mlgym.runs.log import LOG_NAME
 from mlgym.runs.state import RunState
 
@@ -26,9 +26,7 @@ def compare(*runs: Run | Iterable[Run]) -> "Comparison":
         if (folder / LOG_NAME).is_file():
             found[folder.resolve()] = Results(folder, trust_code)
             continue
-        if not (inside := list(run_folders(folder))):
-            raise InputError(f"{folder} is not a run folder, and holds none: there is no {LOG_NAME}.")
-        for run in inside:
+        for run in runs_in(folder):
             try:
                 found[run.resolve()] = Results(run)
             except InputError as error:  # one damaged run should not hide the others

@@ -7,7 +7,7 @@ from mlgym.core.errors import InputError
 from mlgym.reports.cells import counted
 from mlgym.reports.typeset import Column, Table, as_text
 from mlgym.runs.cleaning import CHECKPOINTS, LOSERS, SUPERSEDED, Cleaning, clean, plan_cleaning
-from mlgym.runs.discovery import run_folders
+from mlgym.runs.discovery import runs_in
 from mlgym.runs.log import LOG_NAME
 
 _CONSEQUENCES = {
@@ -39,9 +39,7 @@ def _plans(folders: list[Path], losers: bool) -> list[Cleaning]:
         if (folder / LOG_NAME).is_file():
             plans[folder.resolve()] = plan_cleaning(folder, losers)
             continue
-        if not (runs := list(run_folders(folder))):
-            raise InputError(f"{folder} is not a run folder, and holds none: there is no {LOG_NAME}.")
-        for run in runs:
+        for run in runs_in(folder):
             try:
                 plans[run.resolve()] = plan_cleaning(run, losers)
             except InputError as error:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from mlgym.core.errors import InputError
 from mlgym.runs.log import LOG_NAME
 
 MAX_FOLDERS = 50_000
@@ -39,3 +40,10 @@ def given_name(folder: Path) -> str:
     path = folder.resolve()
     within = next((parent for parent in path.parents if parent.name == "runs"), Path.cwd())
     return path.relative_to(within).as_posix() if within in path.parents else path.name
+
+
+def runs_in(folder: Path) -> list[Path]:
+    """For a folder that the user has named, and that must hold some."""
+    if not (runs := list(run_folders(folder))):
+        raise InputError(f"{folder} is not a run folder: it has no {LOG_NAME}.")
+    return runs
