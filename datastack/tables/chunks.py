@@ -82,7 +82,8 @@ def _text_chunks(path: Path, written: Format, hints: dict[str, Any]) -> Iterator
                 raise _with_lines_after(error, skipped_lines) from None
             if len(table) > skipped_rows:
                 yield replace(table, arrow=table.arrow.slice(skipped_rows))
-            skipped_rows, skipped_lines = len(first), skipped_lines + piece.count(b"\n")
+            skipped_rows = len(first)
+            skipped_lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
         if not skipped_rows:
             yield first
 

@@ -62,7 +62,8 @@ def _merge(alike: list[Column]) -> Column:
 def align(x: np.ndarray, columns: Columns, onto: Columns) -> np.ndarray:
     """Inputs with `columns`, in the order and the categories of `onto`. A category that it lacks becomes NaN."""
     position = {column.name: index for index, column in enumerate(columns)}
-    aligned = x.take([position[column.name] for column in onto], axis=1)
+    order = [position[column.name] for column in onto]
+    aligned = x.copy() if order == list(range(x.shape[1])) else x.take(order, axis=1)
     for index, column in enumerate(onto):
         present = columns[position[column.name]].categories
         if present is not None and column.categories is not None and present != column.categories:

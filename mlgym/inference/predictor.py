@@ -57,7 +57,8 @@ class Predictor:
             samples = chunk.samples
             if isinstance(samples, np.ndarray) and samples.dtype.kind == "f":
                 width = len(self.new_rows.spec.columns) or samples[0].size  # a window has its columns at each step
-                gaps = gaps + np.isnan(samples).reshape(len(samples), -1, width).any(1).sum(0)
+                missing = np.isnan(samples).reshape(len(samples), -1, width)
+                gaps = gaps + np.bincount(np.flatnonzero(missing.any(1)) % width, minlength=width)
             predicted = {name: value.numpy() for name, value in self.model.predict(samples, number).items()}
             columns = prediction_columns(predicted, self.model.data)
             kept = {f"input.{name}" if name in columns else name: values for name, values in chunk.columns.items()}
