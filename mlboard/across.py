@@ -21,6 +21,7 @@ from mlgym.reports.scores import Row, counted_trials
 from mlgym.reports.so_far import leader
 from mlgym.reports.typeset import Column, Table
 from mlgym.runs.selection import jobs_by_algorithm
+from mlgym.runs.state import Job
 
 LARGEST_SOURCE = 1 << 20
 States = dict[str, BoardState]
@@ -35,13 +36,14 @@ def side_by_side(states: States, folders: dict[str, Path]) -> dict[str, Any]:
     ]
     winners.columns.append(Column("best config", chosen))
     launches = {name: state.launches[-1] for name, state in states.items() if state.launches}
+    environment = differences([_environment(launch["provenance"]) for launch in launches.values()])
     return {
         "runs": list(launches),
         "tables": [_table(table) for table in (winners, runs_report.tests(comparisons(states))) if table.title],
-        "metrics": list({name: None for state in states.values() for name in state.curve_metrics}),
+        "metrics": list({name: None for *_, trials in _best_trials(states) for name in trials[0].history.metrics}),
         "select": next(iter(states.values())).select,
         "config": differences([launch["config"] for launch in launches.values()]),
-        "environment": differences([_environment(launch["provenance"]) for launch in launches.values()]),
+        "environment": [row for row in environment if None not in row["values"]],  # a run lists the packages it used
         "code": list(
             _code_changes({name: _sources(folders[name], launch["code"]) for name, launch in launches.items()})
         ),
@@ -90,19 +92,23 @@ def _code_changes(sources: dict[str, dict[str, tuple[str, Path | None]]]) -> Ite
             yield {"run": run, "file": name, "change": change, "lines": lines}
 
 
-def overlay(states: States, query: OverlayQuery) -> dict[str, Any]:
-    """A line for the best config of each run, experiment and algorithm: the mean of its trials."""
-    lines, place = [], 0
+def _best_trials(states: States) -> Iterator[tuple[str, BoardState, list[Job]]]:
+    """For each run, experiment and algorithm: its label, and those trials of its best config that have epochs."""
     for run, state in states.items():
         for (experiment, algorithm), jobs in jobs_by_algorithm(state).items():
             best = leader(state, jobs)
-            trials = [
-                job for job in jobs if best and job.config == best[0] and job.role == "trial" and len(job.history)
-            ]
+            trials = [job for job in jobs if best and job.config == best[0] and job.role == "trial"]
             label = " · ".join(filter(None, [run, settings(state.experiments[experiment].params), algorithm]))
-            if found := [job for job in counted_trials(trials) if query.metric in job.history.metrics]:
-                about = {"jobs": len(found), "params": state.configs[found[0].config].params}
-                about["diverged"] = any(job in diverged(state) for job in found)
-                lines.append((labelled(label, place) | about, [job.history.curve(query.metric) for job in found]))
-            place += bool(trials)
+            if found := [job for job in counted_trials(trials) if len(job.history)]:
+                yield label, state, found
+
+
+def overlay(states: States, query: OverlayQuery) -> dict[str, Any]:
+    """A line for each best config: the mean of its trials."""
+    lines = []
+    for place, (label, state, trials) in enumerate(_best_trials(states)):
+        if found := [job for job in trials if query.metric in job.history.metrics]:
+            about = {"jobs": len(found), "params": state.configs[found[0].config].params}
+            about["diverged"] = any(job in diverged(state) for job in found)
+            lines.append((labelled(label, place) | about, [job.history.curve(query.metric) for job in found]))
     return chart(lines, query) | {"total": len(lines)}

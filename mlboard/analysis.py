@@ -21,7 +21,7 @@ def summaries(state: RunState) -> list[Row]:
     return [
         strict(row | {"notes": summary_notes(state, [row]), "lead": lead(state, jobs)})
         | {"leader": _leader(state, jobs) if row["provisional"] else None}
-        | {"members": members(state, job) if (job := selected_job(state, jobs)) else []}
+        | {"members": members(state, job) if jobs[0].members and (job := selected_job(state, jobs)) else []}
         for row, jobs in zip(summary(state), jobs_by_algorithm(state).values(), strict=True)
     ]
 

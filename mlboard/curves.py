@@ -1,5 +1,6 @@
 """Chooses and groups the jobs of a run's charts. A line has the same `place`, and so colour, in all of them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import orjson
 from mlboard.lines import chart
 from mlboard.schema import CurveQuery, LegendQuery, LineChoice, LineOptions
 from mlboard.state import diverged, until_next_event
-from mlgym.reports.so_far import leaderboard
+from mlgym.reports.so_far import leaderboard, ranking_so_far
 from mlgym.runs.selection import jobs_by_algorithm
 from mlgym.runs.state import Job, RunState
 
@@ -53,7 +54,7 @@ def loss_terms(state: RunState, job: Job) -> list[str]:
 def loss_chart(state: RunState, job: Job, split: str) -> dict[str, Any]:
     names = [f"{split}/{term}" for term in ("loss", *loss_terms(state, job))]
     lines = [(labelled(name, place), [job.history.curve(name)]) for place, name in enumerate(names)]
-    return chart(lines, LineOptions()) | {"total": len(lines)}
+    return chart(lines, LineOptions()) | {"total": len(lines), "limits": None}  # terms differ in size
 
 
 def labelled(label: str, place: int) -> dict[str, Any]:
@@ -67,14 +68,17 @@ def config_places(state: RunState) -> dict[str, tuple[int, float]]:
     """Sorts configs as their leaderboards do. Those of several algorithms take turns, the best score first."""
     sign, places = -1 if state.higher_is_better(state.select) else 1, {}
     for jobs in jobs_by_algorithm(state).values():
-        for place, row in enumerate(leaderboard(state, jobs, [state.select])):
-            places[row["config"]] = place, sign * row["metrics"][state.select]["mean"] if row["rank"] else float("inf")
+        scores = dict(ranking_so_far(state, jobs))
+        # Only the whole leaderboard, which takes longer, has an order for dropped configs.
+        rows = leaderboard(state, jobs, ()) if any(job.dropped for job in jobs) else []
+        for place, config in enumerate([row["config"] for row in rows] or scores):
+            places[config] = place, sign * scores[config] if config in scores else math.inf
     return places
 
 
 def best_first(state: RunState, jobs: list[Job]) -> list[Job]:
     places = config_places(state)
-    return sorted(jobs, key=lambda job: (job.role != "trial", places.get(job.config, (len(places), 0))))
+    return sorted(jobs, key=lambda job: (job.role != "trial", places.get(job.config, (len(state.configs), 0))))
 
 
 @until_next_event

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from mlboard.run import Run
-from mlboard.state import BoardState, diverged
+from mlboard.state import BoardState, diverged, until_next_event
 from mlgym.reports.cells import settings
 from mlgym.reports.scores import job_row
 from mlgym.reports.so_far import leader
@@ -19,15 +19,16 @@ from mlgym.runs.state import Job, RunState
 
 
 def overview(run: Run, state: BoardState) -> dict[str, Any]:
-    status = _status(state)
+    status, lost = _status(state), diverged(state)
+    statuses = {job: state.status(job) for job in state.jobs.values()}
     return {
         "id": run.key,
         "name": run.name(state),
         "config_name": str(state.launches[-1]["name"]) if state.launches else None,
         "status": status,
         "error": None,
-        "counts": Counter(map(state.status, state.jobs.values())),
-        "outcomes": Counter(outcome(state, job) for job in state.jobs.values()),
+        "counts": Counter(statuses.values()),
+        "outcomes": Counter(outcome(job, found, job in lost) for job, found in statuses.items()),
         "progress": 1.0 if status in ("done", "failed") and not _open(state) else share_done(state),
         "seconds": state.seconds,
         "seconds_left": seconds_left(state) if status == "running" else None,
@@ -57,12 +58,11 @@ def detail(run: Run, state: BoardState) -> dict[str, Any]:
     }
 
 
-def outcome(state: RunState, job: Job) -> str:
+def outcome(job: Job, status: str, has_diverged: bool) -> str:
     """The job's status or, where there is more to say, that."""
-    status = state.status(job)
     if status == "failed":
         return status
-    if job in diverged(state):
+    if has_diverged:
         return "diverged"
     return "dropped" if job.dropped else "stopped early" if job.result and job.result.stopped_early else status
 
@@ -70,7 +70,8 @@ def outcome(state: RunState, job: Job) -> str:
 def board_row(state: RunState, job: Job, metrics: list[str] | None = None) -> Row:
     """The job's row of `mlgym results`, with its progress and, until it is done, its latest epoch's metrics."""
     row = job_row(state, job)
-    row |= {"outcome": outcome(state, job), "device": job.device, "epochs": job.epochs, "progress": 1.0}
+    row["outcome"] = outcome(job, row["status"], job in diverged(state))
+    row["device"], row["epochs"], row["progress"] = job.device, job.epochs, 1.0
     row["headline"] = headline(job.error) if job.error else None
     row["metrics"] = _scores(row["metrics"], metrics)
     if not job.result:
@@ -95,6 +96,7 @@ def _open(state: RunState) -> bool:
     return any(not (job.result or job.error or job.dropped) for job in state.jobs.values())
 
 
+@until_next_event
 def best_score(state: RunState) -> dict[str, Any]:
     """The best score of any algorithm. Experiments never compete, so of several the first one stands for the run."""
     subjects = jobs_by_algorithm(state)

@@ -44,9 +44,10 @@ def until_next_event(compute: Callable[[RunState], T]) -> Callable[[RunState], T
 
     @wraps(compute)
     def cached(state: RunState) -> T:
-        if state not in known or known[state][0] != state.next_seq:
-            known[state] = state.next_seq, compute(state)
-        return known[state][1]
+        found = known.get(state)
+        if found is None or found[0] != state.next_seq:
+            found = known[state] = state.next_seq, compute(state)
+        return found[1]
 
     return cached
 

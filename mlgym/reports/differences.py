@@ -14,15 +14,19 @@ def differences(documents: Sequence[Mapping[str, Any]]) -> list[Row]:
     """Each dotted `path` that is not the same in all, with its `values` as text. None stands where one lacks it."""
     flat = [dict(_leaves(document, "")) for document in documents]
     paths = {path: None for leaves in flat for path in leaves}
-    rows = [{"path": path, "values": [leaves.get(path) for leaves in flat]} for path in paths]
+    sections = {section: at for at, section in enumerate(dict.fromkeys(path.partition(".")[0] for path in paths))}
+    rows: list[Row] = [
+        {"path": path, "values": [leaves.get(path) for leaves in flat]}
+        for path in sorted(paths, key=lambda path: sections[path.partition(".")[0]])
+    ]
     return [row for row in rows if len(set(row["values"])) > 1]
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:
-    """A list of plain values stays whole, and a list of one node is that node."""
+    """A sweep or a list of plain values stays whole, and a list of one node is that node."""
     if isinstance(value, list) and any(isinstance(item, dict) for item in value):
         value = value[0] if len(value) == 1 else dict(enumerate(value))
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or "sweep" in value:
         yield path, setting(value)
         return
     for key, item in value.items():

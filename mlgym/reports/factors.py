@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from mlgym.reports.cells import setting
 from mlgym.runs.state import Config
 
@@ -62,10 +64,18 @@ def _labels(groups: list[list[Any]]) -> list[str]:
     """With the fewest digits at which no two ranges touch."""
     ends = [group[:1] + group[1:][-1:] for group in groups]
     for digits in range(2 if len(groups[0]) > 1 else 6, 18):
-        texts = [[f"{end:.{digits}g}" if isinstance(end, float) else setting(end) for end in pair] for pair in ends]
+        texts = [[_rounded(end, digits) if isinstance(end, float) else setting(end) for end in pair] for pair in ends]
         if len({text for pair in texts for text in pair}) == sum(map(len, texts)):
             break
-    return ["…".join(text.replace("e-0", "e-") if text[:1].isdigit() else text for text in pair) for pair in texts]
+    return ["…".join(pair) for pair in texts]
+
+
+def _rounded(value: float, digits: int) -> str:
+    """As the board's tables spell a setting."""
+    value = float(f"{value:.{digits}g}")
+    if 0 < abs(value) < 1e-3:
+        return np.format_float_scientific(value, trim="-", exp_digits=1)
+    return np.format_float_positional(value, trim="-")
 
 
 def _is_number(value: Any) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlgym.reports.scores import Row, counted_trials, grouped, score, spread, standings
 from mlgym.runs.divergence import far_limit
-from mlgym.runs.selection import in_order, rank, winner
+from mlgym.runs.selection import in_order, rank
 from mlgym.runs.state import Job, RunState
 
 
@@ -47,11 +47,7 @@ def ranking_so_far(state: RunState, jobs: list[Job]) -> list[tuple[str, float]]:
 
 def leader(state: RunState, jobs: list[Job]) -> tuple[str, float] | None:
     """The winner and its score or, while trials go on, the config that leads."""
-    ranked = ranking_so_far(state, jobs)
-    if all(job.result or job.error or job.dropped for job in jobs if job.role == "trial"):
-        best = winner(state, jobs)
-        ranked = [entry for entry in ranked if entry[0] == best]
-    return ranked[0] if ranked else None
+    return next(iter(ranking_so_far(state, jobs)), None)
 
 
 def spreads_so_far(state: RunState, trials: list[Job], metrics: Iterable[str]) -> dict[str, Row]:
@@ -87,7 +83,8 @@ def search_progress(state: RunState, jobs: list[Job]) -> list[Row]:
     A score that is missing, or far off the others' scale, is NaN.
     """
     search = state.plan.get("study", {}).get("search") or {}
-    if search.get("use", "search/grid") == "search/grid" or any(job.dropped or job.members for job in jobs):
+    is_drawn_in_turn = search.get("use") not in (None, "search/grid", "search/halving")
+    if not is_drawn_in_turn or any(job.dropped or job.members for job in jobs):
         return []
     better = np.fmax if state.higher_is_better(state.select) else np.fmin
     searches = []

@@ -33,15 +33,21 @@ def rank(state: RunState, trials: Iterable[Job], score: Callable[[Job], float]) 
     for job in trials:
         scores[job.config].append(score(job))
     finite = {config: values for config, values in scores.items() if all(map(math.isfinite, values))}
-    means = {config: fmean(values) for config, values in finite.items()}
+    means = {config: math.fsum(values) / len(values) for config, values in finite.items()}
+    sizes = {config: max(map(abs, values)) for config, values in finite.items()}
+
+    def ties_with(first: str, second: str) -> bool:
+        is_near = abs(means[first] - means[second]) <= 2 * FLOAT32_ROUNDING * (sizes[first] + sizes[second])
+        return is_near and are_tied(finite[first], finite[second])  # the first test is much quicker
+
     ties: list[list[str]] = []
     for config in sorted(means, key=means.__getitem__, reverse=state.higher_is_better(state.select)):
-        if ties and are_tied(finite[ties[-1][0]], finite[config]):
+        if ties and ties_with(ties[-1][0], config):
             ties[-1].append(config)
         else:
             ties.append([config])
     place = {config: index for index, config in enumerate(finite)}
-    sorted_ties = (sorted(tie, key=place.__getitem__) for tie in ties)
+    sorted_ties = (sorted(tie, key=place.__getitem__) if len(tie) > 1 else tie for tie in ties)
     return [(config, means[tie[0]]) for tie in sorted_ties for config in tie]
 
 

@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+from itertools import pairwise
 from xml.etree import ElementTree
 
 from playwright.sync_api import expect
@@ -11,7 +12,7 @@ from mlgym.remote.push import push
 from mlgym.reports.formats import render, render_runs
 from mlgym.runs.log import EventLog
 from support.board import Server, exploded, lines, scores, sweep, write_with_files
-from support.events import Log
+from support.events import BINARY, Log
 from support.latex import compiled
 from support.pages import button, column, download, region, visit
 
@@ -221,3 +222,23 @@ def test_a_search_its_ensemble_and_a_regressions_errors(page, server, trained):
     expect(region(page, "Scores")).to_contain_text("r2")
     expect(region(page, "Residuals").get_by_role("img")).to_be_visible()
     expect(region(page, "Largest errors").locator("tbody tr")).to_have_count(20)
+
+
+def test_ranges_long_class_names_and_a_nested_pipeline_fit_1280_pixels(page, server, name):
+    classes = ["a healthy volunteer of the control group", "a patient with a confirmed diagnosis"]
+    configs = [{"lr": 1e-4 * 1.2345**n, "decay": 1e-5 * 1.4**n, "dropout": n * 7 % 30 / 61} for n in range(30)]
+    log = Log(configs, data=BINARY | {"classes": classes}, name=name)
+    source = {"use": "data/subset", "source": {"use": "data/joined", "source": {"use": "data/digits"}}}
+    log.events[1]["configs"][0]["blueprint"]["data"] = {"use": "data/open_set", "source": source}
+    log.train(log.trials, scores)
+    write_with_files(log, server.root / name)
+    visit(page, server, run=name)
+    labels = page.locator(".effects text", has_text="…")
+    expect(labels).to_have_count(18)
+    boxes = labels.evaluate_all("all => all.map((text) => text.getBoundingClientRect().toJSON())")
+    assert all(a["right"] < b["left"] for a, b in pairwise(boxes) if a["top"] == b["top"])
+    is_whole = "all => all.length > 0 && all.every((part) => part.scrollWidth <= part.clientWidth)"
+    assert page.locator(".data-table, .matrix th").evaluate_all(is_whole)
+    visit(page, server, run=name, page="job", job=log.trials[0])
+    expect(region(page, "Confusion matrix")).to_contain_text(classes[0])
+    assert page.locator(".card .scroll, .matrix th").evaluate_all(is_whole)

@@ -40,7 +40,7 @@ export function AnalysisPage({ run }: { run: Run }) {
       <div className="columns">
         {summary.provisional && run.curve_metrics.includes(run.select) && (
           <Card title={`${run.select} so far`} hint="The run's leading configs, by epoch." chart>
-            <MetricChart query={{ metric: run.select, group: "config", limit: 8 }} height={220} />
+            <MetricChart query={{ metric: run.select, group: "config", limit: 8 }} height={220} keyed />
           </Card>
         )}
         {analysis.data.searches.length > 0 && <SearchProgress searches={analysis.data.searches} metric={run.select} />}

@@ -1,6 +1,6 @@
 import type { Analysis } from "../api/types";
 import { qualities, tint } from "../lib/colors";
-import { count, score } from "../lib/format";
+import { count, score, shortName } from "../lib/format";
 import { setView, useView } from "../lib/view";
 import { Card } from "../ui/Card";
 import { Select } from "../ui/Select";
@@ -34,7 +34,7 @@ export function HeatMap({ analysis, heat: { across, down, cells }, higher }: Pro
         <table className="matrix heat">
           <thead>
             <tr>
-              <td />
+              <td className="hint number spread">{`${shortName(down, names)} ↓ ${shortName(across, names)} →`}</td>
               {labels(across).map((label) => (
                 <th key={label}>{label.replace("…", "…\u200b")}</th>
               ))}

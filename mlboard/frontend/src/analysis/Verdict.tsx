@@ -36,7 +36,7 @@ export function Verdict({ summary, run, subject }: Props) {
         select={run.select}
         note={provisional ? "Provisional: the best so far" : "Used to select"}
       />
-      {(nested || config === summary.config) && (
+      {(nested || !provisional) && (
         <Score scores={test} select={run.select} note={nested ? "Nested CV's estimate" : "Held-out rows"} />
       )}
       <Score scores={refit} select={run.select} note="The refitted model" />

@@ -14,7 +14,12 @@ export function Calibration({
 }) {
   const most = Math.max(...rows);
   return (
-    <Card title="Calibration" hint={`The probability of ${of}, in ten bins. A larger dot stands for more rows.`} chart>
+    <Card
+      title="Calibration"
+      hint={`The probability of ${of}, in ten bins. A larger dot stands for more rows.`}
+      className="half"
+      chart
+    >
       <div className="inset">
         <Plot x={SHARES} y={SHARES} xLabel="predicted probability" yLabel="observed share">
           {(at) => {

@@ -39,7 +39,6 @@ export function ComparePage() {
       {tables.map((table, index) => (
         <TextTable key={table.title} table={index ? table : { ...table, title: "Winners" }} />
       ))}
-      <RunChanges compared={answer.data} />
       <div className="toolbar">
         <span className="hint grow">A line for each run's best config: the mean of its trials.</span>
         <ScaleControls />
@@ -57,6 +56,7 @@ export function ComparePage() {
           </Card>
         ))}
       </div>
+      <RunChanges compared={answer.data} />
     </div>
   );
 }

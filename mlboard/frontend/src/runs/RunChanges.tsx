@@ -6,7 +6,7 @@ export function RunChanges({ compared: { runs, config, environment, code } }: { 
   if (runs.length < 2) return null;
   const isSame = !code.length && !environment.length;
   return (
-    <div className="columns">
+    <>
       <Card title="Configs" hint={config.length ? "Where they differ, as written." : "They are the same."}>
         {config.length > 0 && <Differences names={runs} rows={config} />}
       </Card>
@@ -35,6 +35,6 @@ export function RunChanges({ compared: { runs, config, environment, code } }: { 
           </details>
         ))}
       </Card>
-    </div>
+    </>
   );
 }

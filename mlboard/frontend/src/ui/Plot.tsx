@@ -58,7 +58,7 @@ export const Dots = ({ points, color }: { points: number[][]; color?: string }) 
     className="dots"
     style={{ stroke: color }}
     d={points.map((point) => `M${point}h0`).join("")}
-    opacity={points.length > 40 ? 0.45 : 0.8}
+    opacity={points.length > 400 ? 0.5 : 0.8}
     strokeWidth={Math.min(6, 2.5 + 36 / Math.sqrt(points.length))}
   />
 );
