@@ -26,7 +26,7 @@ class Candidates:
     """It reads nothing but the `val` predictions of the trials that it is given."""
 
     def __init__(self, plan: Plan, state: RunState, trials: list[Job], most: int, read: ReadArrays) -> None:
-        self.plan, self.state, self.read = plan, state, read
+        self.plan, self.state, self.trials, self.read = plan, state, trials, read
         by_config: dict[str, list[Job]] = defaultdict(list)
         for job in trials:
             by_config[job.config].append(job)
@@ -53,8 +53,8 @@ class Candidates:
         return next(iter(self.jobs.values()))
 
     def gives_same_loss(self, job_config: JobConfig) -> bool:
-        """Whether this config's loss can be had from the averaged output alone, as the best job shows."""
-        job = self.best_jobs[0]
+        """Whether this config's loss can be had from the averaged output alone, as the sweep's first job shows."""
+        job = next(job for job in self.trials if job.result and self._load(job))
         assert job.result
         with suppress(Exception):
             scorer, targets = self._scorer(job_config, job)

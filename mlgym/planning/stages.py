@@ -76,7 +76,16 @@ def _scope_of(plan: Plan, job: Job) -> Scope:
 
 
 def _jobs_of(plan: Plan, waves: dict[Scope, Wave]) -> list[Job]:
-    """In the sweep's order, which decides ties."""
+    """Their order decides ties. It is the sweep's or, for proposals, that of each wave: no other fold has a say."""
+    if plan.search.proposes:
+        return [
+            job
+            for (experiment, _, outer), wave in waves.items()
+            for config in dict.fromkeys(wave.configs)
+            for number, fold in enumerate(plan.experiments[experiment].folds)
+            if (fold["role"], fold["outer"]) == ("trial", outer)
+            for job in plan.jobs(config, number, wave.epochs)
+        ]
     asked = {(config, outer): wave.epochs for (_, _, outer), wave in waves.items() for config in wave.configs}
     jobs = []
     for config in plan.configs.values():

@@ -1,7 +1,9 @@
 """TPE, and a search of the user's."""
 
+import itertools
 import math
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 import mlgym
 from support.board import Server
-from support.runs import crash, events, small, sweep, train, write_config
+from support.runs import blobs, crash, events, small, sweep, train, write_config
 
 SHARE = {"sweep": "linear", "start": 0, "stop": 1}
 RATE = {"sweep": "log", "start": 1e-4, "stop": 1}
@@ -152,6 +154,30 @@ def test_on_shuffled_labels_nothing_beats_chance(tmp_path):
     ).summary()
     assert (summary["test/auroc"] < 0.5 + 2 * 0.029).all()  # the standard error for 400 rows
     assert summary["selection/val/auroc"].iloc[-1] > 0.53  # which is what a leak would have reported
+
+
+@mlgym.register("search", "test_opposite_orders")
+class OppositeOrders(mlgym.Search):
+    """Both outer folds propose the same two configs, and the second fold in reverse."""
+
+    trials = 1
+
+    def __init__(self):
+        self.orders = itertools.cycle([(0.1, 0.2), (0.2, 0.1)])
+
+    def start(self, space):
+        configs = [space.propose(lambda _, share=share: share) for share in next(self.orders)]
+        return SimpleNamespace(ask=lambda: mlgym.Wave(configs, 1, last=True))
+
+
+def test_a_tie_goes_to_what_the_fold_itself_proposed_first(tmp_path):
+    config = {
+        "data": blobs(tmp_path),
+        "model": {"use": "dummy", "random_state": SHARE | {"stop": 100, "integers": True}},
+    }
+    config |= {"search": "test_opposite_orders", "validation": {"use": "nested_cv", "outer_folds": 2}}
+    jobs = train(config, tmp_path / "run").jobs()
+    assert jobs[jobs.role == "outer"]["model.random_state"].tolist() == [10, 20]
 
 
 def test_a_small_space_is_used_up(tmp_path):
