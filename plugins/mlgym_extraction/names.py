@@ -16,12 +16,13 @@ _FORMS = {
     "pvt": "pvt|private|pty|pte|sdn",
     "spa": "spa|societa per azioni",
     "srl": "srl|societa a responsabilita limitata",
+    "scpa": "scpa|societa cooperativa per azioni",
     "sa": "sa|societe anonyme|sociedad anonima",
     "ag": "ag|aktiengesellschaft",
     "bhd": "bhd|berhad",
     "ab": "ab|ab publ|aktiebolag",
     "llc": "llc|limited liability company",
-} | {form: form for form in "se nv bv lp llp gmbh kgaa asa oyj sas fi scpa pjsc jsc".split()}  # noqa: SIM905
+} | {form: form for form in "se nv bv lp llp gmbh kgaa asa oyj sas fi pjsc jsc".split()}  # noqa: SIM905
 _FORM_OF = {spelling: form for form, spellings in _FORMS.items() for spelling in spellings.split("|")}
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from mlgym_extraction.extractors.issuer_candidates import candidates
+from mlgym_extraction.extractors.issuer_candidates import Candidates, candidates, frequent_word, funds
 from mlgym_extraction.graph import Field, Found, extractor
 from mlgym_extraction.names import Name, parse
 from mlgym_extraction.pdf.document import Document
@@ -34,22 +34,28 @@ _GENERIC = re.compile(
 _LEADING_TITLE = re.compile(rf"(?i)(?:(?:{_TITLE_WORDS}) )*(?:report|statements?|prospectus|of|by|about|to|for|from) ")
 
 
-@extractor("issuer", when={"document_type": _TYPES})
+@extractor("issuer", needs=["language", "prospectus_type"], when={"document_type": _TYPES})
 def issuer(document: Document, found: Found) -> Field | None:
-    mentions: list[Mention] = []
+    cover = document.opening[0]
+    mentions = _mentions(funds(document.text(cover)), cover) if found["prospectus_type"].value == "fund" else []
     for page in document.first(PAGES, scanned=3):
-        mentions += _mentions(document.text(page), page, is_cover=page == document.opening[0])
+        mentions += _mentions(candidates(document.text(page), is_cover=page == cover), page)
         best = _best(document, mentions, page)
         if best and best[0] >= _CERTAIN:
-            break
+            return best[1]
+    if (not best or best[1].confidence < 0.4) and found["language"].value != "de":  # German capitalises all nouns
+        texts = {number: document.text(number) for number in range(1, page + 1)}
+        for word, score, _ in _mentions(frequent_word(" ".join(texts.values())), cover)[:1]:
+            mentions.append((word, score, next(number for number, text in texts.items() if word in text)))
+        best = _best(document, mentions, page)
     if not best and not document.is_scanned and not document.text(1):
-        best = _best(document, _mentions(document.recognized_text(1), 1, is_cover=True), page)
-    return best[1] if best and best[1].confidence > 0.1 else None
+        best = _best(document, _mentions(candidates(document.recognized_text(1), is_cover=True), 1), page)
+    return best[1] if best and best[1].confidence > 0.15 else None
 
 
-def _mentions(text: str, page: int, is_cover: bool) -> list[Mention]:
+def _mentions(names: Candidates, page: int) -> list[Mention]:
     mentions = []
-    for name, score in candidates(text, is_cover):
+    for name, score in names:
         if title := _LEADING_TITLE.match(name):
             name = name[title.end() :]
         name = name.strip(" ,_*")

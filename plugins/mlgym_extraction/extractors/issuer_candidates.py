@@ -1,7 +1,10 @@
 """The names on a page that could be the issuer's, each with how much its place says for it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
+
+from mlgym_extraction.dates import MONTHS
 
 Candidates = Iterator[tuple[str, float]]
 
@@ -43,6 +46,8 @@ _REGISTERED = re.compile(
     r"|(company )?(registration|reg\.?) no|company no|[a]bn \d)"
 )
 _FILLER = re.compile(r"[\W_]*|.*(?i:commission file|file n(umber|o)|transition period|not applicable|n/a|^or$).*")
+_FUND = re.compile(r"(?i) (funds?|portfolio|etf|sicav|fundo|fondo|fonds)\b")
+_PROPER_NOUN = re.compile(r"(?<=[a-z] )[A-Z][A-Za-z]{2,}\b(?! [A-Z])")
 _FORMER = re.compile(r"(?i)\((?:formerly|previously|f/k/a)[^)]*\)")
 # A company that has no legal form in the text is often known by a word in capitals.
 _CAPITALS = re.compile(r"(?m)(?:^|(?<=[a-z,'] ))([A-ZÀ-Þ]{3,14})(?:$|(?=,? [a-zà]))")
@@ -52,7 +57,7 @@ _ACRONYMS = re.compile(
 
 
 def candidates(text: str, is_cover: bool) -> Candidates:
-    text = _FORMER.sub("", text)
+    text = _FORMER.sub("", text).replace("®", "")
     lines, running = text.split("\n"), text.replace("\n", " ")
     yield from ((word, 0.15) for word in _CAPITALS.findall(text) if not _ACRONYMS.fullmatch(word))
     yield from _with_legal_form(lines, is_cover)
@@ -62,7 +67,7 @@ def candidates(text: str, is_cover: bool) -> Candidates:
             yield name[0], 3
     yield from ((match[1], 6) for match in _LABELLED.finditer(text))
     if is_cover:
-        yield from ((match[1], 2.5) for match in _ANNOUNCES.finditer(text[:1200]))
+        yield from ((match[1], 2.5) for match in _ANNOUNCES.finditer(text[:1200]) if ". The " not in match[1])
         yield from ((match[0], 3) for pattern in (_CHINESE, _ARABIC) for match in pattern.finditer(text[:400]))
         for index, line in enumerate(lines[:8]):
             if (
@@ -72,6 +77,21 @@ def candidates(text: str, is_cover: bool) -> Candidates:
                 and not re.search(r"\b\d+(st|nd|rd|th|er)", line)
             ):
                 yield line, (2 if _PUBLIC_BODY.search(line) else 0.7) * 0.9**index
+
+
+def funds(text: str) -> Candidates:
+    """The fund on a cover is the issuer, though its umbrella, manager and distributor have the legal forms."""
+    for index, line in enumerate(text.replace("®", "").split("\n")[:15]):
+        if re.fullmatch(NAME, line) and _FUND.search(line):
+            yield line, 8 * 0.9**index
+
+
+def frequent_word(text: str) -> Candidates:
+    """A company may never give its legal name, but it is the proper noun that its report uses most."""
+    for word, count in Counter(_PROPER_NOUN.findall(text)).most_common(8):
+        is_common = word.lower() in MONTHS or _ACRONYMS.fullmatch(word)
+        if count >= 5 and not is_common and not re.search(rf"\b{word.lower()}\b(?!\.\w)", text):
+            yield word, 1.5
 
 
 def _with_legal_form(lines: list[str], is_cover: bool) -> Candidates:
@@ -95,7 +115,7 @@ def _by_neighbour(lines: list[str]) -> Candidates:
                 elif numbered := re.search(rf"\d ({NAME}(?:, {_FORM})?)$", name):
                     yield numbered[1], 30
         elif index and _REGISTERED.match(line) and len(lines[index - 1]) < 70:
-            yield lines[index - 1].strip("()"), 4
+            yield re.sub(r"^\((.*)\)$", r"\1", lines[index - 1]), 4
         elif _AMOUNT.fullmatch(line):
             above = [text for text in lines[max(0, index - 2) : index] if _names_public_body(text)]
             if name := _below_amount(lines[index + 1 : index + 5]) or next(iter(above), None):

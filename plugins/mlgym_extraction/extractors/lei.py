@@ -15,7 +15,8 @@ LEAST_LIKENESS = 0.8
 _CODE = re.compile(r"\b[0-9A-Z]{18}\d\d\b")
 # Registers append other names and notes to a legal name.
 _APPENDED = re.compile(
-    r"(?i),? \(?(siglabile|in (forma )?(sigla|breve|abbreviat)|o(ppure|vvero)? (in forma|piu|anche)|abbreviabile).*"
+    r"(?i),? \(?(siglabile|denominata|in (forma )?(sigla|breve|abbreviat)"
+    r"|o(ppure|vvero)? (in forma|piu|anche)|abbreviabile).*"
 )
 _PLACES = {
     "US": "delaware|i.r.s. employer|bond counsel|nyse|nasdaq",
@@ -48,7 +49,9 @@ class Match:
 
 
 @extractor(
-    "lei", needs=["issuer"], when={"document_type": ["prospectus", "financial_report", "non_financial_report", "adhoc"]}
+    "lei",
+    needs=["issuer", "language"],
+    when={"document_type": ["prospectus", "financial_report", "non_financial_report", "adhoc"]},
 )
 def lei(document: Document, found: Found) -> Field | None:
     issuer = found["issuer"]
@@ -67,7 +70,9 @@ def lei(document: Document, found: Found) -> Field | None:
     # An acronym alone could be anyone's, so its country must agree, as among equal names.
     if is_tied := len(level) > 1 or (not name.forms and len(name.core) < 6):
         text = document.folded(issuer.page or 1) + document.folded(document.opening[0])
-        level = [match for match in level if re.search(_PLACES.get(match.entity.country, "(?!)"), text)]
+        countries = [country for country, places in _PLACES.items() if re.search(places, text)]
+        countries += {"it": ["IT"], "de": ["DE"]}.get(found["language"].value, [])
+        level = [match for match in level if match.entity.country in countries]
     if len(level) != 1:
         return None
     return Field(level[0].entity.lei, level[0].likeness * issuer.confidence**0.5 * (0.8 if is_tied else 1), issuer.page)
@@ -84,7 +89,7 @@ def nearest(name: str, entities: LeiList) -> list[Match]:
     # GLEIF has both "&" and "and", and a name that starts with either falls under another key.
     spellings = {" ".join(wanted.words), " ".join(word for word in wanted.words if word != "and")}
     lines = list(dict.fromkeys(line for spelling in spellings for line in entities.starting_like(spelling)))
-    names = [line.rpartition("\t")[2][: len(name) + 25] for line in lines]
+    names = [line.rpartition("\t")[2][: len(name) + 15] for line in lines]
     shortlist = process.extract(name, names, scorer=fuzz.ratio, processor=utils.default_process, limit=100)
     found = [lei_list.entity(lines[index]) for _, _, index in shortlist]
     matches = [Match(entity, likeness(wanted, parse(_APPENDED.sub("", entity.name)))) for entity in found]
@@ -95,6 +100,8 @@ def likeness(wanted: Name, listed: Name) -> float:
     """From 0 to 1. It forgives spelling, but hardly another word or legal form, which mean another entity."""
     if wanted.core == listed.core:
         words = 1.0
+    elif wanted.core.removesuffix("com") == listed.core.removesuffix("com") and wanted.forms == listed.forms:
+        words = 0.85  # the ".com" that companies have dropped from their names
     elif len(wanted.words) == len(listed.words):
         # A misread letter in a long word is forgiven. Fund II is not Fund III.
         pairs = [(a, b) for a, b in zip(wanted.words, listed.words, strict=True) if a != b]

@@ -47,12 +47,13 @@ _LATER_OFFER = Cues(
 )
 _FUND = Cues(
     {
-        r"\b(funds?|etfs?|sicav|ucits|icvc|oeic|unit trusts?|fonds|fondo)\b|summary prospectus|\b497k?\b"
+        r"\b(funds?|etfs?|sicav|ucits|icvc|oeic|unit trusts?|fonds|fondo|fundo)\b|summary prospectus|\b497k?\b"
         r"|scheme information|基金": 0.7
     },
     """the fund, investment objective, net asset value, sub-fund, management fee, portfolio turnover, ucits, ticker,
     statement of additional information, investment adviser, unitholder, collective investment, share class,
-    operating expenses, investment strateg, mutual fund, variable capital, fund summar, investment company, 基金""",
+    operating expenses, investment strateg, mutual fund, variable capital, fund summar, investment company, 基金,
+    cotas, cotista, fundo de investimento, participaciones, teilfonds, compartiment, valeur liquidative""",
 )
 
 

@@ -53,7 +53,8 @@ def test_a_bond_prospectus(values):
     [
         (BONDS.format("They are sold only to qualified institutional buyers under Rule 144A."), {"rule_144a": True}),
         (
-            "Summary Prospectus dated May 1, 2020\nContoso Income Fund\nThe Fund may invest in securities that are "
+            "Summary Prospectus dated May 1, 2020\nContoso® Income Fund\nIts manager is Fabrikam Management Company.\n"
+            "The Fund may invest in securities that are "
             "sold to qualified institutional buyers under Rule 144A, in line with its investment objective.",
             {"prospectus_type": "fund", "rule_144a": False, "issuer": "Contoso Income Fund", "lei": None},
         ),
