@@ -43,6 +43,7 @@ class Pipeline:
         """The result as plain data. It raises `DocumentError` for a file that cannot be read."""
         extractors = plan(fields)
         with Document(path, self.settings) as document:
+            layout = _blocks(document) if blocks else None  # first, since the extractors can reuse its text
             found: dict[str, Field] = {}
             for name, extractor in extractors.items():
                 if extractor.applies(found):
@@ -50,7 +51,7 @@ class Pipeline:
             shown = {name: asdict(field) for name, field in found.items() if fields is None or name in fields}
             result: dict[str, Any] = {"pages": document.pages, "fields": shown}
             if blocks:
-                result["blocks"] = _blocks(document)
+                result["blocks"] = layout
             if document.recognized:
                 result["ocr_pages"] = sorted(document.recognized)
             if document.unread:
@@ -77,7 +78,7 @@ def _run(name: str, extractor: Extractor, document: Document, found: Found) -> F
 
 def _blocks(document: Document) -> list[dict[str, Any]]:
     return [
-        {"page": number, "kind": block.kind, "text": block.text, "box": [round(side, 1) for side in block.box]}
+        {"page": number, "kind": block.kind, "text": block.text, "box": list(map(round, block.box))}
         for number in range(1, document.pages + 1)
         for block in document.blocks(number)
     ]

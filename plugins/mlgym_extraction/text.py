@@ -7,6 +7,7 @@ CJK = "\u3040-\u30ff\u3400-\u9fff"
 _PLAIN = {"’": "'", "‘": "'", "“": '"', "”": '"', "–": "-", "—": "-", "‐": "-", "\ufffe": "", "\x02": "", "\xad": ""}
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _SPACED_CJK = re.compile(f" (?:(?<=[{CJK}] )(?=[{CJK}0-9])|(?<=[0-9] )(?=[{CJK}]))")
+_SYMBOL = re.compile(r"[^\w.,()$%-]")
 _ANY_CJK = re.compile(f"[{CJK}]")
 
 
@@ -31,5 +32,4 @@ def fold(text: str) -> str:
 def is_legible(text: str) -> bool:
     """False for a missing text layer, and for one whose font maps to control codes or symbols."""
     sample = "".join(text[:1500].split())
-    readable = sum(map(str.isalnum, sample)) + sum(map(sample.count, ".,-_()$%"))
-    return any(map(str.isalpha, sample)) and readable > 0.6 * len(sample)
+    return any(map(str.isalpha, sample)) and len(_SYMBOL.findall(sample)) < 0.4 * len(sample)

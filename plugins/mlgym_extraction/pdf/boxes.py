@@ -13,7 +13,9 @@ class Box(NamedTuple):
 
 
 def around(boxes: Iterable[Box]) -> Box:
-    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    if len(listed := list(boxes)) == 1:
+        return listed[0]
+    lefts, tops, rights, bottoms = zip(*listed, strict=True)
     return Box(min(lefts), min(tops), max(rights), max(bottoms))
 
 

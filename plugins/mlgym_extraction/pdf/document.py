@@ -31,6 +31,7 @@ class Document:
         self.pages = len(self._pdf)
         self.unread: dict[int, str] = {}  # the pages that were needed and gave no text, with the reason
         self.recognized: dict[int, list[Span]] = {}  # the pages that went to Tesseract
+        self._unprocessed: dict[int, str] = {}  # text that `blocks` came by, so that no page is parsed twice
         self._layers: dict[int, str] = {}
         self._folded: dict[int, str] = {}
 
@@ -92,7 +93,8 @@ class Document:
         """A page's headlines, paragraphs, tables, images, headers and footers, in reading order."""
         with self._page(number) as page, closing(page.get_textpage()) as layer:
             geometry = Geometry(page)
-            spans, images = geometry.spans(layer), geometry.images()
+            self._unprocessed[number] = layer.get_text_range()
+            spans, images = geometry.spans(layer, self._unprocessed[number]), geometry.images()
             text = " ".join(span.text for span in spans)
             if not is_legible(text) or (images and not _suffices(text) and self.is_scanned):
                 self._recognize(number, page)
@@ -100,8 +102,10 @@ class Document:
 
     def _layer(self, number: int) -> str:
         if number not in self._layers:
-            with self._page(number) as page, closing(page.get_textpage()) as layer:
-                self._layers[number] = tidy(layer.get_text_range())
+            if number not in self._unprocessed:
+                with self._page(number) as page, closing(page.get_textpage()) as layer:
+                    self._unprocessed[number] = layer.get_text_range()
+            self._layers[number] = tidy(self._unprocessed.pop(number))
         return self._layers[number]
 
     def _recognize(self, number: int, page: pdfium.PdfPage) -> None:

@@ -31,6 +31,7 @@ def _quick(function: Any, *types: Any) -> Any:
 
 
 _character_box = _quick(raw.FPDFText_GetLooseCharBox, ctypes.c_int)
+_font_name, _FONT_BYTES = _quick(raw.FPDFText_GetFontInfo, ctypes.c_ulong), ctypes.c_ulong(128)
 _page_object = _quick(raw.FPDFPage_GetObject, ctypes.c_void_p)
 _form_object = _quick(raw.FPDFFormObj_GetObject, ctypes.c_void_p)
 _object_kind = _quick(raw.FPDFPageObj_GetType, ctypes.c_int, ctypes.c_void_p)
@@ -39,10 +40,10 @@ _object_kind = _quick(raw.FPDFPageObj_GetType, ctypes.c_int, ctypes.c_void_p)
 class Geometry:
     def __init__(self, page: pdfium.PdfPage) -> None:
         self.page, self.rotation, self.frame = page, page.get_rotation(), page.get_bbox()
-        self._font = ctypes.create_string_buffer(128)
+        self._font = ctypes.create_string_buffer(_FONT_BYTES.value)
 
-    def spans(self, layer: pdfium.PdfTextPage) -> list[Span]:
-        text, locate, spans = _characters(layer), self._locator(layer), []
+    def spans(self, layer: pdfium.PdfTextPage, text: str) -> list[Span]:
+        text, locate, spans = _characters(layer, text), self._locator(layer), []
         for line in _LINE.finditer(text):
             start, end = line.span()
             first, last = locate(start), locate(end - 1)
@@ -62,15 +63,16 @@ class Geometry:
 
     def images(self) -> list[Box]:
         count = raw.FPDFPage_CountObjects(self.page.raw)
-        objects = list(map(_page_object, repeat(self.page.raw), range(count)))
+        objects = list(map(_page_object, repeat(ctypes.byref(self.page.raw.contents)), range(count)))
         return [self._displayed(*bounds) for bounds in _image_bounds(objects)]
 
     def _locator(self, layer: pdfium.PdfTextPage) -> Callable[[int], Sides]:
-        handle, rect = layer.raw, (ctypes.c_float * 4)()
+        rect = (ctypes.c_float * 4)()
+        handle, answer = ctypes.byref(layer.raw.contents), ctypes.byref(rect)
         (x0, _, _, y1), is_upright = self.frame, self.rotation == 0
 
         def locate(index: int) -> Sides:
-            _character_box(handle, index, rect)
+            _character_box(handle, index, answer)
             left, top, right, bottom = _unpack(rect)
             if is_upright:
                 return left - x0, y1 - top, right - x0, y1 - bottom
@@ -81,12 +83,12 @@ class Geometry:
     def _span(self, layer: pdfium.PdfTextPage, text: str, start: int, end: int, first: Sides, last: Sides) -> Span:
         (left, top, right, bottom), (left_2, top_2, right_2, bottom_2) = first, last
         box = Box(min(left, left_2), min(top, top_2), max(right, right_2), max(bottom, bottom_2))
-        bold = end - start > 1 and self._is_bold(layer.raw, start) and self._is_bold(layer.raw, end - 1)
+        bold = end - start > 3 and self._is_bold(layer.raw, start) and self._is_bold(layer.raw, end - 1)
         return Span(text[start:end], box, max(1.0, bottom - top, bottom_2 - top_2), bold)
 
     def _is_bold(self, handle: object, index: int) -> bool:
-        length = raw.FPDFText_GetFontInfo(handle, index, self._font, 128, None)
-        return 0 < length <= 128 and _is_bold_font(self._font.value)
+        length = _font_name(handle, index, self._font, _FONT_BYTES, None)
+        return 0 < length <= _FONT_BYTES.value and _is_bold_font(self._font.value)
 
     def _displayed(self, left: float, bottom: float, right: float, top: float) -> Box:
         x0, y0, x1, y1 = self.frame
@@ -104,9 +106,9 @@ def _is_bold_font(name: bytes) -> bool:
     return bool(_BOLD.search(name))
 
 
-def _characters(layer: pdfium.PdfTextPage) -> str:
+def _characters(layer: pdfium.PdfTextPage, text: str) -> str:
     """The page's text, with each character at the index that pdfium knows it by."""
-    text, count = layer.get_text_range(), layer.count_chars()
+    count = layer.count_chars()
     if len(text) == count:
         return text
     codes = (raw.FPDFText_GetUnicode(layer.raw, index) for index in range(count))
@@ -125,5 +127,7 @@ def _image_bounds(addresses: list[int]) -> Iterator[tuple[float, float, float, f
         elif kind == raw.FPDF_PAGEOBJ_FORM:
             matrix = raw.FS_MATRIX()
             raw.FPDFPageObj_GetMatrix(item, matrix)
-            parts = list(map(_form_object, repeat(item), range(raw.FPDFFormObj_CountObjects(item))))
+            parts = list(
+                map(_form_object, repeat(ctypes.byref(item.contents)), range(raw.FPDFFormObj_CountObjects(item)))
+            )
             yield from (pdfium.PdfMatrix.from_raw(matrix).on_rect(*bounds) for bounds in _image_bounds(parts))
