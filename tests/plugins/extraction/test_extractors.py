@@ -109,6 +109,11 @@ def test_quarters_and_years_are_the_issuers(values, end, statement, expected):
     assert (found["report_type"], found["fiscal_year"]) == expected
 
 
+def test_an_issuer_without_a_legal_name_is_the_commonest_proper_noun(values):
+    text = "Sustainability Report 2020\n" + "This is what the people of Litware did for the climate. " * 6
+    assert values(pdf(text))["issuer"] == "Litware"
+
+
 @pytest.mark.parametrize("text", [PROSE, PROSE + "We thank the guarantor, and talk of waste and the climate."])
 def test_the_informer_rejects_what_is_none_of_the_four(values, text):
     assert values(pdf(text * 3)) == {"language": "en", "document_type": "other"}
@@ -139,6 +144,8 @@ C,Société Générique S.A.,FR,LAPSED
 D,"Contoso Company",US,DUPLICATE
 E,P&Q Holdings Limited,GB,ISSUED
 F,Zed AG,DE,ISSUED
+H,"BANCA ESEMPIO SOCIETA' COOPERATIVA PER AZIONI IN BREVE ESEMPIO",IT,ISSUED
+I,"Tailspin, Inc.",US,ISSUED
 G,北方贸易有限公司,CN,ISSUED
 """
 
@@ -151,6 +158,7 @@ def test_names_are_matched_in_the_golden_copy(save, suffix):
             archive.writestr("golden.csv", GOLDEN_COPY)
     expected = {"Contoso Co.": "A", "Contoso Fund III": "", "SOCIETE GENERIQUE SA": "C", "Société Générigue S.A.": "C"}
     expected |= {"P & Q Holdings Ltd.": "E", "Zed AG": "F", "Zed Inc.": "", "北方贸易有限公司": "G"}
+    expected |= {"Banca Esempio S.C.p.A.": "H", "tailspin.com, inc.": "I"}
     entities = lei_list.load(str(path))
     assert {name: "".join(match.entity.lei for match in nearest(name, entities)) for name in expected} == expected
 
