@@ -242,3 +242,19 @@ def test_ranges_long_class_names_and_a_nested_pipeline_fit_1280_pixels(page, ser
     visit(page, server, run=name, page="job", job=log.trials[0])
     expect(region(page, "Confusion matrix")).to_contain_text(classes[0])
     assert page.locator(".card .scroll, .matrix th").evaluate_all(is_whole)
+
+
+def test_back_restores_the_scroll_of_the_runs_and_a_run_among_others_hides_none(page, server, name):
+    sweep().write(server.root / name)
+    for number in range(30):
+        sweep().write(server.root / name / f"v{number:02}")
+    visit(page, server, filter=name)
+    expect(page.locator(".run")).to_have_count(31)
+    link = page.get_by_role("link", name=f"{name}/v20")
+    link.hover()
+    top = page.locator("main").evaluate("main => main.scrollTop")
+    link.click()
+    expect(region(page, "Verdict")).to_be_visible()
+    page.go_back()
+    expect(link).to_be_in_viewport()
+    assert top > 0
