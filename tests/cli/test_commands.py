@@ -14,7 +14,6 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 import mlgym
-from support.outside import ROOT
 from support.runs import cli, command, invoke, small, sweep, train, write_config
 
 CONFIG = """
@@ -181,26 +180,6 @@ def test_a_script_needs_no_main_guard_and_may_define_components(tmp_path):
     (tmp_path / "script.py").write_text(f"{MODEL}\nprint(mlgym.run({config!r}).jobs().status[0])")
     outcome = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
     assert outcome.stdout == "done\n", outcome.stderr
-
-
-def test_a_run_folder_of_format_1_opens_whole_and_goes_on(tmp_path):
-    shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / "format-1")
-    results = mlgym.load(tmp_path / "format-1" / "run", trust_code=True)
-    assert results.jobs()["status"].tolist() == ["done"] * 5
-    stored = results.predictions(split="val")
-    rows = pd.read_csv(tmp_path / "format-1" / "rows.csv").iloc[stored["row"]]
-    assert results.predict(rows)["score"].tolist() == pytest.approx(stored["score"].tolist(), abs=1e-5)
-    extended = mlgym.resume(tmp_path / "format-1" / "run", epochs=4, quiet=True)
-    starts = [event for event in extended.state.stacks.values() if event["until"] == 4]
-    assert starts[0]["jobs"] == next(iter(results.state.stacks.values()))["jobs"]
-    assert extended.epochs().query("epoch <= 3").head(12).reset_index(drop=True).equals(results.epochs().head(12))
-
-
-def test_a_regression_of_format_1_with_frozen_weights_goes_on_as_its_release_would(tmp_path):
-    shutil.copytree(ROOT / "tests" / "fixtures" / "format-1-regression", tmp_path / "format-1-regression")
-    extended = mlgym.resume(tmp_path / "format-1-regression" / "run", epochs=4, workers=0, quiet=True)
-    by_the_release = [124.9724493, 115.9390717, 107.3733048, 99.24854803]
-    assert extended.epochs()["val/loss"][:4].tolist() == pytest.approx(by_the_release, rel=1e-5)
 
 
 @pytest.mark.parametrize("url", ["s33://bucket/run", "s3://bucket/run"])

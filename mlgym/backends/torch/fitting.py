@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from mlgym.backends.torch.batch_source import BatchSource, Collator
 from mlgym.backends.torch.module_state import HOW_TO_STORE, Baseline, State, copied, snapshot
 from mlgym.backends.torch.randomness import seed_globally
-from mlgym.backends.torch.state.changes import without_unstorable
+from mlgym.backends.torch.state.encoding import without_unstorable
 from mlgym.backends.work_item import Fitted
 from mlgym.components.steps import steps_for
 from mlgym.core.builder import Builder, BuildError

@@ -10,8 +10,9 @@ from torch.optim import Optimizer
 
 from mlgym.backends.torch.member import Member, Progress
 from mlgym.backends.torch.module_state import Baseline, State, baseline_of, copied, restore, snapshot
-from mlgym.backends.torch.state.changes import Unstorable, changes_in, unstorable_in
+from mlgym.backends.torch.state.changes import changes_in
 from mlgym.backends.torch.state.contents import UNKNOWN_POSITION
+from mlgym.backends.torch.state.encoding import Unstorable, unstorable_in
 
 
 class MemberState:

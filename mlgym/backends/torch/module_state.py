@@ -8,17 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlgym.backends.torch.state.changes import (
-    LEFT_OUT,
-    Changes,
-    Unstorable,
-    apply_changes,
-    changes_in,
-    read_back,
-    unstorable_in,
-    written,
-)
+from mlgym.backends.torch.state.changes import Changes, apply_changes, changes_in
 from mlgym.backends.torch.state.contents import BASELINE, same
+from mlgym.backends.torch.state.encoding import LEFT_OUT, Unstorable, read_back, unstorable_in, written
 from mlgym.backends.torch.state.graph import Graph, Node
 from mlgym.core.errors import InputError
 

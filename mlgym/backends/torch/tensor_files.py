@@ -20,7 +20,7 @@ from torch import Tensor
 
 from datastack import MissingKey, StorageConnector
 from mlgym.backends.torch.module_state import State
-from mlgym.backends.torch.state.changes import LEFT_OUT, Unstorable
+from mlgym.backends.torch.state.encoding import LEFT_OUT, Unstorable
 from mlgym.core.errors import InputError
 
 

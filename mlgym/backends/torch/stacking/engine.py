@@ -18,7 +18,8 @@ from mlgym.backends.torch.stacking.audit import audit
 from mlgym.backends.torch.stacking.layout import Layout
 from mlgym.backends.torch.stacking.updates import Updates, rules_of
 from mlgym.backends.torch.stacking.vmapped import VmappedNetwork, as_unstackable
-from mlgym.backends.torch.state.changes import Changes, apply_changes, changes_in, unstorable_in
+from mlgym.backends.torch.state.changes import Changes, apply_changes, changes_in
+from mlgym.backends.torch.state.encoding import unstorable_in
 from mlgym.backends.torch.state.graph import Graph, readable
 from mlgym.backends.torch.step_inputs import Inputs
 from mlgym.backends.torch.steps import Step

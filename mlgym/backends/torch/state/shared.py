@@ -16,8 +16,9 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from mlgym.backends.torch.state.changes import Changes, apply_changes, changes_in, unstorable_in
+from mlgym.backends.torch.state.changes import Changes, apply_changes, changes_in
 from mlgym.backends.torch.state.contents import UNKNOWN_POSITION, Contents, Variable, identical, same
+from mlgym.backends.torch.state.encoding import unstorable_in
 from mlgym.backends.torch.state.graph import LARGEST_ARRAY, Graph, Node, is_users_code, put_back, readable
 from mlgym.core.errors import InputError, Unstackable
 from mlgym.core.job_config import JobConfig, component_of, entry, nodes_in
