@@ -22,7 +22,8 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def dataset_cache(tmp_path_factory):
+def outside_the_home_folder(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
     os.environ["DATASTACK_STORAGE"] = str(tmp_path_factory.mktemp("datastack"))
 
 

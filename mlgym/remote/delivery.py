@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -13,9 +14,10 @@ from datastack.errors import MissingKey
 from mlgym.core.events import Event
 from mlgym.remote.files import CHUNK, log_digest, read_lines, stored_keys
 from mlgym.remote.links import TIMEOUT, Board, Refused
+from mlgym.remote.tokens import kept_token
 from mlgym.runs.discovery import given_name
 from mlgym.runs.folder import file_keys, run_storage
-from mlgym.runs.log import LOG_NAME, damaged_log
+from mlgym.runs.log import LOG_NAME, MALFORMED, damaged_log
 from mlgym.runs.state import RunState
 
 if TYPE_CHECKING:
@@ -34,22 +36,26 @@ class Delivery:
         self.folder, self.board = folder, board
         self.acknowledged = 0  # bytes of the log that the board holds
         self.link: str | None = None
-        self.is_over = False  # the board has the run's end, and there is nothing to resume
+        self.run_id = ""  # known once the log has a launch
         self._launches = RunState()
 
     @property
     def complete(self) -> bool:
         return not self._batch()[0]
 
+    @property
+    def is_over(self) -> bool:
+        """Whether the run has ended, with nothing left to resume."""
+        ended = self._read_launches().ended
+        return ended is not None and ended["status"] != "interrupted"
+
     def deliver(self, finished: threading.Event) -> None:
         """Connect, and send what the board lacks, until `finished` is set and nothing is left."""
-        self._read_launches()
+        self._launches = self._read_launches()
         if not self._launches.launches:
             return
-        first = self._launches.launches[0]
-        name = urlencode({"name": given_name(self.folder)}, errors="replace")
-        path = f"/api/push/{quote(first['run'], safe='')}?{name}"
-        with self.board.socket(path) as socket, self.board.http() as http:
+        self.run_id = self._launches.launches[0]["run"]
+        with self._connect() as socket, self.board.http() as http:
             session = self._greet(socket)
             while True:
                 last_round = finished.is_set()
@@ -58,12 +64,22 @@ class Delivery:
                     self._upload(http, session, events)  # first, so that the board never names a file it lacks
                     socket.send(b"".join(lines))
                     self.acknowledged = self._answer(socket)["bytes"]
-                    last = events[-1]
-                    self.is_over = last["type"] == "end" and last["status"] != "interrupted"
                 elif last_round:
                     return
                 elif not finished.wait(POLL_SECONDS):
                     socket.ping()  # raises once the board is gone, also while the log is quiet
+
+    def _connect(self) -> "ClientConnection":
+        """A board that refuses is tried again with the token that an earlier launch of the run had in its link."""
+        name = urlencode({"name": given_name(self.folder)}, errors="replace")
+        path = f"/api/push/{quote(self.run_id, safe='')}?{name}"
+        try:
+            return self.board.socket(path)
+        except Refused:
+            if not (token := kept_token(self.board.url, self.run_id)):
+                raise
+        self.board = replace(self.board, token=token)
+        return self.board.socket(path)
 
     def _greet(self, socket: "ClientConnection") -> str:
         hello = self._answer(socket)
@@ -81,10 +97,14 @@ class Delivery:
             raise Refused(f"{self.board.url} refused the run: {answer['reason']}")
         return answer
 
-    def _read_launches(self) -> None:
+    def _read_launches(self) -> RunState:
+        """A state of only the launches and their ends, which is quick to read."""
         with (self.folder / LOG_NAME).open("rb") as log:
-            lines = [line for line in log if b'"launch"' in line and line.endswith(b"\n")]
-        self._launches = RunState(event for event in map(orjson.loads, lines) if event["type"] == "launch")
+            lines = [line for line in log if (b'"launch"' in line or b'"end"' in line) and line.endswith(b"\n")]
+        try:
+            return RunState(event for event in map(orjson.loads, lines) if event["type"] in ("launch", "end"))
+        except MALFORMED:
+            raise damaged_log(self.folder, "where a launch starts or ends") from None
 
     def _batch(self) -> tuple[list[bytes], list[Event]]:
         lines, events = read_lines(self.folder, self.acknowledged), []

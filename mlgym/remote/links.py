@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
 from mlgym.core.errors import InputError
-from mlgym.remote.tokens import kept_token
 
 if TYPE_CHECKING:
     import httpx
@@ -39,7 +38,7 @@ class Board:
         query = {name: values[-1] for name, values in parse_qs(parts.query).items()}
         url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
         in_link = query.get("token", "").replace(" ", "+")  # a query reads a plus as a space
-        token = in_link or os.environ.get(TOKEN_VARIABLE) or kept_token(url)
+        token = in_link or os.environ.get(TOKEN_VARIABLE)
         if token and not (token.isascii() and token.isprintable()):
             raise InputError("A board's token holds only printable ASCII characters.")
         return cls(url, query.get("run"), token)

@@ -35,7 +35,7 @@ def push(folder: Path, url: str) -> str:
     if delivery.link is None:
         raise InputError(f"{folder} has no events to push.")
     if delivery.is_over:
-        forget_token(delivery.board.url)
+        forget_token(delivery.board.url, delivery.run_id)
     return delivery.link
 
 
@@ -66,14 +66,21 @@ def pushing(folder: Path, urls: Sequence[str], notify: Callable[[str], None]) ->
         for follower in followers:
             follower.join(max(0.0, deadline - time.monotonic()))
             follower.notify, follower.given_up = lambda _: None, True
-            url, token = follower.delivery.board.url, follower.delivery.board.token
-            if follower.delivery.is_over:
-                forget_token(url)
-            elif token and token != os.environ.get(TOKEN_VARIABLE) and not follower.refused:
-                keep_token(url, token)
+            _update_kept_token(follower)
             if not follower.settled:
+                url = follower.delivery.board.url
                 command = shlex.join(["mlgym", "push", str(folder), url])
                 notify(f"{url} does not have the whole run. Send the rest with: {command}")
+
+
+def _update_kept_token(follower: "_Follower") -> None:
+    delivery, board = follower.delivery, follower.delivery.board
+    if follower.refused or not delivery.run_id:
+        return
+    if follower.settled and delivery.is_over:
+        forget_token(board.url, delivery.run_id)
+    elif board.token and board.token != os.environ.get(TOKEN_VARIABLE):
+        keep_token(board.url, delivery.run_id, board.token)
 
 
 class _Follower(threading.Thread):

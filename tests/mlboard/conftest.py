@@ -31,11 +31,6 @@ def trained(server, tmp_path_factory):
     return cache(partial(train_named, server.root, tmp_path_factory.mktemp("project")))
 
 
-@pytest.fixture(autouse=True)
-def kept_tokens(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
-
-
 @pytest.fixture(scope="module")
 def browser():
     path = os.environ.get("MLGYM_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")

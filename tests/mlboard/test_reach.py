@@ -148,6 +148,24 @@ def test_the_printed_resume_sends_the_rest_without_showing_the_token(tmp_path, m
             push(tmp_path / "out", server.url)
 
 
+def test_each_stopped_run_keeps_its_links_token_until_the_board_has_its_end(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.setenv(TOKEN_VARIABLE, "that of another board")
+    logs, kept = {name: sweep(name, finish=False) for name in ("first", "second")}, tmp_path / "mlgym" / "tokens"
+    with Server(tmp_path / "board", token="s3cret") as server:
+        for name, log in logs.items():
+            log.end("interrupted")
+            with pushing(log.write(tmp_path / name), [f"{server.url}/?token=s3cret"], print):
+                pass
+        assert [path.stat().st_mode & 0o777 for path in (kept, *kept.iterdir())] == [0o700, 0o600, 0o600]
+        for name, log in logs.items():
+            log.end()
+            log.add("clean", superseded=[], checkpoints=[], weights={})
+            push(log.write(tmp_path / name), server.url)
+        assert [run["status"] for run in server.get("", token="s3cret")] == ["done", "done"]
+    assert not any(kept.iterdir())
+
+
 def test_a_run_that_ends_waits_for_a_board_that_refuses_connections(tmp_path):
     server, messages = Server(tmp_path / "board"), []
     server.port = int(free_address().partition(":")[2])
