@@ -3,6 +3,7 @@
 from mlgym.reports.cells import counted
 from mlgym.reports.scores import grouped
 from mlgym.reports.so_far import begun, ranking_so_far, spreads_so_far
+from mlgym.runs.selection import counts_folds
 from mlgym.runs.state import Job, RunState
 
 
@@ -17,7 +18,7 @@ def lead(state: RunState, jobs: list[Job]) -> str:
         return halving
     (first, _), (second, _) = best
     folds = [len({job.outer for job in survivors[config]}) for config in (first, second)]
-    if dropped and folds[0] > folds[1]:
+    if dropped and counts_folds(state) and folds[0] > folds[1]:
         total = counted(len({job.outer for job in trials}), "outer fold")
         text = f"The best config survived in more outer folds: {folds[0]} of {total}, and the runner-up in {folds[1]}."
         return f"{text} Means over different folds do not compare. {halving}"

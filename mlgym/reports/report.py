@@ -9,7 +9,7 @@ from mlgym.reports.comparison import comparison
 from mlgym.reports.lead import lead
 from mlgym.reports.notes import repeats, summary_notes
 from mlgym.reports.scores import Row
-from mlgym.reports.summary import SCHEMES
+from mlgym.reports.summary import SCHEMES, is_scored
 from mlgym.reports.typeset import Column, Table
 from mlgym.runs.failures import headline
 from mlgym.runs.log import LOG_NAME
@@ -44,6 +44,8 @@ def effect_table(state: RunState, rows: list[Row]) -> Table:
     shares = Column("share", [f"{row['share']:.0%}" for row in rows], numeric=True)
     status = Column("status", ["provisional" * row["provisional"] for row in rows])
     notes = [f"The share of the variance of {rows[0]['metric']} between configs that a parameter explains alone (η²)."]
+    if is_scored(rows[0]["metric"]):
+        notes.append("Choosing a config by these rows spoils its test score.")
     notes += dict.fromkeys(": ".join(filter(None, [row["algorithm"], row["note"]])) for row in rows if row["note"])
     return Table("", [*_subject_columns(rows), plain_column(rows, "param", key=True), shares, status], notes)
 

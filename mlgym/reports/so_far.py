@@ -1,7 +1,6 @@
 """Provisional scores: what jobs would score if they ended now, and who leads by that. They never select anything."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import chain
 
@@ -9,13 +8,13 @@ import numpy as np
 
 from mlgym.reports.scores import Row, counted_trials, grouped, score, spread, standings
 from mlgym.runs.divergence import far_limit
-from mlgym.runs.selection import in_order, rank
+from mlgym.runs.selection import most_folds_first, rank
 from mlgym.runs.state import Job, RunState
 
 
 def score_so_far(state: RunState, job: Job, metric: str, until: float = math.inf) -> float:
     """At the epoch that `select` would choose among the first `until`. NaN for a job that failed or has none."""
-    if job.result and len(job.history) <= until:
+    if job.result and (until == math.inf or len(job.history) <= until):
         return score(job, metric)
     selecting = job.history.curve(state.select)[: None if until == math.inf else int(until)]
     if job.error or not len(selecting):
@@ -34,15 +33,9 @@ def begun(jobs: Iterable[Job]) -> list[Job]:
 
 def ranking_so_far(state: RunState, jobs: list[Job]) -> list[tuple[str, float]]:
     """The configs that can still win, best first. Once all trials have ended, this is the order of the results."""
-    trials = [job for job in jobs if job.role == "trial"]
-    survivors = [job for job in trials if not job.dropped]
-    if all(job.result or job.error for job in survivors):
-        return in_order(state, survivors)
+    survivors = [job for job in jobs if job.role == "trial" and not job.dropped]
     ranked = rank(state, begun(survivors), lambda job: score_so_far(state, job, state.select))
-    if len(survivors) < len(trials):  # as `in_order` does, since halving leaves each outer fold its own survivors
-        counts = Counter(job.config for job in survivors)
-        ranked.sort(key=lambda entry: -counts[entry[0]])
-    return ranked
+    return most_folds_first(state, ranked, survivors)
 
 
 def leader(state: RunState, jobs: list[Job]) -> tuple[str, float] | None:

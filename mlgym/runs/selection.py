@@ -73,14 +73,22 @@ def final_score(state: RunState, job: Job) -> float:
 def in_order(state: RunState, trials: Iterable[Job]) -> list[tuple[str, float]]:
     """As `rank`, for trials of several outer folds, of which a config may have been in only some."""
     trials = list(trials)
-    ranked = rank(state, trials, partial(final_score, state))
-    if state.plan.get("study", {}).get("space"):  # only the random first wave is in all folds, which is no merit
+    return most_folds_first(state, rank(state, trials, partial(final_score, state)), trials)
+
+
+def most_folds_first(state: RunState, ranked: list[tuple[str, float]], trials: list[Job]) -> list[tuple[str, float]]:
+    """Successive halving leaves each outer fold its own survivors. Means compare only over equally many folds."""
+    if not counts_folds(state):
         return ranked
-    # Successive halving leaves each outer fold its own survivors. Means compare only over equally many folds.
     folds: dict[str, set[int]] = defaultdict(set)
     for job in trials:
         folds[job.config].add(job.fold)
     return sorted(ranked, key=lambda entry: -len(folds[entry[0]]))
+
+
+def counts_folds(state: RunState) -> bool:
+    """A search of a `space` has only its random first wave in all folds, which is no merit."""
+    return not state.plan.get("study", {}).get("space")
 
 
 def winner(state: RunState, jobs: Iterable[Job], outer: int | None = None) -> str | None:

@@ -11,7 +11,10 @@ from mlboard.curves import curves, legend
 from mlboard.schema import AnalysisQuery, CurveQuery, LegendQuery
 from mlgym.reports.factors import factors_of
 from mlgym.reports.formats import closing_report, render
+from mlgym.reports.lead import lead
+from mlgym.reports.so_far import leader
 from mlgym.runs.divergence import diverged_jobs
+from mlgym.runs.selection import winner
 from support.board import exploded, scores, sweep
 from support.events import Log, nested
 
@@ -39,10 +42,21 @@ def test_halving_is_judged_at_the_epoch_that_all_reached():
     assert "99%" in render(log.state(), "effect") and "after epoch 1" in render(log.state(), "effect")
 
 
-def nested_halving():
+def test_test_rows_move_no_leader_and_no_effect_unless_asked_for():
+    def swept(sign):
+        log = Log([{"lr": lr, "decay": decay} for lr in (1, 2) for decay in (1, 2)])
+        log.train(log.trials, lambda job, epoch: scores(job, epoch) | {"test/auroc": sign * int(job["config"][1])})
+        return log
+
+    assert analysed(swept(1)) == analysed(swept(-1))
+    assert "spoils" not in render(swept(1).state(), "effect")
+    assert "spoils its test score" in render(swept(1).state(), "effect", metric="test/auroc")
+
+
+def nested_halving(finish=True):
     """`c0` survives in both outer folds, and `c1`, with the better score, in one."""
     log = Log([{"lr": 1}, {"lr": 2}, {"lr": 3}], nested(outer=2, inner=1))
-    log.train(log.trials, lambda job, _: {"val/auroc": {"c0": 0.7, "c1": 0.8, "c2": 0.6}[job["config"]]})
+    log.train(log.trials, lambda job, _: {"val/auroc": {"c0": 0.7, "c1": 0.8, "c2": 0.6}[job["config"]]}, finish)
     log.add("drop", jobs=[log.job_id("c1", 1), log.job_id("c2", 0), log.job_id("c2", 1)])
     return log
 
@@ -53,6 +67,18 @@ def test_a_winner_that_survived_in_more_outer_folds_is_not_called_ahead():
     assert "survived in more outer folds: 2 of 2 outer folds, and the runner-up in 1" in row["lead"]
     assert "dropped 3 of 6" in row["lead"] and "ahead" not in row["lead"]
     assert "survived in more outer folds" in closing_report(state)
+
+
+@pytest.mark.parametrize(("study", "best"), [({}, "c0"), ({"space": {"lr": "drawn"}}, "c1")])
+def test_the_leader_so_far_is_found_by_the_rule_that_will_choose_the_winner(study, best):
+    for finish in (False, True):
+        log = nested_halving(finish)
+        log.events[1]["study"] = study
+        state = log.state(live=True)
+        jobs = list(state.jobs.values())
+        assert leader(state, jobs)[0] == best
+        assert ("survived in more" in lead(state, jobs)) == (best == "c0")
+    assert winner(state, jobs) == best
 
 
 def test_the_legend_has_every_charts_lines_in_the_leaderboards_order():
