@@ -2,13 +2,17 @@
 
 import random
 
+import numpy as np
 import orjson
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlboard.changes import patch
 from mlgym.remote.push import push
 from mlgym.runs.log import LOG_NAME, EventLog, read_events
+from mlgym.runs.repair import repair
+from mlgym.runs.state import RunState
 from support.board import lines
 from support.events import Log
 
@@ -80,3 +84,39 @@ def test_a_lone_jobs_points_take_25_bytes_and_read_back_as_whole_events(server, 
     [line] = server.curves(f"{name}-{name}", metric="val/loss")["series"]
     assert line["values"] == [event["metrics"]["val/loss"][0] for event in log.events if event["type"] == "epoch"]
     assert server.get(f"/{name}-{name}/jobs", at=305)[0]["trained"] == 300
+
+
+def lone_job():
+    log = Log([{}], epochs=120)
+    log.train(log.trials, lambda _, epoch: {"val/auroc": epoch, "val/loss": -epoch})
+    log.events[0] |= {"settings": {}, "base_from_here": "."}  # a repair keeps only events with all their fields
+    log.events[1]["study"], log.events[4]["batch"] = {"search": {"use": "search/grid"}}, 0
+    return log
+
+
+@pytest.mark.parametrize("epoch", [1, 2, 50, 102])  # all but the 50th are written whole
+def test_a_damaged_line_costs_a_lone_job_only_that_epoch(tmp_path, epoch):
+    log = lone_job()
+    with EventLog(tmp_path) as writer:
+        writer.append(*log.events)
+    stored = (tmp_path / LOG_NAME).read_bytes().splitlines(keepends=True)
+    stored[next(event["seq"] for event in log.events if event.get("epoch") == epoch)] = b"\0\0\n"
+    (tmp_path / LOG_NAME).write_bytes(b"".join(stored))
+    repair(tmp_path)
+    curve = RunState.read(tmp_path).jobs[log.trials[0]].history.curve("val/loss")
+    np.testing.assert_array_equal(curve, [np.nan if at == epoch else -at for at in range(1, 121)])
+
+
+@pytest.mark.parametrize("torn", [b"", b'{"seq":60,"type":"next","row":[1,5'])
+def test_a_log_and_its_board_go_on_after_a_short_line(server, name, torn):
+    events, folder = lone_job().events, server.root / name
+    with EventLog(folder) as writer:
+        writer.append(*events[:60])
+    with (folder / LOG_NAME).open("ab") as file:
+        file.write(torn)
+    assert server.get(f"/{name}/jobs")[0]["trained"] == 55
+    with EventLog(folder) as writer:
+        assert writer.next_seq == 60
+        writer.append(*events[60:])
+    assert read_events(folder)[0] == events
+    assert server.curves(name, metric="val/auroc")["series"][0]["values"] == list(range(1, 121))
