@@ -20,8 +20,8 @@ from mlgym.reports.differences import differences, file_diff
 from mlgym.reports.scores import Row, counted_trials
 from mlgym.reports.so_far import leader
 from mlgym.reports.typeset import Column, Table
+from mlgym.runs.records import Job
 from mlgym.runs.selection import jobs_by_algorithm
-from mlgym.runs.state import Job
 
 LARGEST_SOURCE = 1 << 20
 States = dict[str, BoardState]

@@ -12,8 +12,9 @@ from mlgym.reports.notes import summary_notes
 from mlgym.reports.scores import Row, grouped, strict
 from mlgym.reports.so_far import leader, leaderboard, search_progress, spreads_so_far
 from mlgym.reports.summary import summary
+from mlgym.runs.records import Job
 from mlgym.runs.selection import jobs_by_algorithm, selected_job
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 
 def summaries(state: RunState) -> list[Row]:

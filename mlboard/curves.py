@@ -13,8 +13,9 @@ from mlboard.lines import chart
 from mlboard.schema import CurveQuery, LegendQuery, LineChoice, LineOptions
 from mlboard.state import diverged, until_next_event
 from mlgym.reports.so_far import leaderboard, ranking_so_far
+from mlgym.runs.records import Job
 from mlgym.runs.selection import jobs_by_algorithm
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 
 @dataclass(eq=False)

@@ -14,8 +14,9 @@ from mlgym.reports.summary import unfinished
 from mlgym.reports.tables import Row, strict
 from mlgym.runs.failures import headline
 from mlgym.runs.progress import seconds_left, share_done
+from mlgym.runs.records import Job
 from mlgym.runs.selection import jobs_by_algorithm
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 
 def overview(run: Run, state: BoardState) -> dict[str, Any]:

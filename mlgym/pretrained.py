@@ -24,7 +24,8 @@ from mlgym.results import load
 from mlgym.runs.folder import storage_of, weights_key
 from mlgym.runs.log import LOG_NAME
 from mlgym.runs.predictions import read_predictions
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 _MODEL = "predictor.model."
 _IN_A_FOLDER = ("model.safetensors", "pytorch_model.bin")

@@ -8,7 +8,8 @@ from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError, suggest
 from mlgym.core.extras import require
 from mlgym.core.files import replacing
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 if TYPE_CHECKING:
     import numpy as np

@@ -11,8 +11,9 @@ from mlgym.core.errors import InputError, suggest
 from mlgym.execution.options import Options
 from mlgym.execution.torchrun import gym as torchrun
 from mlgym.runs.folder import run_storage
+from mlgym.runs.records import Job
 from mlgym.runs.selection import jobs_by_algorithm, selected_job
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 if TYPE_CHECKING:
     from mlgym.execution.outcomes import Outcome

@@ -12,7 +12,8 @@ from starlette.responses import Response
 from mlboard.changes import encode
 from mlboard.library import Library, NotFound
 from mlboard.run import Run
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 
 def _library(request: HTTPConnection) -> Library:

@@ -18,7 +18,7 @@ from mlgym.core.fold import split_sizes
 from mlgym.core.job_config import has_epochs
 from mlgym.core.registry import components
 from mlgym.reports.job_yaml import job_yaml
-from mlgym.runs.state import Job
+from mlgym.runs.records import Job
 
 router = APIRouter(prefix="/runs/{run}/jobs")
 

@@ -20,7 +20,8 @@ from mlgym.reports.formats import By, render
 from mlgym.reports.scores import counted_trials, statistics
 from mlgym.reports.so_far import spreads_so_far
 from mlgym.reports.tables import by_config, strict
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 IDLE_SECONDS = 300
 

@@ -20,7 +20,8 @@ from mlgym.runs.damage import damage_of
 from mlgym.runs.logged import logged_files
 from mlgym.runs.mistakes import calibration, cell_rows, fits, label_scores
 from mlgym.runs.predictions import Rows, confusion, label_counts, read_predictions, roc
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 from mlgym.runs.state_dict import state_dict_file
 
 MAX_CLASSES = 100

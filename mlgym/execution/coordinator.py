@@ -22,8 +22,9 @@ from mlgym.planning.plan import Plan
 from mlgym.planning.queues import cut
 from mlgym.planning.stages import stages
 from mlgym.runs.failures import headline
+from mlgym.runs.records import Job
 from mlgym.runs.selection import jobs_in_use
-from mlgym.runs.state import Job, position
+from mlgym.runs.state import position
 
 MAX_DEATHS = 3  # of one stack's worker, with no checkpoint in between
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from mlgym.core.events import DiscardEvent, NoteEvent
 from mlgym.runs.damage import damage_of
 from mlgym.runs.folder import storage_with
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 Events = list[DiscardEvent | NoteEvent]
 

@@ -10,7 +10,8 @@ from mlgym.core.events import (
 )
 from mlgym.runs.folder import checkpoint_keys, run_storage
 from mlgym.runs.log import EventLog
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 
 class Journal:

@@ -37,7 +37,8 @@ from mlgym.planning.stages import first_stage
 from mlgym.runs.damage import damage_of
 from mlgym.runs.folder import refuse_url
 from mlgym.runs.log import LOG_NAME, EventLog
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 Publisher = Callable[[Path, Callable[[str], None]], AbstractContextManager[list[str]]]
 """Follows a run folder while it trains, and gives the addresses of its boards.

@@ -10,7 +10,8 @@ from mlgym.backends.torch.tensor_files import load_members
 from mlgym.runs.damage import require_whole
 from mlgym.runs.failures import headline
 from mlgym.runs.folder import storage_of
-from mlgym.runs.state import Result, RunState
+from mlgym.runs.records import Result
+from mlgym.runs.state import RunState
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from mlgym.core.events import StackEvent
 from mlgym.core.job_config import has_epochs
 from mlgym.execution.coordinator import Coordinator
 from mlgym.planning.packing import PlannedStack
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 
 def in_their_stacks(past: RunState, chosen: list[Job], coordinator: Coordinator) -> bool:

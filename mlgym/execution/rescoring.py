@@ -25,7 +25,7 @@ from mlgym.execution.journal import Journal
 from mlgym.planning.plan import Plan
 from mlgym.runs.folder import storage_with
 from mlgym.runs.predictions import read_arrays
-from mlgym.runs.state import Job
+from mlgym.runs.records import Job
 from mlgym.scoring.evaluation import SHOWN, Scorer
 
 

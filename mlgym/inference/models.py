@@ -17,8 +17,9 @@ from mlgym.inference.torch_model import TorchModel
 from mlgym.planning.gpus import find_gpus
 from mlgym.runs.damage import require_whole
 from mlgym.runs.folder import storage_with, weights_key
+from mlgym.runs.records import Job
 from mlgym.runs.selection import require_no_ensemble
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 
 class Model(Protocol):

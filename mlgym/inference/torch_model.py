@@ -34,7 +34,8 @@ from mlgym.data.prepare import fingerprint
 from mlgym.data.source import Data
 from mlgym.inference.code import CodeGuard, import_components
 from mlgym.runs.code_copy import find_base
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 from mlgym.scoring.evaluation import SHOWN, joined
 from mlgym.scoring.outputs import complete
 

@@ -14,8 +14,9 @@ from mlgym.backends.ensemble.scoring import BlendScorer
 from mlgym.config.schema import metric_name
 from mlgym.core.job_config import JobConfig
 from mlgym.planning.plan import Plan
+from mlgym.runs.records import Job
 from mlgym.runs.selection import final_score, rank
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 VALUES_AT_ONCE = 1 << 22
 

@@ -20,7 +20,8 @@ from mlgym.planning.candidates import Candidates, ReadArrays
 from mlgym.planning.identity import job_id
 from mlgym.planning.plan import Plan
 from mlgym.runs.predictions import read_arrays
-from mlgym.runs.state import Experiment, Job, RunState
+from mlgym.runs.records import Experiment, Job
+from mlgym.runs.state import RunState
 from mlgym.search.ensembles import Ensemble
 
 _DEFAULT_LOSS: Node = {"use": "loss/default"}

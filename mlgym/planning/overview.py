@@ -7,7 +7,7 @@ from mlgym.planning.packing import Packer, PlannedStack
 from mlgym.planning.plan import Plan
 from mlgym.planning.stages import search_description
 from mlgym.runs.data_notes import data_notes
-from mlgym.runs.state import Experiment, Job
+from mlgym.runs.records import Experiment, Job
 
 LISTED = 40
 

@@ -11,7 +11,8 @@ from mlgym.planning.capacity import Capacity
 from mlgym.planning.plan import Plan, UserFailure
 from mlgym.planning.queues import QueuePlanner
 from mlgym.planning.stack_policy import StackDecision, StackPolicy
-from mlgym.runs.state import Job, RunState, position
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState, position
 
 SECONDS_PER_WORKER = 0.25  # less work than this does not repay starting one
 SECONDS_PER_STEP = 2.5e-4  # of Python, for a whole stack

@@ -40,7 +40,8 @@ from mlgym.planning.experiments import Source, load_source, make_folds
 from mlgym.planning.identity import Digests, job_id, spare_metrics, without_metrics
 from mlgym.planning.reuse import Reuse
 from mlgym.runs.code_copy import current_reads
-from mlgym.runs.state import Config, Experiment, Job, RunState
+from mlgym.runs.records import Config, Experiment, Job
+from mlgym.runs.state import RunState
 from mlgym.search.contract import Search
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from mlgym.backends.estimator.backend import check
 from mlgym.core.job_config import backend_name
 from mlgym.planning.plan import Plan, UserFailure
-from mlgym.runs.state import Job
+from mlgym.runs.records import Job
 
 LONGEST_QUEUE = 48
 

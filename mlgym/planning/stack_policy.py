@@ -15,7 +15,7 @@ from mlgym.core.problems import Problem
 from mlgym.planning.capacity import Capacity
 from mlgym.planning.plan import Plan, UserFailure
 from mlgym.planning.stack_keys import Numbers, Setting, StackKeys, size_class, with_number
-from mlgym.runs.state import Job
+from mlgym.runs.records import Job
 
 CPU_STACK_BYTES = 20 << 20  # a larger stack falls out of the cache
 FEWEST_TO_SHARE = 12  # members that a stack of many small kernels may have even so, since each call costs the same

@@ -14,8 +14,9 @@ from mlgym.core.events import Event
 from mlgym.planning.ensembles import ensemble_jobs
 from mlgym.planning.plan import Plan
 from mlgym.planning.search_space import Scope, first_configs, search_spaces
+from mlgym.runs.records import Job
 from mlgym.runs.selection import jobs_by_algorithm, rank, winner
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 from mlgym.search.contract import Searcher, Wave
 
 

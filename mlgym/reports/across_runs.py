@@ -13,8 +13,9 @@ from mlgym.reports.cells import settings
 from mlgym.reports.comparison import NO_TEST, compared_jobs, compared_splits, paired_test, with_holm
 from mlgym.reports.scores import Row
 from mlgym.reports.summary import summary
+from mlgym.runs.records import Experiment, Job
 from mlgym.runs.selection import jobs_by_algorithm
-from mlgym.runs.state import Experiment, Job, RunState
+from mlgym.runs.state import RunState
 
 Runs = Mapping[str, RunState]
 NOT_COMPARABLE = "not comparable"

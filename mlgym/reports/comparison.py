@@ -11,8 +11,9 @@ from statistics import fmean, variance
 from mlgym.core.errors import InputError, suggest
 from mlgym.reports.scores import Row, final_scores, grouped, score
 from mlgym.reports.summary import is_scored, tested_jobs, unfinished
+from mlgym.runs.records import Experiment, Job
 from mlgym.runs.selection import are_tied, jobs_by_algorithm
-from mlgym.runs.state import Experiment, Job, RunState
+from mlgym.runs.state import RunState
 
 FEWEST_FOLDS = 3
 NO_TEST: Row = dict.fromkeys(("difference", "low", "high", "t", "p", "p_adjusted", "reason"))

@@ -12,8 +12,9 @@ from mlgym.reports.scores import Row, grouped, spread
 from mlgym.reports.so_far import begun, score_so_far
 from mlgym.reports.summary import trains_on, unfinished
 from mlgym.runs.divergence import diverged_jobs, far_limit
+from mlgym.runs.records import Job
 from mlgym.runs.selection import jobs_by_algorithm
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 
 @dataclass(frozen=True)

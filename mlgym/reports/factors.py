@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mlgym.reports.cells import setting
-from mlgym.runs.state import Config
+from mlgym.runs.records import Config
 
 MOST_LEVELS = 12
 RANGES = 6

@@ -16,8 +16,9 @@ from mlgym.core.errors import InputError
 from mlgym.core.job_config import dereferenced, has_epochs, nodes_in
 from mlgym.core.registry import Component
 from mlgym.runs.code_copy import find_base
+from mlgym.runs.records import Job
 from mlgym.runs.selection import require_no_ensemble
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 
 def job_yaml(

@@ -3,8 +3,9 @@
 from mlgym.reports.cells import counted
 from mlgym.reports.scores import grouped
 from mlgym.reports.so_far import begun, ranking_so_far, spreads_so_far
+from mlgym.runs.records import Job
 from mlgym.runs.selection import counts_folds
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 
 def lead(state: RunState, jobs: list[Job]) -> str:

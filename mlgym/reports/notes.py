@@ -8,7 +8,8 @@ from mlgym.core.job_config import has_epochs
 from mlgym.reports.cells import counted, duration, settings
 from mlgym.reports.scores import Row
 from mlgym.runs.data_notes import data_notes, guess_notes
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 ROLES = {"trial": "a trial", "outer": "an outer job", "refit": "the refit"}
 RULES = {

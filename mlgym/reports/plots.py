@@ -11,7 +11,8 @@ from mlgym.core.errors import InputError, MLgymError, suggest
 from mlgym.reports.cells import settings
 from mlgym.reports.typeset import printable
 from mlgym.runs.predictions import Curve, Rows, confusion, precision_recall, roc
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

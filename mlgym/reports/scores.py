@@ -9,8 +9,9 @@ from statistics import fmean
 from typing import Any
 
 from mlgym.runs.log import number
+from mlgym.runs.records import Job
 from mlgym.runs.selection import in_order, jobs_by_algorithm, rank, winner
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 Row = dict[str, Any]
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from mlgym.reports.scores import Row, counted_trials, grouped, score, spread, standings
 from mlgym.runs.divergence import far_limit
+from mlgym.runs.records import Job
 from mlgym.runs.selection import most_folds_first, rank
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 
 def score_so_far(state: RunState, job: Job, metric: str, until: float = math.inf) -> float:

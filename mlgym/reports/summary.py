@@ -4,8 +4,9 @@ from mlgym.core.data_record import DataRecord
 from mlgym.core.fold import split_sizes
 from mlgym.core.job_config import dereferenced, has_epochs, nodes_in
 from mlgym.reports.scores import Row, counted_trials, grouped, standings, statistics, tally
+from mlgym.runs.records import Config, Experiment, Job
 from mlgym.runs.selection import jobs_by_algorithm, winner
-from mlgym.runs.state import Config, Experiment, Job, RunState
+from mlgym.runs.state import RunState
 
 SCHEMES = {"holdout": "holdout", "cv": "cross-validation", "nested_cv": "nested cross-validation"}
 

@@ -22,8 +22,9 @@ from mlgym.runs.damage import require_whole
 from mlgym.runs.folder import checkpoint_keys, file_keys, run_storage
 from mlgym.runs.log import EventLog, read_events
 from mlgym.runs.member_files import members_in, read_header, with_members
+from mlgym.runs.records import Job
 from mlgym.runs.selection import jobs_in_use
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 SUPERSEDED, CHECKPOINTS, LOSERS, LEFT_OVER = "superseded jobs", "checkpoints", "losers' weights", "left-over files"
 _FOLDERS = ("weights", "predictions", "checkpoints", "frozen", "logs")

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mlgym.core.job_config import dereferenced
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 EXPLODED = 1e4  # times the smallest loss after one epoch, among jobs with the same data and kind of loss
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from datastack import StorageConnector, open_storage
 from mlgym.core.errors import InputError
 from mlgym.core.events import Event
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 
 def refuse_url(folder: Path) -> None:

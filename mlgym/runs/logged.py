@@ -9,7 +9,8 @@ from mlgym.core.errors import InputError, suggest
 from mlgym.core.events import LoggedFile
 from mlgym.runs.damage import damage_of
 from mlgym.runs.folder import storage_with
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 
 def logged_files(job: Job) -> Iterator[tuple[int | None, LoggedFile]]:

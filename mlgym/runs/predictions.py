@@ -10,7 +10,7 @@ import numpy as np
 
 from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError
-from mlgym.runs.state import Job
+from mlgym.runs.records import Job
 
 if TYPE_CHECKING:
     from datastack import StorageConnector

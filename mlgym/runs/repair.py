@@ -11,8 +11,9 @@ import orjson
 from mlgym.core.errors import InputError
 from mlgym.core.events import DoneEvent, EpochEvent, Event
 from mlgym.runs.log import LOG_NAME, MALFORMED, exclusive
+from mlgym.runs.records import Job
 from mlgym.runs.short_epochs import Expander
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.state import RunState
 
 _FIELDS = {get_args(kind.__annotations__["type"])[0]: kind.__required_keys__ for kind in get_args(Event)}
 

@@ -9,7 +9,8 @@ from statistics import fmean
 import numpy as np
 
 from mlgym.core.errors import InputError
-from mlgym.runs.state import Job, RunState
+from mlgym.runs.records import Job
+from mlgym.runs.state import RunState
 
 LOG_ROUNDING = 5e-10  # the log keeps ten significant digits
 FLOAT32_ROUNDING = 2**-24

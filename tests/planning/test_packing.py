@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlgym.planning.packing import _cut
-from mlgym.runs.state import Job
+from mlgym.runs.records import Job
 
 
 def jobs(seeds, configs):
