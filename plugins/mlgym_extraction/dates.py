@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 
 _MONTH_NAMES = [
     "january jan janvier janv januar enero gennaio janeiro januari",
@@ -47,7 +48,7 @@ class Mention:
 
 
 def find_dates(text: str) -> list[Mention]:
-    """In order. A date in digits alone is read day first, unless that is impossible."""
+    """In order. A date such as 03/04/2021 is read day first, unless the text's other dates put the month first."""
     mentions = []
     for year, month, day, start, end in (*_arabic_numerals(text), *_chinese_numerals(text)):
         with suppress(ValueError):
@@ -61,11 +62,26 @@ def _arabic_numerals(text: str) -> Iterator[tuple[int, int, int, int, int]]:
             match = pattern.search(text, max(0, year.start() - 28), year.start())
             if match and (match["month"].isdigit() or match["month"] in MONTHS):
                 month, day = MONTHS.get(match["month"]) or int(match["month"]), int(match["day"])
-                yield int(year[0]), *((day, month) if month > 12 else (month, day)), match.start(), year.end()
+                is_open = match.groupdict().get("mark") == "/" and day <= 12
+                if month > 12 or (is_open and _puts_month_first(text)):
+                    month, day = day, month
+                yield int(year[0]), month, day, match.start(), year.end()
                 break
         else:
             if match := _AFTER_YEAR.match(text, year.end()):
                 yield int(year[0]), int(match["month"]), int(match["day"]), year.start(), match.end()
+
+
+@lru_cache(1)
+def _puts_month_first(text: str) -> bool:
+    """By the dates in digits that can be read only one way, or else by those with a month's name."""
+    pairs = [(int(first), int(second)) for first, second in re.findall(r"\b(\d\d?)/(\d\d?)/\d{4}", text)]
+    if lead := sum((second > 12) - (first > 12) for first, second in pairs):
+        return lead > 0
+    before = sum(word in MONTHS for word in re.findall(r"\b([a-z]+)\.? \d\d?, \d{4}", text))
+    after = sum(word in MONTHS for word in re.findall(r"\b\d\d?(?:st|nd|rd|th)? ([a-z]+),? \d{4}", text))
+    # India writes "March 4, 2021" too, but its digits day first. Its amounts are not in dollars.
+    return before > after and "$" in text
 
 
 def _chinese_numerals(text: str) -> Iterator[tuple[int, int, int, int, int]]:

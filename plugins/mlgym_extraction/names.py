@@ -20,9 +20,11 @@ _FORMS = {
     "sa": "sa|societe anonyme|sociedad anonima",
     "ag": "ag|aktiengesellschaft",
     "bhd": "bhd|berhad",
+    "sab": "sab de cv",
+    "as": "as|aktieselskab",
     "ab": "ab|ab publ|aktiebolag",
     "llc": "llc|limited liability company",
-} | {form: form for form in "se nv bv lp llp gmbh kgaa asa oyj sas fi pjsc jsc".split()}  # noqa: SIM905
+} | {form: form for form in "se nv bv lp llp gmbh kgaa asa oyj sas fi pjsc jsc tbk ltda kk".split()}  # noqa: SIM905
 _FORM_OF = {spelling: form for form, spellings in _FORMS.items() for spelling in spellings.split("|")}
 
 
@@ -39,7 +41,7 @@ class Name:
 @lru_cache(4096)
 def parse(name: str) -> Name:
     name = re.sub(r" \([A-Z]{2,5}\)", lambda short: "" if _is_initials(short[0][2:-1], name) else short[0], name)
-    text = re.sub(r"[.']|\(the\)|/\w+/?$", "", fold(name).replace("&", " and "))
+    text = re.sub(r"[.']|\(the\)|/\w{2,}/?$", "", fold(name).replace("&", " and "))
     text = re.sub(r"\b(\w) (?=\w\b)", r"\1", " ".join(re.findall(r"\w+", text)))  # "s p a" is one word
     words = text.removeprefix("the ").removesuffix(" the").split()
     forms: list[str] = []

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 
-from mlgym_extraction.extractors.issuer_candidates import Candidates, candidates, frequent_word, funds
+from mlgym_extraction.extractors.issuer_candidates import REGISTRANT, Candidates, candidates, frequent_word, funds
+from mlgym_extraction.extractors.legal_name import legal_name
 from mlgym_extraction.graph import Field, Found, extractor
 from mlgym_extraction.names import Name, parse
 from mlgym_extraction.pdf.document import Document
@@ -16,8 +17,9 @@ _TYPES = ["prospectus", "financial_report", "non_financial_report", "adhoc"]
 # Those whom documents name besides their issuer.
 _THIRD_PARTY = re.compile(
     r"stock exchange|exchanges and clearing|stock market|nasdaq|nyse|depository|cede &|deloitte|kpmg|pricewaterhouse"
-    r"|ernst|\bey\b|\bpwc\b|\bbdo\b|thornton|moody|standard & poor|fitch|\bbse\b|bursa malaysia|euroclear|clearstream"
-    r"|computershare|borsa italiana|securities and exchange|united states$|交易所|交易及結算所|证券股份|registrars?\b"
+    r"|ernst (&|and) young|\bey\b|\bpwc\b|\bbdo\b|grant thornton|moody's|standard & poor|(?<!& )fitch\b|\bbse\b"
+    r"|bursa malaysia|euroclear|clearstream|computershare|borsa italiana|securities and exchange|united states$"
+    r"|交易所|交易及結算所|证券股份|registrars?\b|^shell company"
 )
 _ADVISER = re.compile(r"securities|investment bank|capital markets|advis[oe]r|distributors?\b|trust company")
 _TITLE_WORDS = (
@@ -28,7 +30,7 @@ _TITLE_WORDS = (
 )
 _GENERIC = re.compile(
     rf"(?:(?:{_TITLE_WORDS}|company|group|gruppo|parent|holding|limited|public|private|corporation|bank|fund|trust|city"
-    r"|delaware|capital|societe|anonyme|shell|growth|reporting|term|sheet|corporate|responsibility|environmental|social"
+    r"|delaware|capital|societe|anonyme|growth|reporting|term|sheet|corporate|responsibility|environmental|social"
     r"|governance|carattere|finanziario|\d+) ?)*"
 )
 _LEADING_TITLE = re.compile(rf"(?i)(?:(?:{_TITLE_WORDS}) )*(?:report|statements?|prospectus|of|by|about|to|for|from) ")
@@ -36,6 +38,14 @@ _LEADING_TITLE = re.compile(rf"(?i)(?:(?:{_TITLE_WORDS}) )*(?:report|statements?
 
 @extractor("issuer", needs=["language", "prospectus_type"], when={"document_type": _TYPES})
 def issuer(document: Document, found: Found) -> Field | None:
+    name = _on_first_pages(document, found)
+    # A fund or a town has no legal form, and a company that shares its name is not it.
+    if found["document_type"].value == "prospectus" and name:
+        return name
+    return legal_name(document, name) or name
+
+
+def _on_first_pages(document: Document, found: Found) -> Field | None:
     cover = document.opening[0]
     mentions = _mentions(funds(document.text(cover)), cover) if found["prospectus_type"].value == "fund" else []
     for page in document.first(PAGES, scanned=3):
@@ -59,19 +69,12 @@ def _mentions(names: Candidates, page: int) -> list[Mention]:
         if title := _LEADING_TITLE.match(name):
             name = name[title.end() :]
         name = name.strip(" ,_*")
-        # The registrant may well be an exchange, or be called Shell.
-        is_doubtful = _THIRD_PARTY.search(fold(name)) or _is_generic(name)
-        if parse(name).core and (score >= 30 or not is_doubtful):
+        # The registrant may well be an exchange.
+        is_doubtful = _THIRD_PARTY.search(fold(name)) or _GENERIC.fullmatch(" ".join(parse(name).words))
+        if parse(name).core and (score >= REGISTRANT or not is_doubtful):
             is_adviser = score < 6 and _ADVISER.search(fold(name))
             mentions.append((name, score * (0.4 if is_adviser else 1), page))
     return mentions
-
-
-def _is_generic(name: str) -> bool:
-    parsed = parse(name)
-    if parsed.words == ("shell",):
-        return parsed.forms == ("co",)
-    return bool(_GENERIC.fullmatch(" ".join(parsed.words)))
 
 
 def _best(document: Document, mentions: list[Mention], last_page: int) -> tuple[float, Field] | None:

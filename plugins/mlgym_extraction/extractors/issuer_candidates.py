@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from mlgym_extraction.dates import MONTHS
 
 Candidates = Iterator[tuple[str, float]]
+# Scores run from 0.15 for a word in capitals and 1 for a legal form, by 6 for "Issuer:", to this for an SEC cover.
+REGISTRANT = 30
 
 _FORM = (
-    r"(?:(?i:incorporated|corporation|company|limited|berhad|aktiengesellschaft|plc|gmbh|kgaa|oyj|llc)"
+    r"(?:(?i:incorporated|corporation|company|limited|berhad|aktiengesellschaft|plc|gmbh|kgaa|oyj|llc|tbk|pjsc|ltda)"
+    r"|S\.A\.B\. de C\.V\.|A/S|S\.E\.|K\.K\."
     r"|(?i:inc|corp|ltd|bhd|p\.l\.c|s\. ?p\. ?a|s\.r\.l|s\.a|n\.v|b\.v|l\.p|s\.c\.p\.a)\.?"
-    r"|Co\.|CO\.|SpA|SPA|AG|SE|SA|NV|ASA|AB|FI)"
+    r"|Co\.|CO\.|SpA|SPA|AG|SE|SA|NV|BV|LP|ASA|AB|FI)"
 )
 _CAPITALIZED = r"(?:[A-ZÀ-Þ][A-Za-zÀ-ſ0-9'&.+-]*|\d+[A-Za-z][\w-]*|[a-z]{1,2}[A-Z]\w+|\([A-Z][\w. ]{1,14}\))"
 _JOINER = r"(?:of|the|and|&|de|di|du|des|del|della|la|et|für|for|d'\w+)"
@@ -94,6 +97,12 @@ def frequent_word(text: str) -> Candidates:
             yield word, 1.5
 
 
+def spelled_out(acronym: str, text: str) -> list[str]:
+    """The names with a legal form whose initials these are."""
+    words = r" (?:(?:and|the|&|[a-z]{1,3}) )?".join(rf"{letter}[^\W\d]{{2,}}" for letter in acronym)
+    return re.findall(rf"{_START}(?=[A-Z])(?i:{words}),? {_FORM}(?![\w-])", text.replace("\n", " "))
+
+
 def _with_legal_form(lines: list[str], is_cover: bool) -> Candidates:
     for index, line in enumerate(lines):
         if index and (start := _UNFINISHED.search(lines[index - 1], max(0, len(lines[index - 1]) - 30))):
@@ -111,9 +120,9 @@ def _by_neighbour(lines: list[str]) -> Candidates:
             above = [*lines[max(0, index - 3) : index], line[: label.start()]]
             if name := next((text for text in reversed(above) if not re.fullmatch(r"[\W_]*", text)), None):
                 if not _FILLER.fullmatch(name):
-                    yield name, 30 if len(name) < 90 else 1
+                    yield name, REGISTRANT if len(name) < 90 else 1
                 elif numbered := re.search(rf"\d ({NAME}(?:, {_FORM})?)$", name):
-                    yield numbered[1], 30
+                    yield numbered[1], REGISTRANT
         elif index and _REGISTERED.match(line) and len(lines[index - 1]) < 70:
             yield re.sub(r"^\((.*)\)$", r"\1", lines[index - 1]), 4
         elif _AMOUNT.fullmatch(line):

@@ -13,6 +13,8 @@ from mlgym_extraction.pdf.document import Document
 
 LEAST_LIKENESS = 0.8
 _CODE = re.compile(r"\b[0-9A-Z]{18}\d\d\b")
+# Its group holds a role that is not the issuer's.
+_ROLE = re.compile(r"(?i)issuer|emitt|\b(guarantor|garant|dealer|manager|offeror|agent|trustee|depositary|custodian)")
 # Registers append other names and notes to a legal name.
 _APPENDED = re.compile(
     r"(?i),? \(?(siglabile|denominata|in (forma )?(sigla|breve|abbreviat)"
@@ -20,14 +22,14 @@ _APPENDED = re.compile(
 )
 _PLACES = {
     "US": "delaware|i.r.s. employer|bond counsel|nyse|nasdaq",
-    "GB": "england|london|united kingdom",
-    "JE": "jersey",
+    "GB": "(?<!new )england|london|united kingdom",
+    "JE": "(?<!new )jersey",
     "BM": "bermuda|百慕達",
     "KY": "cayman|開曼",
     "IE": "ireland|dublin",
     "CA": "canada|ontario|toronto",
     "AU": "australia|abn ",
-    "IN": "india",
+    "IN": r"india\b",
     "HK": "hong kong|香港",
     "MY": "malaysia",
     "LK": "sri lanka|colombo",
@@ -39,6 +41,18 @@ _PLACES = {
     "LU": "luxembourg",
     "CH": "switzerland|zurich",
     "CI": "ivoire|abidjan",
+    "AT": "austria|osterreich",
+    "BE": "belgium|brussels",
+    "SE": "sweden|stockholm",
+    "NO": "norway|oslo",
+    "DK": "denmark|copenhagen",
+    "FI": "finland|helsinki",
+    "PT": "portugal|lisbon",
+    "BR": "brazil|brasil",
+    "JP": "japan|tokyo",
+    "SG": "singapore",
+    "NZ": "new zealand",
+    "ZA": "south africa|johannesburg",
 }
 
 
@@ -54,16 +68,13 @@ class Match:
     when={"document_type": ["prospectus", "financial_report", "non_financial_report", "adhoc"]},
 )
 def lei(document: Document, found: Found) -> Field | None:
-    issuer = found["issuer"]
-    if issuer.value is None:
-        return None
-    printed = {code: page for page in document.opening for code in _CODE.findall(document.text(page)) if is_lei(code)}
-    matches = nearest(issuer.value, lei_list.load(document.settings.lei)) if document.settings.lei else []
+    issuer, printed = found["issuer"], _printed(document)
+    entities = lei_list.load(document.settings.lei) if document.settings.lei else None
+    matches = nearest(issuer.value, entities) if issuer.value and entities else []
     for match in matches:
         if match.entity.lei in printed:
             return Field(match.entity.lei, 0.99, printed[match.entity.lei])
     if not matches:
-        # With several codes, one may be the guarantor's.
         return next(Field(code, 0.7, page) for code, page in printed.items()) if len(printed) == 1 else None
     level = [match for match in matches if match.likeness > matches[0].likeness - 0.01]
     name = parse(issuer.value)
@@ -76,6 +87,18 @@ def lei(document: Document, found: Found) -> Field | None:
     if len(level) != 1:
         return None
     return Field(level[0].entity.lei, level[0].likeness * issuer.confidence**0.5 * (0.8 if is_tied else 1), issuer.page)
+
+
+def _printed(document: Document) -> dict[str, int]:
+    """The codes on the first pages, each with its page, but for those that follow another party's role."""
+    codes: dict[str, int] = {}
+    for page in document.opening:
+        text = document.text(page)
+        for code in _CODE.finditer(text):
+            roles = _ROLE.findall(text[max(0, code.start() - 150) : code.start()])
+            if is_lei(code[0]) and not (roles and roles[-1]):
+                codes.setdefault(code[0], page)
+    return codes
 
 
 def is_lei(code: str) -> bool:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -72,8 +73,11 @@ class Document:
 
     @cached_property
     def is_scanned(self) -> bool:
-        """Whether the first pages lack text. One picture on the cover does not make a scan."""
-        return not any(_suffices(self._layer(number)) for number in range(1, min(self.pages, 5) + 1))
+        """Whether the first pages lack text. A picture on the cover makes no scan, and a typed letter hides none."""
+        with_text = (number for number in range(1, min(self.pages, 5) + 1) if _suffices(self._layer(number)))
+        count = len(list(islice(with_text, 2)))
+        later = (self.pages // 2 + 1, self.pages)
+        return count == 0 or (count == 1 and self.pages > 2 and not any(is_legible(self._layer(n)) for n in later))
 
     @property
     def metadata(self) -> dict[str, str]:

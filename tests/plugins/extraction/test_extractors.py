@@ -114,6 +114,34 @@ def test_an_issuer_without_a_legal_name_is_the_commonest_proper_noun(values):
     assert values(pdf(text))["issuer"] == "Litware"
 
 
+@pytest.mark.parametrize(
+    ("brand", "later", "expected"),
+    [
+        ("Litware", "Published by Litware Holdings A/S, which owns Litware Finance Ltd.", "Litware Holdings A/S"),
+        ("Litware", "We sold Litware Finance Ltd. in May.", "Litware"),
+        ("Litware", sec_cover("10-K", "For the year 2020", "Fabrikam Brands, Inc."), "Fabrikam Brands, Inc."),
+        ("CWM", "© Contoso Water and Mining, Inc. All rights reserved.", "Contoso Water and Mining, Inc."),
+    ],
+    ids=["imprint", "subsidiary", "form", "acronym"],
+)
+def test_a_legal_name_is_found_far_behind_the_brand(values, brand, later, expected):
+    cover = "Sustainability Report 2020\n" + f"This is what the people of {brand} did for the climate. " * 6
+    assert values(pdf(cover, *[PROSE] * 40, later))["issuer"] == expected
+
+
+def test_an_issuer_may_share_a_word_with_an_auditor_or_rating_agency(values):
+    text = "Contoso & Fitch Co.\nSustainability Report 2020\nAssured by Ernst & Young Limited\n" + PROSE
+    assert values(pdf(text))["issuer"] == "Contoso & Fitch Co."
+
+
+@pytest.mark.parametrize(
+    ("others", "month"),
+    [("", 4), ("and 12/31/2020", 3), ("$5 on May 1, 2020", 3), ("$5 on May 1, 2020 and 31/12/2020", 4)],
+)
+def test_a_date_in_digits_is_read_like_the_others_on_its_page(others, month):
+    assert find_dates(fold(f"Dated 03/04/2021 {others}"))[0].date.month == month
+
+
 @pytest.mark.parametrize("text", [PROSE, PROSE + "We thank the guarantor, and talk of waste and the climate."])
 def test_the_informer_rejects_what_is_none_of_the_four(values, text):
     assert values(pdf(text * 3)) == {"language": "en", "document_type": "other"}
@@ -169,6 +197,8 @@ def test_equal_names_give_no_lei_and_a_printed_one_needs_no_list(save):
     (code,) = filter(is_lei, (f"529900AAAAAAAAAAAA{check:02}" for check in range(2, 99)))
     assert int("529900" + "10" * 12 + code[-2:]) % 97 == 1
     assert Pipeline().extract(save(pdf(BONDS.format(f"LEI: {code}"))))["fields"]["lei"]["value"] == code
+    guaranteed = pdf(BONDS.format(f"Guarantor's LEI: {code}"))
+    assert Pipeline().extract(save(guaranteed))["fields"]["lei"]["value"] is None
 
 
 def test_the_manuals_extractor_runs_under_its_condition(save, values):

@@ -1,5 +1,6 @@
 import shutil
 
+import pypdfium2
 import pytest
 from PIL import Image
 from reportlab.lib.utils import ImageReader
@@ -63,6 +64,16 @@ def test_without_tesseract_a_scan_is_reported_and_nothing_is_guessed(save, monke
     assert result["unread_pages"] == [{"page": 1, "reason": "It has no text, and Tesseract is not installed."}]
     assert {field["value"] for field in result["fields"].values()} == {None}
     assert [block["kind"] for block in result["blocks"]] == ["image"]
+
+
+def test_a_typed_letter_does_not_hide_the_scan_behind_it(save, tmp_path):
+    with pypdfium2.PdfDocument(pdf(PROSE)) as both:
+        both.import_pages(pypdfium2.PdfDocument(scanned(pdf(PROSE, PROSE))))
+        both.save(path := tmp_path / "both.pdf")
+    result = Pipeline(Settings(ocr_languages=None)).extract(path)
+    assert [unread["page"] for unread in result["unread_pages"]] == [2, 3]
+    with Document(save(pdf("", PROSE, "", "", "", PROSE))) as document:
+        assert not document.is_scanned
 
 
 @pytest.mark.parametrize(
