@@ -37,11 +37,16 @@ class Name:
     def core(self) -> str:
         return "".join(self.words)
 
+    def spellings(self) -> list[str]:
+        """With each way to write its last legal form."""
+        start = " ".join(self.words + self.forms[:-1])
+        return [f"{start} {form}" for form in _FORMS[self.forms[-1]].split("|")] if self.forms else [start]
+
 
 @lru_cache(4096)
 def parse(name: str) -> Name:
     name = re.sub(r" \([A-Z]{2,5}\)", lambda short: "" if _is_initials(short[0][2:-1], name) else short[0], name)
-    text = re.sub(r"[.']|\(the\)|/\w{2,}/?$", "", fold(name).replace("&", " and "))
+    text = re.sub(r"[.']|\(the\)|/(\w{2,3}|\w+/)$", "", fold(name).replace("&", " and "))
     text = re.sub(r"\b(\w) (?=\w\b)", r"\1", " ".join(re.findall(r"\w+", text)))  # "s p a" is one word
     words = text.removeprefix("the ").removesuffix(" the").split()
     forms: list[str] = []

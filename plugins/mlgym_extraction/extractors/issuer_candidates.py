@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import dropwhile
 
 from mlgym_extraction.dates import MONTHS
 
@@ -137,6 +138,7 @@ def _names_public_body(line: str) -> bool:
 
 def _below_amount(lines: list[str]) -> str | None:
     """A bond's cover gives the amount, the issuer on a line or two, and then the bond's name."""
+    lines = list(dropwhile(lambda line: len(line) < 5 or line.islower(), lines))  # what OCR makes of a seal
     if not lines or _SECURITY.search(lines[0]) or not lines[0][0].isalpha() or len(lines[0]) > 90:
         return None
     name = lines[0]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rapidfuzz import fuzz, process, utils
 
 from mlgym_extraction import lei_list
+from mlgym_extraction.extractors import countries
 from mlgym_extraction.graph import Field, Found, extractor
 from mlgym_extraction.lei_list import Entity, LeiList
 from mlgym_extraction.names import Name, parse
@@ -20,40 +21,6 @@ _APPENDED = re.compile(
     r"(?i),? \(?(siglabile|denominata|in (forma )?(sigla|breve|abbreviat)"
     r"|o(ppure|vvero)? (in forma|piu|anche)|abbreviabile).*"
 )
-_PLACES = {
-    "US": "delaware|i.r.s. employer|bond counsel|nyse|nasdaq",
-    "GB": "(?<!new )england|london|united kingdom",
-    "JE": "(?<!new )jersey",
-    "BM": "bermuda|百慕達",
-    "KY": "cayman|開曼",
-    "IE": "ireland|dublin",
-    "CA": "canada|ontario|toronto",
-    "AU": "australia|abn ",
-    "IN": r"india\b",
-    "HK": "hong kong|香港",
-    "MY": "malaysia",
-    "LK": "sri lanka|colombo",
-    "IT": "italy|italia",
-    "DE": "germany|deutschland",
-    "FR": "france|paris",
-    "ES": "spain|espana|madrid",
-    "NL": "netherlands|amsterdam",
-    "LU": "luxembourg",
-    "CH": "switzerland|zurich",
-    "CI": "ivoire|abidjan",
-    "AT": "austria|osterreich",
-    "BE": "belgium|brussels",
-    "SE": "sweden|stockholm",
-    "NO": "norway|oslo",
-    "DK": "denmark|copenhagen",
-    "FI": "finland|helsinki",
-    "PT": "portugal|lisbon",
-    "BR": "brazil|brasil",
-    "JP": "japan|tokyo",
-    "SG": "singapore",
-    "NZ": "new zealand",
-    "ZA": "south africa|johannesburg",
-}
 
 
 @dataclass(frozen=True)
@@ -76,15 +43,15 @@ def lei(document: Document, found: Found) -> Field | None:
             return Field(match.entity.lei, 0.99, printed[match.entity.lei])
     if not matches:
         return next(Field(code, 0.7, page) for code, page in printed.items()) if len(printed) == 1 else None
-    level = [match for match in matches if match.likeness > matches[0].likeness - 0.01]
     name = parse(issuer.value)
+    # A brand is as likely "Contoso Corporation" as a small firm that is registered as just "Contoso".
+    level = [match for match in matches if match.likeness > matches[0].likeness - (0.01 if name.forms else 0.06)]
     # An acronym alone could be anyone's, so its country must agree, as among equal names.
     if is_tied := len(level) > 1 or (not name.forms and len(name.core) < 6):
         text = document.folded(issuer.page or 1) + document.folded(document.opening[0])
-        countries = [country for country, places in _PLACES.items() if re.search(places, text)]
-        countries += {"it": ["IT"], "de": ["DE"]}.get(found["language"].value, [])
-        level = [match for match in level if match.entity.country in countries]
-    if len(level) != 1:
+        named = countries.named_in(text, found["language"].value)
+        level = [match for match in level if match.entity.country in named]
+    if not level or (len(level) > 1 and level[1].likeness > level[0].likeness - 0.01):
         return None
     return Field(level[0].entity.lei, level[0].likeness * issuer.confidence**0.5 * (0.8 if is_tied else 1), issuer.page)
 
@@ -110,13 +77,33 @@ def nearest(name: str, entities: LeiList) -> list[Match]:
     """The entities that could bear this name, the likeliest first."""
     wanted = parse(name)
     # GLEIF has both "&" and "and", and a name that starts with either falls under another key.
-    spellings = {" ".join(wanted.words), " ".join(word for word in wanted.words if word != "and")}
+    start = " ".join(wanted.words)
+    spellings = {start, " ".join(word for word in wanted.words if word != "and")}
     lines = list(dict.fromkeys(line for spelling in spellings for line in entities.starting_like(spelling)))
-    names = [line.rpartition("\t")[2][: len(name) + 15] for line in lines]
-    shortlist = process.extract(name, names, scorer=fuzz.ratio, processor=utils.default_process, limit=100)
-    found = [lei_list.entity(lines[index]) for _, _, index in shortlist]
-    matches = [Match(entity, likeness(wanted, parse(_APPENDED.sub("", entity.name)))) for entity in found]
-    return sorted((match for match in matches if match.likeness >= LEAST_LIKENESS), key=lambda match: -match.likeness)
+    names = [utils.default_process(line.rpartition("\t")[2][: len(name) + 25]) for line in lines]
+    shortlist = {
+        index
+        for spelling in (utils.default_process(name), *wanted.spellings())
+        for _, _, index in process.extract(spelling, names, scorer=fuzz.ratio, limit=60)
+    }
+    shortlist |= {index for index, line in enumerate(lines) if " - " in line and names[index].startswith(start)}
+    found = [lei_list.entity(lines[index]) for index in sorted(shortlist)]
+    matches = [Match(entity, _likeness_to(wanted, entity)) for entity in found]
+    matches = [match for match in matches if match.likeness >= LEAST_LIKENESS]
+    # Branches abroad bear their company's name, and so do strangers without a legal form.
+    at_home = [match for match in matches if countries.could_be_in(wanted, match.entity.country)]
+    matches = at_home or [match for match in matches if match.likeness == 1]
+    return sorted(matches, key=lambda match: -match.likeness)
+
+
+def _likeness_to(wanted: Name, entity: Entity) -> float:
+    name = _APPENDED.sub("", entity.name)
+    listed = parse(name)
+    # In Italy and Portugal a description follows the name, as in "Contoso - Rete Idrica S.p.A.".
+    has_description = entity.country in ("IT", "PT") and parse(name.partition(" - ")[0]).core == wanted.core
+    return max(
+        likeness(wanted, listed), 0.85 * (has_description and bool(wanted.forms) and wanted.forms == listed.forms)
+    )
 
 
 def likeness(wanted: Name, listed: Name) -> float:

@@ -191,6 +191,22 @@ def test_names_are_matched_in_the_golden_copy(save, suffix):
     assert {name: "".join(match.entity.lei for match in nearest(name, entities)) for name in expected} == expected
 
 
+def test_namesakes_in_a_full_list_do_not_stand_in_for_the_issuer(save):
+    rows = ["A,Fabrikam Aktiengesellschaft,DE", "B,FABRIKAM,BE", "C,fabrikam/balanced,AT", "D,Fabrikam AG,FR"]
+    rows += ["E,LITWARE - RETE IDRICA SOCIETA' PER AZIONI,IT", "F,Litware,FR", "G,Litware Corporation,US"]
+    rows += [f"X,Fabrikam A{number},DE" for number in range(200)]
+    path = str(save("\n".join(["lei,name,country", *rows]).encode(), "namesakes.csv"))
+    for name, code in {"Fabrikam AG": "A", "Litware S.p.A.": "E"}.items():
+        assert [match.entity.lei for match in nearest(name, lei_list.load(path))] == [code]
+    text = "Sustainability Report 2020\n" + "This is what the people of Litware did for the climate. " * 6
+    for place, code in {"": None, "Its home is in delaware.": "G"}.items():
+        assert Pipeline(Settings(lei=path)).extract(save(pdf(text + place)))["fields"]["lei"]["value"] == code
+
+
+def test_a_seal_that_is_read_as_letters_is_not_the_issuer(values):
+    assert values(pdf(BONDS.replace("\nCITY", "\nxqy\nCITY")))["issuer"] == "CITY OF ELMFORD, OHIO"
+
+
 def test_equal_names_give_no_lei_and_a_printed_one_needs_no_list(save):
     twins = save(b"lei,name,country\nA,Northwind Traders Inc,US\nB,Northwind Traders Inc.,US\n", "twins.csv")
     assert Pipeline(Settings(lei=str(twins))).extract(save(annual_report()))["fields"]["lei"]["value"] is None
