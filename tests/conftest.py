@@ -13,6 +13,35 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.update(DATASTACK_OFFLINE="1", DATASTACK_MIRROR=str(MIRROR), AWS_EC2_METADATA_DISABLED="true")
 
 
+REGISTERED_BY_FILE = {}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """All test files are imported before any test runs. What one registers then is for its own tests alone."""
+    if not isinstance(collector, pytest.Module):
+        return (yield)
+    from mlgym.core.registry import components
+
+    before = dict(components())
+    report = yield
+    REGISTERED_BY_FILE[collector.path] = dict(components())
+    components().clear()
+    components().update(before)
+    return report
+
+
+@pytest.fixture(scope="module", autouse=True)
+def files_registry(request):
+    from mlgym.core.registry import components
+
+    before = dict(components())
+    components().update(REGISTERED_BY_FILE[request.path])
+    yield
+    components().clear()
+    components().update(before)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch

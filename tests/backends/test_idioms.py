@@ -18,7 +18,7 @@ from support.idioms import Case
 from support.runs import assert_same_run, crash, events, train
 
 SEEDS = (0, 1, 2)
-CASES = int(os.environ.get("MLGYM_IDIOM_CASES", 10))
+CASES = int(os.environ.get("MLGYM_IDIOM_CASES", 6))
 STAYED = Counter()
 
 

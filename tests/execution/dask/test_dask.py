@@ -83,7 +83,7 @@ def test_a_killed_worker_is_followed_by_one_that_joins_at_its_address(servers, p
     project.hold(3)
     running = background(train, config, project.out, cluster=servers.client, workers=None)
     (pid,) = project.held(3)
-    wait_until(lambda: len(events(project.out, "epoch")) == 2)
+    wait_until(lambda: (2, 5) in [(saved["epoch"], saved["batch"]) for saved in events(project.out, "checkpoint")])
     servers.kill(address := host_of(servers, pid))
     wait_until(lambda: is_gone(pid) and "Waiting for a worker" in notes(project.out))
     project.release(3)
