@@ -90,7 +90,7 @@ class LocatedNode(dict[str, Any]):
 
 def entry(job_config: JobConfig, key: str) -> Any:
     """For a key that is only known at run time."""
-    return cast(Mapping[str, Any], job_config).get(key)
+    return cast("Mapping[str, Any]", job_config).get(key)  # in quotes, since building the type is slow
 
 
 def encode(value: Any) -> Any:

@@ -21,6 +21,7 @@ from mlgym.backends.torch.stored_model import check_early
 from mlgym.backends.work_item import Paused, WorkItem, metric_columns
 from mlgym.core.errors import Unstackable
 from mlgym.core.events import EpochEvent, LoggedFile, TrainingEvent
+from mlgym.core.garbage import collector_paused
 from mlgym.scoring.evaluation import Scored
 
 STEPS_BETWEEN_AUDITS = 1024
@@ -252,6 +253,7 @@ class Loop:
         for running in self._running:
             running.loss_sums.write_back()
 
+    @collector_paused()
     def save(self) -> None:
         self._write_loss_sums()
         for engine in self.members.groups.engines:

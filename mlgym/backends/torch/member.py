@@ -74,14 +74,14 @@ class Member:
         self.best: State | None = None
         self.loss_sum = 0.0  # of the epoch under way
         self.drawn_order: np.ndarray | None = None  # of the epoch under way, where a second draw might differ
-        self.build_optimizers(self.config)
+        self.build_optimizers(self.config, self.network.optimizable())
 
-    def build_optimizers(self, config: JobConfig) -> None:
+    def build_optimizers(self, config: JobConfig, parameters: dict[str, nn.Parameter]) -> None:
         nodes = [dereferenced(node) for node in config["optimizer"]]
         self.optimizers: list[Any] = []
         self.schedulers: list[Any] = []
         self.schedule_every: str | None = None
-        if not (parameters := self.network.optimizable()):  # such a model is only scored
+        if not parameters:  # such a model is only scored
             return
         try:
             shares: list[Any] = share_out(parameters, [node.get("parameters") for node in nodes])

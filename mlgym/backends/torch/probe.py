@@ -107,12 +107,13 @@ def _check_deciding_scores(config: JobConfig, scores: dict[str, float]) -> None:
 def variant_builder(job: JobSpec, source: BatchSource, base: Path) -> Callable[[JobConfig, Iterable[str]], None]:
     members = Members(_work_item([job], base, 1, plain=True), source)
     (member,) = members.all
+    parameters = member.network.optimizable()
 
     def build(config: JobConfig, keys: Iterable[str]) -> None:
         with _without_trace(members):
             for key in keys:
                 if key == "optimizer":
-                    member.build_optimizers(config)
+                    member.build_optimizers(config, parameters)
                 elif key != "scheduler":
                     member.builder.build(entry(config, key))
 

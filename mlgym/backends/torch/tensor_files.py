@@ -22,6 +22,7 @@ from datastack import MissingKey, StorageConnector
 from mlgym.backends.torch.module_state import State
 from mlgym.backends.torch.state.encoding import LEFT_OUT, Unstorable
 from mlgym.core.errors import InputError
+from mlgym.core.garbage import collector_paused
 
 
 class DamagedFile(InputError):
@@ -36,6 +37,7 @@ class Stored:
     name: str
 
 
+_PLAIN = {type(None), bool, int, float, str}
 OpenFile = Callable[[str], dict[str, Tensor]]
 
 
@@ -56,7 +58,8 @@ def save_members(storage: StorageConnector, folder: str, states: dict[str, State
 
 def encode_members(states: dict[str, State]) -> bytes:
     found: dict[str, dict[str, Tensor]] = defaultdict(dict)
-    outlines = {job: _outline(state, "", job, found) for job, state in states.items()}
+    with collector_paused():
+        outlines = {job: _outline(state, "", job, found) for job, state in states.items()}
     tensors = {}
     for name, by_job in found.items():
         if len(by_job) == len(states) and len({(t.shape, t.dtype, t.device) for t in by_job.values()}) == 1:
@@ -99,6 +102,8 @@ def decode_members(content: bytes, jobs: set[str], open_frozen: OpenFile | None 
 
 
 def _outline(value: Any, name: str, job: str, found: dict[str, dict[str, Tensor]]) -> Any:
+    if type(value) in _PLAIN:  # most are, and the tests below take ten times as long
+        return value
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, Unstorable):
@@ -112,7 +117,7 @@ def _outline(value: Any, name: str, job: str, found: dict[str, dict[str, Tensor]
             name += "'"
         found[name][job] = value.detach() if isinstance(value, Tensor) else torch.tensor(value)
         return {"tensor" if isinstance(value, Tensor) else "array": name}
-    if isinstance(value, dict) and all(isinstance(key, str | int | float) for key in value):
+    if isinstance(value, dict) and all(isinstance(key, (str, int, float)) for key in value):
         return {"dict": [[key, _outline(item, f"{name}/{key}".lstrip("/"), job, found)] for key, item in value.items()]}
     if isinstance(value, list | tuple):
         items = [_outline(item, f"{name}/{index}", job, found) for index, item in enumerate(value)]

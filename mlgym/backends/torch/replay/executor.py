@@ -109,7 +109,9 @@ class StepExecutor:
     def _is_due(self, part: _Part) -> bool:
         part.calls += 1
         expected = part.calls * self._epochs_left / max(1, self._epochs_seen)
-        return part.observations > 0 or (part.calls >= self._patience and expected >= FEWEST_CALLS)
+        # In the last epoch, the calls so far are all that tells of those to come, so it takes more of them.
+        fewest = FEWEST_CALLS * (2 if self._epochs_left == 1 else 1)
+        return part.observations > 0 or (part.calls >= self._patience and expected >= fewest)
 
     def _seed(self, inputs: Inputs) -> None:
         if self.seeds:

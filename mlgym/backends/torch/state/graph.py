@@ -35,6 +35,7 @@ from mlgym.core.registry import components
 LONGEST_CONTAINER = 20_000
 LARGEST_ARRAY = 1 << 20  # bytes
 MOST_NODES = 50_000
+_COMMON_ATOMS = {type(None), bool, int, float, str}  # they are most values, and need no call
 
 
 @dataclass(slots=True, eq=False)
@@ -126,7 +127,7 @@ class Graph:
         return not self.follow_code or len(self.nodes) < MOST_NODES
 
     def _add(self, value: Any, parent: Node | None, label: str | int) -> None:
-        if id(value) not in self.by_id and not is_atom(value):
+        if not _is_atom_type(type(value)) and id(value) not in self.by_id:
             node = self.by_id[id(value)] = Node(value, type(value), parent, label)
             self.nodes.append(node)
 
@@ -141,7 +142,8 @@ class Graph:
             return
         contents = node.contents = read(value)
         for label, child in contents.children():
-            self._add(child, node, label)
+            if type(child) not in _COMMON_ATOMS:
+                self._add(child, node, label)
         if self.follow_code:
             if isinstance(value, FunctionType) and is_users_code(value.__globals__.get("__name__")):
                 self._add_globals(value.__code__, value.__globals__)
@@ -274,6 +276,9 @@ def _holders_of(value: Any) -> list[Any]:
 
 
 def _equal(old: Contents, new: Contents) -> bool:
+    before, now = ([*contents.attributes, *contents.attributes.values(), *contents.items] for contents in (old, new))
+    if old.state is None and len(before) == len(now) and all(map(is_, before, now)):  # the usual case, and quick
+        return True
     return (
         old.attributes.keys() == new.attributes.keys()
         and all(identical(value, new.attributes[name]) for name, value in old.attributes.items())

@@ -164,6 +164,8 @@ class SharedState:
 
     def reset(self) -> None:
         """Undo what has happened since this was made, as far as that can be done."""
+        if not self._start.graph.nodes:
+            return
         with suppress(TypeError):
             self._start.reset()
         self.accept()
