@@ -115,7 +115,8 @@ class StackPolicy:
         if self.device == "cpu":
             room = max(room, min(FEWEST_TO_SHARE * trial.memory, 2 * room))
         largest = min(room // max(1, trial.memory), LARGEST_STACK[self.device])
-        if largest < 2 or trial.seconds > max(LONGEST_STEP[self.device], trial.kernels * SECONDS_PER_KERNEL):
+        shares_many_calls = largest >= FEWEST_TO_SHARE // 2 and trial.seconds <= trial.kernels * SECONDS_PER_KERNEL
+        if largest < 2 or (trial.seconds > LONGEST_STEP[self.device] and not shares_many_calls):
             return StackDecision(jobs, trial, reason="a model of this size is no faster in a stack")
         if len(jobs) == 1:
             return StackDecision(jobs, trial, reason="no other job has the same architecture, data and settings")

@@ -149,6 +149,18 @@ def test_a_lone_lstm_in_float32_is_replayed(tmp_path):
     assert_same_run(replayed, train(config, tmp_path / "plain", plain=True), 1e-4)
 
 
+def test_a_lone_job_is_scored_without_gradients_also_in_an_audit(tmp_path):
+    layered = model(lambda _: nn.Linear(6, 4), lambda f, x: f(x) * (1 + (f.training != torch.is_grad_enabled())), 4)
+    results = train(small(tmp_path, model=layered | {"rate": 0.1}, epochs=16), tmp_path / "run")
+    assert fast_paths(results)["replay"] == "yes"
+
+
+def test_a_deep_lstm_stacks(tmp_path):
+    layered = model(lambda _: nn.LSTM(INPUTS, 40, 2, batch_first=True), last_output, 40) | {"rate": 0.1}
+    config = small(tmp_path, model=layered, epochs=1, batch_size=48, seed=sweep(0, 1))
+    assert stack_sizes(train(config | {"data": blobs(tmp_path, shape=(12, INPUTS))}, tmp_path / "run")) == [2]
+
+
 def test_a_gradient_penalty_passes_through_a_quicker_convolution():
     torch.manual_seed(0)
     layers, x = convolutions(0.0).double(), torch.randn(5, STEPS, INPUTS, dtype=torch.float64, requires_grad=True)

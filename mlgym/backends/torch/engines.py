@@ -224,6 +224,7 @@ class LoneEngine:
                     group["fused"] = None
 
     def predict(self, members: slice, inputs: Inputs) -> tuple[Predictions, Tensor]:
+        @torch.no_grad()  # also in an audit, since some kernels round otherwise with gradients
         def part(batch: Inputs) -> Sequence[Any]:
             predictions, losses = self.network(batch.x, batch.y, self.draws(batch.keys[0]))
             return tuple(predictions), losses[None], *(value[None] for value in predictions.values())

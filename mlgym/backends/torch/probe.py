@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -81,7 +81,10 @@ def try_alone(job: JobSpec, source: BatchSource, base: Path) -> TrialStep:
             predictions = network.predictor.predict(batch.x)
             with _NoCrossedRows(step.rows):
                 network.row_losses(predictions, batch)
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        # oneDNN runs an LSTM as one kernel with a vast workspace, which says nothing of its cost in a stack.
+        has_lstm = any(isinstance(module, nn.LSTM) for module in network.modules())
+        as_in_a_stack = torch.backends.mkldnn.flags(enabled=False) if has_lstm else nullcontext()
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor), as_in_a_stack:
             members.groups.engines[0].step(step, inputs)
         members.add_evaluators_scores("val", scored := members.score("val"))
         _check_deciding_scores(member.config, scored[member].metrics)

@@ -31,6 +31,7 @@ class Tape(Recording):
         constants = _fold_constants(recorder)
         memories = _share_memory(recorder, constants | {view.memory for view in outputs if isinstance(view, View)})
 
+        @cache  # so that a step can give later ones other memory
         def tensor(view: View) -> Tensor:
             return torch.empty(0, dtype=view.dtype).set_(memories[view.memory], view.offset, view.shape, view.stride)
 
@@ -130,14 +131,22 @@ def _bound(kernel: Any, args: Any, kwargs: dict[str, Any], results: list[Any]) -
     elif not results:
         yield partial(kernel._op, *args, **kwargs)
     elif kernel is aten.mkldnn_rnn_layer.default and results[-1] is not None and results[-1].numel():
-        # It fills its workspace for the backward pass only while gradients are on.
-        yield partial(_run_and_copy, partial(torch.enable_grad()(kernel._op), *args, **kwargs), results)
+        yield partial(_run_lstm, partial(kernel._op, *args, **kwargs), results)
     elif kernel in (aten.clone.default, aten._to_copy.default):
         yield partial(results[0].copy_, args[0])
     elif (form := _writing_form(kernel)) and all(result is not None for result in results):
         yield partial(form[0], *args, **kwargs, **dict(zip(form[1], results, strict=True)))
     elif "empty" not in kernel.__name__:
         yield partial(_run_and_copy, partial(kernel._op, *args, **kwargs), results)
+
+
+def _run_lstm(kernel: Callable[[], Any], results: list[Tensor]) -> None:
+    """oneDNN fills its workspace for the backward pass only while gradients are on. It is too large to copy."""
+    with torch.enable_grad():
+        *found, workspace = kernel()
+    for result, tensor in zip(results, found, strict=False):
+        result.copy_(tensor)
+    results[-1].set_(workspace)
 
 
 def _run_and_copy(kernel: Callable[[], Any], results: list[Tensor | None]) -> None:
