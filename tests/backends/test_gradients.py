@@ -16,6 +16,7 @@ from mlgym_openset.autoencoder import Autoencoder
 def backend(request, monkeypatch):
     chosen = request.param and torch.backends.mkldnn.is_available()
     monkeypatch.setattr("mlgym.backends.torch.kernels.products.mkl_is_slow", lambda: chosen)
+    monkeypatch.setattr("mlgym.backends.torch.kernels.products.HAS_AVX512", chosen)
 
 
 @pytest.mark.parametrize("bias", [True, False])

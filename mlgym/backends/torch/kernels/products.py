@@ -1,8 +1,8 @@
 """Matrix products, and the layers that are made of them.
 
 torch multiplies with MKL. For a stack of small matrices numpy's OpenBLAS is several times quicker, and on AMD
-processors oneDNN is twice as quick for one large product. Under `vmap`, torch's own linear layer also gives each
-weight's gradient transposed, which is slow to copy.
+processors with AVX-512 oneDNN is twice as quick for one large product. Under `vmap`, torch's own linear layer also
+gives each weight's gradient transposed, which is slow to copy.
 """
 
 from functools import cache
@@ -26,6 +26,11 @@ WORTH_A_CALL = 4096  # values; with fewer, Python's share undoes what numpy gain
 @cache
 def mkl_is_slow() -> bool:
     return torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available() and "AMD" in processor()
+
+
+def onednn_is_quicker() -> bool:
+    """Its gain is from AVX-512, which MKL leaves unused on AMD processors."""
+    return HAS_AVX512 and mkl_is_slow()
 
 
 def suits_numpy(tensor: Tensor) -> bool:
@@ -134,7 +139,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if is_batched(weight):
         if input.ndim >= 2 and weight.ndim == 2 and are_ordinary(input, weight, bias):
             return on_all_members(_stacked_linear, input, weight, bias)
-    elif input.numel() * len(weight) >= LARGE_PRODUCT and mkl_is_slow() and not is_batched(input):  # noqa: SIM102
+    elif input.numel() * len(weight) >= LARGE_PRODUCT and onednn_is_quicker() and not is_batched(input):  # noqa: SIM102
         if input.dtype == torch.float32 and input.ndim == weight.ndim == 2 and are_ordinary(input, weight, bias):
             return _LargeLinear.apply(input.contiguous(), weight, bias)
     return functional.linear(input, weight, bias)
