@@ -3,9 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -16,6 +14,7 @@ from mlgym.backends.torch.randomness import own_random_state
 from mlgym.backends.work_item import JobSpec, WorkItem
 from mlgym.core.events import TrainingEvent
 from mlgym.core.job_config import component_of
+from mlgym.core.threads import thread_pools
 from mlgym.data.source import Data
 
 ROWS_PER_THREAD = 50_000
@@ -65,13 +64,5 @@ class Backend:
 @contextmanager
 def _threads(count: int, module: str) -> Iterator[None]:
     """Boosting uses OpenMP. BLAS gains little from threads here, and its sums would depend on their number."""
-    with _thread_pools(module).limit(limits={"blas": 1, "openmp": count}):
+    with thread_pools(module).limit(limits={"blas": 1, "openmp": count}):
         yield
-
-
-@cache
-def _thread_pools(_module: str) -> Any:
-    """Listing them takes milliseconds, so it is done again only for a new module, which may have brought its own."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

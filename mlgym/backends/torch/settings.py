@@ -3,15 +3,12 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
 from typing import Any
 
 import torch
-from threadpoolctl import ThreadpoolController
 
 from mlgym.backends.torch.randomness import own_random_state
-
-_thread_pools = cache(ThreadpoolController)
+from mlgym.core.threads import thread_pools
 
 
 @contextmanager
@@ -20,7 +17,7 @@ def cpu_settings(threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # numbers below 1e-38 are many times slower, and weight decay breeds them
     try:
-        with own_random_state(), _thread_pools().limit(limits=1, user_api="blas"):  # as in a worker
+        with own_random_state(), thread_pools("numpy").limit(limits=1, user_api="blas"):  # as in a worker
             yield
     finally:
         torch.set_flush_denormal(False)

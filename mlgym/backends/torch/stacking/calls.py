@@ -49,25 +49,25 @@ class StackedCalls(QuickKernels):
     def __init__(
         self,
         key: Tensor,
-        held: list[Tensor],
+        held: dict[int, Tensor],
         originals: dict[int, Tensor],
         floats: dict[int, list[float]],
         padding: Padding | None,
     ) -> None:
         super().__init__(key)
-        self.originals, self.floats, self.padding = originals, floats, padding
+        self.held, self.originals, self.floats, self.padding = held, originals, floats, padding
         self.error: Exception | None = None  # kept, since the user's code may catch it and go another way
         self._learning = torch.is_grad_enabled()
         self._unfilled: dict[int, Tensor] = {}
-        self._users = {} if self._learning else {memory_of(tensor): users_of_memory(tensor) for tensor in held}
+        self._users = {} if self._learning else {memory_of(tensor): users_of_memory(tensor) for tensor in held.values()}
         self._given_as_data: list[tuple[Tensor, int]] = []  # each with its version at that time
 
-    def finish(self, held: dict[int, Tensor], assigned: dict[int, Tensor]) -> None:
+    def finish(self, assigned: dict[int, Tensor]) -> None:
         """A stack copies the values that are assigned, so two names for one tensor would come apart."""
         if self.error:
             raise self.error
         given = [*assigned.values(), *(values for values, _ in self._given_as_data)]
-        kept = {memory_of(tensor) for index, tensor in held.items() if index not in assigned} if given else set()
+        kept = {memory_of(tensor) for index, tensor in self.held.items() if index not in assigned} if given else set()
         is_repeated = len({unwrapped(tensor).data_ptr() for tensor in given}) < len(given)
         is_changed_later = any(unwrapped(values)._version != version for values, version in self._given_as_data)
         if is_repeated or is_changed_later or not kept.isdisjoint(map(memory_of, given)):

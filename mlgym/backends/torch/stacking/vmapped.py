@@ -106,7 +106,7 @@ class VmappedNetwork:
             calls = self._calls(held, floats, members, key)
             with self.template.holding(held | self.common, floats | self.arrangement.integers) as assigned:
                 result = function(x, y, calls)
-            calls.finish(held, assigned)
+            calls.finish(assigned)
             outputs = list(result[0].values()) if function is self.network else []
             if calls.padding and calls.padding.axes(outputs):
                 raise Unstackable("it returns a tensor whose size differs between jobs")
@@ -133,7 +133,7 @@ class VmappedNetwork:
             tensor.__class__ = nn.Parameter if isinstance(original, nn.Parameter) else Tensor
         values = {id(tensor): self.floats[position][members] for position, tensor in floats.items()}
         padded = [(held[index], axes) for index, axes in self.arrangement.padded_axes.items()]
-        return StackedCalls(key, list(held.values()), originals, values, Padding(padded) if padded else None)
+        return StackedCalls(key, held, originals, values, Padding(padded) if padded else None)
 
 
 def as_unstackable(error: Exception) -> Exception:
