@@ -144,7 +144,10 @@ def _read_word_vectors(files: dict[str, BinaryIO]) -> Prepared:
 
 @mlgym.register("embedding", "sentence_transformer")
 class SentenceTransformer(_CachedEmbedding):
-    """A sentence-transformers model: `model` on the Hugging Face hub, or the one in the folder `path`."""
+    """A sentence-transformers model: `model` on the Hugging Face hub, or the one in the folder `path`.
+
+    `max_tokens` cuts texts shorter than the model does, which saves time on long ones.
+    """
 
     def __init__(
         self,
@@ -153,21 +156,29 @@ class SentenceTransformer(_CachedEmbedding):
         revision: str | None = None,
         path: Path | None = None,
         device: str = "cpu",
+        max_tokens: int | None = None,
     ):
         if find_spec("sentence_transformers") is None:
             raise mlgym.InputError("This embedding needs a package: pip install sentence-transformers")
-        self.device = device
+        if max_tokens is not None and max_tokens < 3:
+            raise mlgym.InputError(
+                f"`max_tokens` counts the start and end marks, so it is 3 or more, not {max_tokens}."
+            )
+        self.device, self.max_tokens = device, max_tokens
+        origin: dict[str, Any]
         if path is None:
             self.source = model if "/" in model else f"sentence-transformers/{model}"
             self.commit: str | None = _commit(self.source, revision)
-            super().__init__(storage, use="embedding/sentence_transformer", model=self.source, revision=self.commit)
+            origin = {"model": self.source, "revision": self.commit}
         else:
             self.source, self.commit = str(path), None
-            super().__init__(storage, use="embedding/sentence_transformer", path=Path(path))
+            origin = {"path": Path(path)}
+        super().__init__(storage, use="embedding/sentence_transformer", **origin, max_tokens=max_tokens)
 
     @cached_property
     def _identity(self) -> str:
-        return f"{self.source} {self.commit}" if self.commit else fingerprint_folder(self.source)
+        weights = f"{self.source} {self.commit}" if self.commit else fingerprint_folder(self.source)
+        return f"{weights} {self.max_tokens}" if self.max_tokens else weights
 
     def _compute(self, texts: list[str]) -> np.ndarray:
         import sentence_transformers
@@ -177,6 +188,8 @@ class SentenceTransformer(_CachedEmbedding):
                 model = sentence_transformers.SentenceTransformer(self.source, revision=self.commit, device=self.device)
         except (OSError, ValueError) as error:
             raise mlgym.InputError(f"The model {self.source} does not load: {error}") from error
+        if self.max_tokens:
+            model.max_seq_length = min(self.max_tokens, model.max_seq_length or self.max_tokens)
         # Without texts, one is made up so that the empty result still has the model's width.
         vectors = model.encode(texts or [""], show_progress_bar=False)
         return np.asarray(vectors, np.float32)[: len(texts)]
