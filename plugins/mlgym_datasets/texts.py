@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 import mlgym
-from datastack import Dataset, StorageConnector, map_labels, subset, with_labels
+from datastack import ArrayDataset, Dataset, StorageConnector, map_labels, subset, with_labels
 from mlgym_datasets.corpora import ATIS, NEWSGROUPS, REUTERS, TOXIC_KINDS, TREC, jigsaw_factory
 from mlgym_datasets.embeddings import Embedding, Glove
 from mlgym_datasets.parts import MINORITY, all_samples, as_data, binarized
@@ -23,10 +23,11 @@ def atis(
 
     The grouping `imbalanced` sets flight, the majority, against all others.
     """
-    parts: Mapping[str, Dataset] = ATIS.load(storage).parts
+    embedding = embedding or Glove(storage)
+    parts = _embedded(ATIS.load(storage).parts, embedding)
     if grouping:
         parts = {name: binarized(part, ["flight"], set(part.labels) - {"flight"}) for name, part in parts.items()}
-    return _embedded(parts, embedding or Glove(storage), MINORITY if grouping else None)
+    return _text_data(parts, embedding, MINORITY if grouping else None)
 
 
 @mlgym.register("data", "reuters")
@@ -37,25 +38,28 @@ def reuters(
 
     The grouping `imbalanced` sets six large topics, the majority, against reserves.
     """
-    parts: Mapping[str, Dataset] = REUTERS.load(storage).parts
+    embedding = embedding or Glove(storage)
+    parts = _embedded(REUTERS.load(storage).parts, embedding)
     if grouping:
         parts = {name: binarized(part, _REUTERS_MAJORITY, ["reserves"]) for name, part in parts.items()}
-    return _embedded(parts, embedding or Glove(storage), MINORITY if grouping else None)
+    return _text_data(parts, embedding, MINORITY if grouping else None)
 
 
 @mlgym.register("data", "newsgroups")
 def newsgroups(storage: StorageConnector, embedding: Embedding | None = None) -> mlgym.Data:
     """20 Newsgroups, split by date: 18,846 posts, labelled with their group, such as sci.space."""
-    return _embedded(NEWSGROUPS.load(storage).parts, embedding or Glove(storage))
+    embedding = embedding or Glove(storage)
+    return _text_data(_embedded(NEWSGROUPS.load(storage).parts, embedding), embedding)
 
 
 @mlgym.register("data", "trec")
 def trec(storage: StorageConnector, embedding: Embedding | None = None, fine: bool = False) -> mlgym.Data:
     """TREC: 5,952 questions, labelled ABBR, DESC, ENTY, HUM, LOC or NUM, or with `fine` as in LOC:city."""
-    parts: Mapping[str, Dataset] = TREC.load(storage).parts
+    embedding = embedding or Glove(storage)
+    parts = _embedded(TREC.load(storage).parts, embedding)
     if not fine:
         parts = {name: map_labels(part, lambda label: label.partition(":")[0]) for name, part in parts.items()}
-    return _embedded(parts, embedding or Glove(storage))
+    return _text_data(parts, embedding)
 
 
 @mlgym.register("data", "jigsaw")
@@ -73,8 +77,8 @@ def jigsaw(
     """
     if test and not train:
         raise mlgym.InputError("A `test` file needs a `train` file as well.")
-    parts = {}
-    for name, part in jigsaw_factory(train, test).load(storage).parts.items():
+    embedding, parts = embedding or Glove(storage), {}
+    for name, part in _embedded(jigsaw_factory(train, test).load(storage).parts, embedding).items():
         flags = dict(zip(TOXIC_KINDS, part.labels.T == 1, strict=True))
         flags["toxic_only"] = flags["toxic"] & (part.labels.sum(1) == 1)
         is_toxic = part.labels.any(1)
@@ -83,9 +87,15 @@ def jigsaw(
             kept_kind = grouping if name == "test" else "toxic_only"
             rows = subset(rows, ~is_toxic | flags[kept_kind])
         parts[name] = rows
-    return _embedded(parts, embedding or Glove(storage), "toxic")
+    return _text_data(parts, embedding, "toxic")
 
 
-def _embedded(parts: Mapping[str, Dataset], embedding: Embedding, positive: str | None = None) -> mlgym.Data:
+def _embedded(parts: Mapping[str, Dataset], embedding: Embedding) -> dict[str, Dataset]:
+    """Vectors are cached by the whole list of texts. So all groupings share them, if this comes first."""
     vectors = np.asarray(embedding(all_samples(parts).tolist()), np.float32)
-    return as_data(parts, vectors, positive=positive, reader={"kind": "text", "embedding": embedding.node})
+    by_part = np.split(vectors, np.cumsum([len(part) for part in parts.values()])[:-1])
+    return {name: ArrayDataset(x, part.labels) for (name, part), x in zip(parts.items(), by_part, strict=True)}
+
+
+def _text_data(parts: Mapping[str, Dataset], embedding: Embedding, positive: str | None = None) -> mlgym.Data:
+    return as_data(parts, all_samples(parts), positive=positive, reader={"kind": "text", "embedding": embedding.node})

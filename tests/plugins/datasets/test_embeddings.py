@@ -81,6 +81,9 @@ def test_sentence_transformer(monkeypatch):
     vectors = embedding(texts)
     assert (vectors.shape, vectors.dtype) == ((3, 384), np.float32)
     assert vectors[0] @ vectors[1] > vectors[0] @ vectors[2] + 0.2
+    short = SentenceTransformer(storage, max_tokens=5)
+    assert short(texts)[0] == pytest.approx(embedding(["A man plays"])[0], abs=1e-5)
+    assert (short.node["max_tokens"], "max_tokens" in embedding.node) == (5, False)
     monkeypatch.setattr(SentenceTransformer, "_compute", None)
     again = SentenceTransformer(storage, embedding.node["model"], embedding.node["revision"])
     assert np.array_equal(again(texts), vectors)
