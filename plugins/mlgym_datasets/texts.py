@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 import mlgym
-from datastack import ArrayDataset, Dataset, StorageConnector, map_labels, subset, with_labels
+from datastack import ArrayDataset, Dataset, StorageConnector, filter_labels, join, map_labels, subset, with_labels
 from mlgym_datasets.corpora import ATIS, NEWSGROUPS, REUTERS, TOXIC_KINDS, TREC, jigsaw_factory
 from mlgym_datasets.embeddings import Embedding, Glove
 from mlgym_datasets.parts import MINORITY, all_samples, as_data, binarized
@@ -69,25 +69,35 @@ def jigsaw(
     grouping: Literal["toxic_only", "threat", "insult", "identity_hate"] | None = None,
     train: Path | None = None,
     test: Path | None = None,
+    test_on_unused: bool = False,
 ) -> mlgym.Data:
     """Jigsaw's Wikipedia comments, labelled toxic if they have any of six toxic flags, and otherwise non_toxic.
 
     With a grouping, the toxic training rows have the flag `toxic` alone, and the toxic test rows are of that kind.
+    `test_on_unused` adds the training file's graver comments of that kind to the test rows.
     `train` and `test` name labelled files to read in place of the competition's.
     """
     if test and not train:
         raise mlgym.InputError("A `test` file needs a `train` file as well.")
-    embedding, parts = embedding or Glove(storage), {}
-    for name, part in _embedded(jigsaw_factory(train, test).load(storage).parts, embedding).items():
-        flags = dict(zip(TOXIC_KINDS, part.labels.T == 1, strict=True))
-        flags["toxic_only"] = flags["toxic"] & (part.labels.sum(1) == 1)
-        is_toxic = part.labels.any(1)
-        rows = with_labels(part, np.where(is_toxic, "toxic", "non_toxic"))
-        if grouping:
-            kept_kind = grouping if name == "test" else "toxic_only"
-            rows = subset(rows, ~is_toxic | flags[kept_kind])
-        parts[name] = rows
+    if test_on_unused and (not grouping or (train and not test)):
+        raise mlgym.InputError("`test_on_unused` needs a `grouping` and test rows.")
+    embedding = embedding or Glove(storage)
+    files = _embedded(jigsaw_factory(train, test).load(storage).parts, embedding)
+    parts = {"train": _comments(files["train"], "toxic_only" if grouping else None)}
+    if "test" in files:
+        parts["test"] = _comments(files["test"], grouping)
+    if test_on_unused and grouping != "toxic_only":
+        parts["test"] = join([parts["test"], filter_labels(_comments(files["train"], grouping), ["toxic"])])
     return _text_data(parts, embedding, "toxic")
+
+
+def _comments(part: Dataset, kind: str | None) -> Dataset:
+    """The comments without a flag, and the toxic ones of one kind or of all."""
+    flags = dict(zip(TOXIC_KINDS, part.labels.T == 1, strict=True))
+    flags["toxic_only"] = flags["toxic"] & (part.labels.sum(1) == 1)
+    is_toxic = part.labels.any(1)
+    rows = with_labels(part, np.where(is_toxic, "toxic", "non_toxic"))
+    return subset(rows, ~is_toxic | flags[kind]) if kind else rows
 
 
 def _embedded(parts: Mapping[str, Dataset], embedding: Embedding) -> dict[str, Dataset]:

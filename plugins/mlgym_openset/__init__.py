@@ -1,5 +1,18 @@
 """The models and losses of Lübbering's thesis on reconstructive representation learning, as MLgym components."""
 
-from mlgym_openset import ata, c2ae, classifiers, dae, duq, informer, metrics, openmax, roles, sae, scaling
+from mlgym_openset import ata, base_rates, c2ae, classifiers, dae, duq, informer, metrics, openmax, roles, sae, scaling
 
-__all__ = ["ata", "c2ae", "classifiers", "dae", "duq", "informer", "metrics", "openmax", "roles", "sae", "scaling"]
+__all__ = [
+    "ata",
+    "base_rates",
+    "c2ae",
+    "classifiers",
+    "dae",
+    "duq",
+    "informer",
+    "metrics",
+    "openmax",
+    "roles",
+    "sae",
+    "scaling",
+]

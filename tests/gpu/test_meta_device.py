@@ -43,6 +43,8 @@ MULTI_CLASS = {"c2ae", "duq", "informer", "openmax"}
 NUMBER_LOSSES = ["mse", "mae", "huber"]
 OPEN_SET_METRICS = ["inlier_f1", "uncertainty_auroc"]
 METRIC_SETTINGS = {
+    "aupr_at_base_rate": {"base_rate": 0.1},
+    "f1_at_base_rate": {"base_rate": 0.1},
     "recall_at_k": {"k": 3},
     "area_under_recall_at_k": {"ks": [2, 4]},
     "classic_score": {"metric": "brier", "sources": ["probabilities"]},

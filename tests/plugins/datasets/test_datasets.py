@@ -199,6 +199,11 @@ def test_jigsaw(storage, glove, jigsaw_files):
     insults = texts.jigsaw(storage, glove, "insult", **jigsaw_files)
     assert counts(insults, "train") == {"non_toxic": sum(flags == 0), "toxic": sum((flags == 1) & (train.toxic == 1))}
     assert counts(insults, "test") == {"non_toxic": sum(test_flags == 0), "toxic": 42}
+    pooled = texts.jigsaw(storage, glove, "insult", **jigsaw_files, test_on_unused=True)
+    assert counts(pooled, "train") == counts(insults, "train")
+    assert counts(pooled, "test") == {"non_toxic": sum(test_flags == 0), "toxic": 42 + train.insult.sum()}
+    mild = [texts.jigsaw(storage, glove, "toxic_only", **jigsaw_files, test_on_unused=flag) for flag in (False, True)]
+    assert mild[0].rows.fingerprint() == mild[1].rows.fingerprint()
 
 
 def test_jigsaw_in_the_competitions_layout_drops_unscored_rows(storage, glove, jigsaw_files, tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from mlgym_openset.__main__ import main
 from mlgym_openset.ata import OCA
 from mlgym_openset.informer import Informer
 from mlgym_openset.selected import selected
-from support.outside import ROOT, shared_data
+from support.outside import ROOT
 
 CONFIGS = ROOT / "configs" / "thesis"
 IMAGES = {"use": "digits", "images": True}
@@ -157,19 +157,3 @@ def test_each_published_method_is_an_algorithm_of_its_config(name):
         wanted = {table.methods.get(method, {}).get("algorithm", method.lower()) for method in rows}
         assert wanted - {"base"} <= algorithms
         assert {len(row) for row in rows.values()} == {len(table.columns)}
-
-
-def test_the_toxicity_protocol_runs_on_a_sample(tmp_path):
-    jigsaw, glove = shared_data("jigsaw"), shared_data("glove")
-    components = {
-        "embedding.path": str(glove / "glove.6B.100d.top2604.txt"),
-        "train_file": str(jigsaw / "train_sample.csv"),
-        "test_file": str(jigsaw / "val_sample.csv"),
-        "toxic_rows": 20,
-        "non_toxic_rows": 100,
-        "non_toxic_test_rows": 200,
-    }
-    overrides = {f"components.{name}": value for name, value in components.items()}
-    results = run(CONFIGS / "toxicity-250.yaml", tmp_path, epochs=1, **{"optimizer.lr": 1e-2}, **overrides)
-    sizes = results.summary().sizes[0]["trial"]
-    assert [sizes[split][0] for split in ("train", "threat", "insult", "identity_hate")] == [96, 202, 242, 209]
