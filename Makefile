@@ -23,6 +23,7 @@ benchmark: .venv/installed-dev
 
 docs: .venv/installed
 	$(BIN)/mlgym components --markdown > docs/components.md
+	$(BIN)/python -m mlgym_openset pages
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,15 +1,18 @@
 """`python -m mlgym_openset`: the thesis's tables and pictures, from run folders."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import mlgym
-from mlgym_openset import pictures, tables
+from mlgym_openset import figures, pages, pictures, tables
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+Docs = Annotated[Path, typer.Option(help="The manual's folder.")]
 
 
 @app.command()
@@ -21,11 +24,43 @@ def table(
     if name not in tables.published():
         raise mlgym.InputError(f"There is no table '{name}'. Choose from {', '.join(tables.published())}.")
     chosen = tables.published()[name]
+    measured = {one: figures.measure(mlgym.load(runs / one)) for one in chosen.figures if (runs / one).is_dir()}
     print(f"{chosen.title}. Per cent: measured (published).\n")
-    print(tables.markdown(chosen, tables.measure(chosen, runs)))
+    print(tables.markdown(chosen, tables.fill(chosen, measured)))
     for config in chosen.figures:
-        if not (runs / config).is_dir():
+        if config not in measured:
             print(f"Not run: mlgym run --config configs/thesis/{config}.yaml --out {runs / config}", file=sys.stderr)
+
+
+@app.command()
+def record(
+    runs: Annotated[list[Path], typer.Argument(help="Finished run folders, each under its config's name.")],
+    note: Annotated[str, typer.Option(help="What a reader must know of how they were run.")] = "",
+    docs: Docs = Path("docs"),
+) -> None:
+    """Store the runs' figures in the manual, one file for each config, and generate its tables again."""
+    pages.generate(docs)  # refuses a wrong folder before anything is written
+    measured = {}
+    for run in runs:
+        results, name = mlgym.load(run), run.resolve().name
+        if results.failed or not all(results.selected_jobs()):
+            raise mlgym.InputError(f"{run} has unfinished or failed jobs, or no test rows. See `mlgym results {run}`.")
+        if not any(name in table.figures for table in tables.published().values()):
+            raise mlgym.InputError(f"No table has a config '{name}'. A run folder must have its config's name.")
+        found = figures.measure(results)
+        measured[name] = replace(found, how=f"{found.how}; {note}") if note else found
+    (docs / pages.FIGURES).mkdir(exist_ok=True)
+    for name, found in measured.items():
+        figures.write(found, docs / pages.FIGURES / f"{name}.yaml")
+    write_pages(docs)
+
+
+@app.command("pages")
+def write_pages(docs: Docs = Path("docs")) -> None:
+    """Generate the manual's tables and their counts from the recorded figures."""
+    for path, text in pages.generate(docs).items():
+        path.write_text(text, "utf-8")
+        print(f"Wrote {path}.")
 
 
 @app.command()

@@ -192,7 +192,7 @@
       BASE: [50.0, 50.0, 50.0, 50.0, null, 71.4, 29.4]
 
 "4.5":
-  title: Calibration
+  title: Calibration (lower is better)
   columns: [test/classwise_ece, test/brier, delta_ce]
   methods: {MLP: {algorithm: ovr_mlp}}
   figures:
@@ -308,21 +308,21 @@
       OCA: [14.4, 10.3, 5.7, 7.2, 53.3, 17.6, 15.9, 11.1]
 
 "shift":
-  title: The dataset-shift paper, Table 3
+  title: The dataset-shift paper's Table 3, on chapter 4's runs
   columns: [test/auroc, shift1/auroc, shift2/auroc, shift3/auroc, test/aupr, test/inlier_f1]
   methods: {MLP: {algorithm: ovr_mlp}}
   figures:
-    shift-atis:
+    ch4-atis:
       ATA: [null, null, null, null, 98.9, 92.0]
       OCA: [null, null, null, null, 91.3, 64.3]
       MLP: [99.3, 73.1, null, null, 99.8, 98.0]
       MIMO: [98.9, 81.4, null, null, 99.8, 97.8]
-    shift-reuters:
+    ch4-reuters:
       ATA: [99.4, 97.6, 98.5, 94.3, 99.8, 97.8]
       OCA: [82.3, 98.6, 98.5, 87.2, 94.3, 76.1]
       MLP: [99.7, 90.1, 84.2, 97.1, 99.9, 99.0]
       MIMO: [99.6, 93.1, 83.8, 95.0, 99.9, 98.7]
-    shift-newsgroups:
+    ch4-newsgroups:
       ATA: [94.8, 97.2, 90.2, 96.2, 86.7, 74.7]
       OCA: [67.7, 99.3, 99.4, 98.8, 29.2, 30.0]
       MLP: [97.5, 91.3, 81.4, 95.8, 90.9, 79.2]

@@ -1,20 +1,19 @@
-"""The thesis's tables: measured figures from run folders, beside the published ones."""
+"""The thesis's tables: measured figures beside the published ones."""
 
-import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import yaml
 
-import mlgym
-from mlgym_openset.measures import best_and_weak, bin_errors, delta_ce, random_scores
-from mlgym_openset.selected import Model, Selected, selected
+from mlgym_openset.figures import Figures
+from mlgym_openset.measures import best_and_weak
 
 RANDOM = "BASE"
+FAR = 3  # points
+LOWER_IS_BETTER = ("classwise_ece", "brier", "delta_ce")
 _NAMES = {"inlier_f1": "F1", "classwise_ece": "CECE", "brier": "Brier", "delta_ce": "ΔCE"}
 
 
@@ -36,11 +35,20 @@ class Cell:
     published: float | None
     measured: float | None = None
     deviation: float | None = None
+    direction: int = 1  # -1 where lower is better, and 0 for a random classifier, which is never ahead or behind
+
+    @property
+    def lead(self) -> float | None:
+        """The points by which the measured figure is the better one, as both are printed."""
+        if self.published is None or self.measured is None or not self.direction:
+            return None
+        return round(self.direction * (round(self.measured, 1) - round(self.published, 1)), 1)
 
     def __str__(self) -> str:
-        measured = "–" if self.measured is None else f"{self.measured:.1f}"
-        spread = "" if self.deviation is None else f" ± {self.deviation:.1f}"
-        return measured + spread + ("" if self.published is None else f" ({self.published:.1f})")
+        text = "–" if self.measured is None else f"{self.measured:.1f}"
+        text = f"**{text}**" if (self.lead or 0) < -FAR else text
+        text += "" if self.deviation is None else f" ± {self.deviation:.1f}"
+        return text + ("" if self.published is None else f" ({self.published:.1f})")
 
 
 Cells = dict[str, dict[str, list[Cell]]]  # by config and method
@@ -52,60 +60,30 @@ def published() -> dict[str, Table]:
     return {name: Table(**table) for name, table in tables.items()}
 
 
-def measure(table: Table, runs: Path) -> Cells:
-    """Each config's run is the folder of its name in `runs`."""
-    cells: Cells = {}
-    for config, rows in table.figures.items():
-        chosen = selected(mlgym.load(runs / config)) if (runs / config).is_dir() else []
-        by_algorithm = {entry.summary["algorithm"]: entry for entry in chosen}
-        cells[config] = {}
-        for method, figures in rows.items():
-            names = table.methods.get(method, {})
-            entry = by_algorithm.get(names.get("algorithm", method.lower()))
-            if method == RANDOM:
-                entry = next((entry for entry in chosen if isinstance(entry.summary["positive"], str)), None)
-            cells[config][method] = [
-                Cell(figure, *(_scores(entry, column, names, method == RANDOM) if entry else ()))
-                for column, figure in zip(table.columns, figures, strict=True)
-            ]
-    return cells
-
-
-def _scores(entry: Selected, column: str, names: dict[str, str], random: bool) -> tuple[float | None, ...]:
-    if column == "delta_ce":
-        return (100 * fmean(map(_delta_ce, entry.models)),)
-    split, metric = column.split("/")
-    key = f"{split}/{names.get(metric, metric)}"
-    if not _is_number(mean := entry.summary.get(key)):
-        return ()
-    if random:
-        targets = [model.results.predictions(model.job, split).target for model in entry.models]
-        base_rate = fmean((target == entry.summary["positive"]).mean() for target in targets)
-        return (100 * random_scores(base_rate)[metric.removeprefix("inlier_")],)
-    deviation = entry.summary[f"{key}_deviation"]
-    return 100 * float(mean or 0), 100 * deviation if _is_number(deviation) else None
-
-
-def _is_number(value: Any) -> bool:
-    return value is not None and not math.isnan(value)
-
-
-def _delta_ce(model: Model) -> float:
-    errors = {
-        name: bin_errors(model(batch.x)["probabilities"][:, batch.data.positive], batch.positive)
-        for name, batch in model.splits.items()
+def fill(table: Table, measured: Mapping[str, Figures]) -> Cells:
+    """`measured` is by the config's name, and may lack some."""
+    return {
+        config: {method: _row(table, method, row, measured.get(config)) for method, row in rows.items()}
+        for config, rows in table.figures.items()
     }
-    return delta_ce(errors.pop("test"), list(errors.values()))
+
+
+def _row(table: Table, method: str, row: list[float | None], figures: Figures | None) -> list[Cell]:
+    names = table.methods.get(method, {})
+    scores = figures.algorithms.get(names.get("algorithm", method.lower()), {}) if figures else {}
+    cells = []
+    for column, figure in zip(table.columns, row, strict=True):
+        split, slash, metric = column.rpartition("/")
+        mean, deviation = [*scores.get(split + slash + names.get(metric, metric), []), None, None][:2]
+        direction = 0 if method == RANDOM else -1 if metric in LOWER_IS_BETTER else 1
+        cells.append(Cell(figure, mean, deviation, direction))
+    return cells
 
 
 def counts(table: Table, cells: Cells, side: str) -> dict[str, tuple[int, int]]:
     """Best and weak results of one side, `measured` or `published`, over the AUROC cells that have both figures."""
     contests = [
-        {
-            method: round(getattr(row[index], side), 1)
-            for method, row in rows.items()
-            if method != RANDOM and None not in (row[index].measured, row[index].published)
-        }
+        {method: round(getattr(row[index], side), 1) for method, row in rows.items() if row[index].lead is not None}
         for rows in cells.values()
         for index, column in enumerate(table.columns)
         if column.endswith("/auroc")
@@ -116,30 +94,30 @@ def counts(table: Table, cells: Cells, side: str) -> dict[str, tuple[int, int]]:
 def markdown(table: Table, cells: Cells) -> str:
     if len(table.columns) == 1:
         methods = next(iter(cells.values()))
-        grid = _grid(["Method", *cells], [[name, *(rows[name][0] for rows in cells.values())] for name in methods])
+        text = grid(["Method", *cells], [[name, *(rows[name][0] for rows in cells.values())] for name in methods])
     else:
         lines = [
             ["" if index else config, method, *row]
             for config, rows in cells.items()
             for index, (method, row) in enumerate(rows.items())
         ]
-        grid = _grid(["Config", "Method", *map(_heading, table.columns)], lines)
+        text = grid(["Config", "Method", *map(heading, table.columns)], lines)
     ours, theirs = counts(table, cells, "measured"), counts(table, cells, "published")
     if table.weak is None or not ours:
-        return grid
+        return text
     tally = [
-        [f"{name} AUROC", *(f"{ours[method][index]} ({theirs[method][index]})" for method in ours)]
-        for index, name in enumerate(["Best", "Weak"])
+        [name, *(f"{ours[method][index]} ({theirs[method][index]})" for method in ours)]
+        for index, name in enumerate(["Best AUROC", f"{table.weak} points or more below the best"])
     ]
-    return f"{grid}\n\n{_grid(['Count', *ours], tally)}"
+    return f"{text}\n\n{grid(['Count', *ours], tally)}"
 
 
-def _heading(column: str) -> str:
+def heading(column: str) -> str:
     split, _, metric = column.rpartition("/")
     return f"{split} {_NAMES.get(metric, metric.upper())}".strip()
 
 
-def _grid(header: list[str], rows: list[Any]) -> str:
+def grid(header: list[str], rows: list[Any]) -> str:
     lines = [[str(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])

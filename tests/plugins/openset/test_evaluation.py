@@ -1,6 +1,7 @@
 """The measures, tables and pictures, and the configs that the tables stand on."""
 
 import math
+import re
 import sys
 
 import pytest
@@ -10,7 +11,7 @@ from torch.nn import functional
 
 import mlgym
 from mlgym.api import read_study
-from mlgym_openset import measures, pictures, tables
+from mlgym_openset import figures, measures, pages, pictures, tables
 from mlgym_openset.__main__ import main
 from mlgym_openset.ata import OCA
 from mlgym_openset.informer import Informer
@@ -104,13 +105,43 @@ def test_a_table_has_measured_beside_published_figures_and_marks_the_rest(demo, 
     assert ata[:2] == ["ATA", "– (95.4)"]
     assert base[-2] == f"{100 * demo.batches()['test'].positive.double().mean():.1f} (81.9)"
     assert "ch4-newsgroups.yaml" in err and "ch4-atis.yaml" not in err
-    assert 0 < tables.measure(tables.published()["4.5"], demo.folder.parent)["ch4-atis"]["DAE"][2].measured < 100
+
+
+def test_recording_a_run_changes_its_cells_and_the_counts(demo, tmp_path, monkeypatch, capsys):
+    (tmp_path / "thesis.md").write_text("Before\n<!-- generated: counts -->stale<!-- end -->\nAfter\n")
+    code, *_ = command(monkeypatch, capsys, "record", demo.folder, "--docs", tmp_path, "--note", "on digits")
+    recorded = figures.read(tmp_path / "thesis-figures")["ch4-atis"]
+    assert code == 0 and recorded.how == "Holdout, one seed; on digits"
+    assert recorded.algorithms["dae"]["test/brier"] == pytest.approx([100 * demo.summary()["test/brier"][0]], abs=1e-3)
+    assert 0 < recorded.algorithms["dae"]["delta_ce"][0] < 100
+    assert "- Holdout, one seed; on digits: `ch4-atis`." in (tmp_path / "thesis-tables.md").read_text()
+    # The DAE's AUROC on two splits, its AUPR, F1, Brier score and ΔCE. BASE is left out.
+    assert re.fullmatch(r"Before.*Of 6 published cells.*After\n", (tmp_path / "thesis.md").read_text(), re.DOTALL)
+
+
+def test_counts_follow_the_printed_figures_and_each_metrics_direction():
+    rows = {"DAE": [90.0, 5.0, 10.0], "ATA": [90.0, 5.0, None], "BASE": [50.0, 25.0, 25.0]}
+    table = tables.Table("", ["test/auroc", "test/brier", "delta_ce"], {"run": rows})
+    scores = {
+        "dae": {"test/auroc": [88.96], "test/brier": [8.1, 0.5], "delta_ce": [2.0]},
+        "ata": {"test/auroc": [87.0], "test/brier": [3.9], "delta_ce": [2.0]},
+        "base": {"test/auroc": [10.0]},
+    }
+    cells = tables.fill(table, {"run": figures.Figures("", scores)})["run"]
+    assert pages.tally([cell for row in cells.values() for cell in row]) == [5, 1, 2, 2, 1]
+    assert list(map(str, cells["DAE"])) == ["89.0 (90.0)", "**8.1** ± 0.5 (5.0)", "2.0 (10.0)"]
+
+
+def test_the_manuals_tables_and_counts_are_those_of_the_recorded_figures():
+    for path, text in pages.generate(ROOT / "docs").items():
+        assert path.read_text("utf-8") == text, "run `make docs`"
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["table", "9"], "no table '9'"),
+        (["record", "RUN", "--docs", "OUT"], "in a clone of the repository"),
         (["picture", "uncertainty", "RUN", "OUT"], "needs an informer"),
         (["picture", "errors", "RUN", "OUT", "--algorithm", "ata"], "no finished algorithm 'ata'"),
     ],
@@ -135,12 +166,17 @@ def test_nested_cross_validation_stands_on_its_outer_folds(tmp_path):
         "epochs": 2,
         "data": {"use": "open_set", "source": {"use": "half_moons", "rows": 200, "outliers": 30}},
         "model": {"use": "informer", "hidden": [4]},
+        "metrics": ["accuracy"],
         "validation": {"use": "nested_cv", "outer_folds": 2},
     }
     config["data"] |= {"inliers": [0, 1], "outliers": [2], "multi_class": True}
     results = run(config, tmp_path / "informer")
     (entry,), jobs = selected(results), results.jobs()
     assert [model.job for model in entry.models] == jobs.job[jobs.role == "outer"].tolist()
+    scores = 100 * jobs["test/accuracy"][jobs.role == "outer"]
+    measured = figures.measure(results)
+    assert measured.how == "Nested cross-validation, 2 outer folds, one seed"
+    assert measured.algorithms["informer"]["test/accuracy"] == pytest.approx([scores.mean(), scores.std()], abs=1e-3)
     inliers, outliers = pictures.picture(results, "uncertainty").axes[0].collections
     assert (len(inliers.get_offsets()), len(outliers.get_offsets())) == (100, 15)
 

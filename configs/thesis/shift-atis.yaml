@@ -1,1 +1,0 @@
-extends: [ch4-atis.yaml, common/dataset-shift.yaml]

@@ -1,1 +1,0 @@
-extends: [ch4-newsgroups.yaml, common/dataset-shift.yaml]

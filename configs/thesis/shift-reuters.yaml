@@ -1,1 +1,0 @@
-extends: [ch4-reuters.yaml, common/dataset-shift.yaml]

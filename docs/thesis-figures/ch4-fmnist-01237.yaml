@@ -1,0 +1,66 @@
+# Written by `python -m mlgym_openset record`. Per cent: [mean, deviation].
+how: Holdout, one seed; release 0.1.0
+algorithms:
+  dae:
+    test/auroc: [97.6]
+    outliers/auroc: [86.5]
+    shift1/auroc: [97.0]
+    shift2/auroc: [97.6]
+    test/aupr: [98.9]
+    test/inlier_f1: [95.8]
+  ata:
+    test/auroc: [97.4]
+    outliers/auroc: [86.4]
+    shift1/auroc: [95.4]
+    shift2/auroc: [96.1]
+    test/aupr: [98.9]
+    test/inlier_f1: [96.2]
+  oca:
+    test/auroc: [83.0]
+    outliers/auroc: [75.1]
+    shift1/auroc: [96.1]
+    shift2/auroc: [97.6]
+    test/aupr: [91.9]
+    test/inlier_f1: [87.0]
+  c2ae:
+    test/auroc: [85.9]
+    outliers/auroc: [80.5]
+    shift1/auroc: [90.9]
+    shift2/auroc: [94.6]
+    test/aupr: [93.5]
+    test/inlier_f1: [86.5]
+  openmax:
+    test/auroc: [41.8]
+    outliers/auroc: [47.2]
+    shift1/auroc: [82.4]
+    shift2/auroc: [72.9]
+    test/aupr: [65.6]
+    test/inlier_f1: [83.9]
+  softmax:
+    test/auroc: [45.7]
+    outliers/auroc: [53.3]
+    shift1/auroc: [81.5]
+    shift2/auroc: [77.3]
+    test/aupr: [73.5]
+    test/inlier_f1: [83.4]
+  ovr_mlp:
+    test/auroc: [98.8]
+    outliers/auroc: [80.4]
+    shift1/auroc: [73.4]
+    shift2/auroc: [67.2]
+    test/aupr: [99.5]
+    test/inlier_f1: [96.5]
+  mimo:
+    test/auroc: [97.7]
+    outliers/auroc: [81.7]
+    shift1/auroc: [63.7]
+    shift2/auroc: [73.5]
+    test/aupr: [99.1]
+    test/inlier_f1: [94.6]
+  base:
+    test/auroc: [50.0]
+    outliers/auroc: [50.0]
+    shift1/auroc: [50.0]
+    shift2/auroc: [50.0]
+    test/aupr: [71.4]
+    test/inlier_f1: [58.8]

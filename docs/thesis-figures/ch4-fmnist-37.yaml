@@ -1,0 +1,66 @@
+# Written by `python -m mlgym_openset record`. Per cent: [mean, deviation].
+how: Holdout, one seed; release 0.1.0
+algorithms:
+  dae:
+    test/auroc: [98.8]
+    outliers/auroc: [94.2]
+    shift1/auroc: [98.1]
+    shift2/auroc: [98.4]
+    test/aupr: [96.9]
+    test/inlier_f1: [92.9]
+  ata:
+    test/auroc: [98.0]
+    outliers/auroc: [92.7]
+    shift1/auroc: [95.3]
+    shift2/auroc: [96.9]
+    test/aupr: [96.5]
+    test/inlier_f1: [93.3]
+  oca:
+    test/auroc: [90.0]
+    outliers/auroc: [90.2]
+    shift1/auroc: [99.4]
+    shift2/auroc: [99.6]
+    test/aupr: [78.5]
+    test/inlier_f1: [72.1]
+  c2ae:
+    test/auroc: [89.5]
+    outliers/auroc: [90.0]
+    shift1/auroc: [95.1]
+    shift2/auroc: [96.8]
+    test/aupr: [80.3]
+    test/inlier_f1: [63.7]
+  openmax:
+    test/auroc: [31.6]
+    outliers/auroc: [48.2]
+    shift1/auroc: [60.0]
+    shift2/auroc: [50.8]
+    test/aupr: [20.9]
+    test/inlier_f1: [45.6]
+  softmax:
+    test/auroc: [42.1]
+    outliers/auroc: [67.3]
+    shift1/auroc: [55.3]
+    shift2/auroc: [60.7]
+    test/aupr: [30.2]
+    test/inlier_f1: [44.8]
+  ovr_mlp:
+    test/auroc: [99.2]
+    outliers/auroc: [90.1]
+    shift1/auroc: [97.5]
+    shift2/auroc: [97.0]
+    test/aupr: [98.3]
+    test/inlier_f1: [93.3]
+  mimo:
+    test/auroc: [98.6]
+    outliers/auroc: [88.2]
+    shift1/auroc: [82.3]
+    shift2/auroc: [89.2]
+    test/aupr: [96.9]
+    test/inlier_f1: [90.9]
+  base:
+    test/auroc: [50.0]
+    outliers/auroc: [50.0]
+    shift1/auroc: [50.0]
+    shift2/auroc: [50.0]
+    test/aupr: [28.6]
+    test/inlier_f1: [36.4]

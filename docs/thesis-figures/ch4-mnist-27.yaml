@@ -1,0 +1,66 @@
+# Written by `python -m mlgym_openset record`. Per cent: [mean, deviation].
+how: Holdout, one seed; release 0.1.0
+algorithms:
+  dae:
+    test/auroc: [99.9]
+    outliers/auroc: [99.6]
+    shift1/auroc: [97.2]
+    shift2/auroc: [99.3]
+    test/aupr: [99.7]
+    test/inlier_f1: [98.2]
+  ata:
+    test/auroc: [99.9]
+    outliers/auroc: [99.8]
+    shift1/auroc: [98.0]
+    shift2/auroc: [99.2]
+    test/aupr: [99.7]
+    test/inlier_f1: [98.3]
+  oca:
+    test/auroc: [82.2]
+    outliers/auroc: [97.9]
+    shift1/auroc: [96.9]
+    shift2/auroc: [95.2]
+    test/aupr: [68.2]
+    test/inlier_f1: [61.5]
+  c2ae:
+    test/auroc: [69.2]
+    outliers/auroc: [79.9]
+    shift1/auroc: [97.5]
+    shift2/auroc: [91.8]
+    test/aupr: [56.7]
+    test/inlier_f1: [45.8]
+  openmax:
+    test/auroc: [84.4]
+    outliers/auroc: [75.5]
+    shift1/auroc: [78.0]
+    shift2/auroc: [71.5]
+    test/aupr: [71.8]
+    test/inlier_f1: [65.3]
+  softmax:
+    test/auroc: [83.8]
+    outliers/auroc: [71.7]
+    shift1/auroc: [79.2]
+    shift2/auroc: [68.8]
+    test/aupr: [68.4]
+    test/inlier_f1: [66.5]
+  ovr_mlp:
+    test/auroc: [99.9]
+    outliers/auroc: [99.7]
+    shift1/auroc: [88.6]
+    shift2/auroc: [97.6]
+    test/aupr: [99.8]
+    test/inlier_f1: [98.6]
+  mimo:
+    test/auroc: [99.4]
+    outliers/auroc: [97.1]
+    shift1/auroc: [83.5]
+    shift2/auroc: [94.0]
+    test/aupr: [98.7]
+    test/inlier_f1: [95.9]
+  base:
+    test/auroc: [50.0]
+    outliers/auroc: [50.0]
+    shift1/auroc: [50.0]
+    shift2/auroc: [50.0]
+    test/aupr: [28.7]
+    test/inlier_f1: [36.5]
