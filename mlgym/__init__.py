@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mlgym.results import Results, load
     from mlgym.scoring.metrics.base import Metric
     from mlgym.scoring.outputs import complete
+    from mlgym.scoring.thresholds import acceptance_threshold, best_f1_threshold
     from mlgym.search.contract import Search, SearchSpace, Sweep, Wave
     from mlgym.verification import verify
 
@@ -44,6 +45,8 @@ __all__ = [
     "SearchSpace",
     "Sweep",
     "Wave",
+    "acceptance_threshold",
+    "best_f1_threshold",
     "compare",
     "complete",
     "load",
@@ -71,6 +74,7 @@ _HOMES = {
     "mlgym.core.batch": ["Batch", "Predictions"],
     "mlgym.scoring.metrics.base": ["Metric"],
     "mlgym.scoring.outputs": ["complete"],
+    "mlgym.scoring.thresholds": ["acceptance_threshold", "best_f1_threshold"],
 }
 
 

@@ -11,7 +11,7 @@ import mlgym
 from mlgym_openset.autoencoder import Autoencoder
 from mlgym_openset.dae import log_inlier_probability
 from mlgym_openset.roles import inlier_class, positive_class
-from mlgym_openset.thresholds import Batches, acceptance_threshold, best_f1_threshold, collect
+from mlgym_openset.thresholds import Batches, collect
 
 Reconstructs = Literal["inliers", "positive"]
 
@@ -53,9 +53,9 @@ class OCA(nn.Module):
         error, y = collect(self, val, "error")
         inlier = y == self.inlier_class
         if self.inliers_are_positive or inlier.all():
-            self.threshold.copy_(-acceptance_threshold(-error, inlier))
+            self.threshold.copy_(-mlgym.acceptance_threshold(-error, inlier))
         else:  # F1 is that of the rejected rows, which include one that is at the threshold
-            self.threshold.copy_(best_f1_threshold(error, ~inlier).nextafter(error.new_zeros(())))
+            self.threshold.copy_(mlgym.best_f1_threshold(error, ~inlier).nextafter(error.new_zeros(())))
 
 
 @mlgym.register("model", "ata", default_loss="ata")

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 import mlgym
 from mlgym_openset.layers import ParallelLinear, perceptron
 from mlgym_openset.roles import inlier_class, known_classes, positive_class
-from mlgym_openset.thresholds import Batches, acceptance_threshold, collect
+from mlgym_openset.thresholds import Batches, collect
 
 RankBy = Literal["log_probability", "uncertainty"]
 
@@ -47,7 +47,7 @@ class Rejecting(nn.Module):
 
     def finalize(self, train: Batches, val: Batches) -> None:
         score, y = collect(self, val, "score")
-        self.threshold.copy_(acceptance_threshold(score, y != mlgym.UNKNOWN))
+        self.threshold.copy_(mlgym.acceptance_threshold(score, y != mlgym.UNKNOWN))
 
 
 class _SoftmaxClassifier(Rejecting):

@@ -11,6 +11,7 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 import mlgym
+from mlgym import acceptance_threshold, best_f1_threshold
 from mlgym_openset.ata import ATA
 from mlgym_openset.c2ae import C2AE, c2ae, least_risky_threshold
 from mlgym_openset.classifiers import MIMO, DeepEnsemble, SoftMax
@@ -19,7 +20,6 @@ from mlgym_openset.duq import DUQ
 from mlgym_openset.informer import Informer, uncertainties
 from mlgym_openset.openmax import OpenMax
 from mlgym_openset.scaling import StandardizeNumbers
-from mlgym_openset.thresholds import acceptance_threshold, best_f1_threshold
 
 SEVERAL = mlgym.DataSpec((4,), classes=(0, 1, 2), open_set=True)
 BINARY = mlgym.DataSpec((4,), classes=(0, 1), positive=1)
