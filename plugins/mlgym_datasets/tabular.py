@@ -25,6 +25,7 @@ _KDD_COLUMNS = """
     dst_host_same_src_port_rate dst_host_srv_diff_host_rate dst_host_serror_rate dst_host_srv_serror_rate
     dst_host_rerror_rate dst_host_srv_rerror_rate
 """
+_KDD_FLAGS = ("land", "logged_in", "is_host_login", "is_guest_login")
 # The user-to-root and remote-to-local attacks.
 _KDD_RARE_ATTACKS = """
     buffer_overflow loadmodule perl rootkit ftp_write guess_passwd imap multihop phf spy warezclient warezmaster
@@ -73,11 +74,13 @@ ARRHYTHMIA = DatasetFactory("arrhythmia", [_ARRHYTHMIA_FILE], _prepare_arrhythmi
 def nsl_kdd(
     storage: StorageConnector,
     grouping: Literal["outlier_imbalanced", "outlier_balanced", "novelty_imbalanced", "novelty_balanced"] | None = None,
+    one_hot: bool = False,
 ) -> mlgym.Data:
     """NSL-KDD: 148,517 network connections with 41 features, labelled normal or with the name of an attack.
 
     A grouping sets normal, the majority, against attacks: all of them (balanced) or U2R and R2L (imbalanced). The test
     part keeps the attacks that also occur in training (outlier), or those that do not (novelty).
+    `one_hot` gives the thesis's 126 inputs: 34 numbers, then a 0 or 1 for each value of the other seven columns.
     """
     prepared = NSL_KDD.load(storage)
     parts: Mapping[str, Dataset] = prepared.parts
@@ -91,7 +94,22 @@ def nsl_kdd(
         parts = {name: binarized(part, ["normal"], kept[name]) for name, part in parts.items()}
     categories = {name: tuple(values) for name, values in prepared.info.items()}
     columns = tuple(mlgym.Column(name, categories.get(name)) for name in _KDD_COLUMNS.split())
-    return as_data(parts, all_samples(parts), columns=columns, positive=MINORITY if grouping else None)
+    x = all_samples(parts)
+    if one_hot:
+        x, columns = _one_hot(x, columns)
+    return as_data(parts, x, columns=columns, positive=MINORITY if grouping else None)
+
+
+def _one_hot(x: np.ndarray, columns: tuple[mlgym.Column, ...]) -> tuple[np.ndarray, tuple[mlgym.Column, ...]]:
+    """Unlike the preprocessing step, it keeps the values that a grouping's training rows lack."""
+    numbers, flags = {}, {}
+    for column, cells in zip(columns, x.T, strict=True):
+        if values := ("0", "1") if column.name in _KDD_FLAGS else column.categories:
+            flags |= {f"{column.name}={value}": cells == code for code, value in enumerate(values)}
+        else:
+            numbers[column.name] = cells
+    inputs = numbers | flags
+    return np.stack(list(inputs.values()), 1, dtype=np.float32), tuple(map(mlgym.Column, inputs))
 
 
 @mlgym.register("data", "arrhythmia")

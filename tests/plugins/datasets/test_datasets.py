@@ -173,6 +173,14 @@ def test_nsl_kdd_groupings(storage, grouping, train_attacks, test_attacks):
     assert table_3_1(tabular.nsl_kdd(storage, grouping)) == expected
 
 
+def test_nsl_kdd_one_hot_has_the_126_inputs_of_the_training_file(storage):
+    table = pd.read_csv(shared_data("nsl_kdd") / "KDDTrain+.txt", header=None, usecols=range(41))
+    expected = pd.get_dummies(table, columns=[1, 2, 3, 6, 11, 20, 21]).to_numpy(np.float32)
+    data = tabular.nsl_kdd(storage, one_hot=True)
+    assert expected.shape[1] == len(data.columns) == 126
+    assert np.array_equal(data.rows.x[: len(table)], expected)
+
+
 def test_arrhythmia(storage):
     table = pd.read_csv(shared_data("arrhythmia") / "arrhythmia.data", header=None, na_values="?")
     data = tabular.arrhythmia(storage)

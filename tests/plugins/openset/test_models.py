@@ -163,3 +163,6 @@ def test_standardize_numbers_leaves_flags_and_only_centres_constants():
     step, rows = StandardizeNumbers(SEVERAL), torch.tensor([[0, 1, 0.1, 0], [1, 5, 0.1, 0]])
     step.fit(rows.split(1))
     torch.testing.assert_close(step(rows + torch.tensor([0, 0, 1, 0])), torch.tensor([[0.0, -1, 1, 0], [1, 1, 1, 0]]))
+    step = StandardizeNumbers(SEVERAL, numbers=1)
+    step.fit(rows.split(1))
+    assert step(rows)[:, 0].tolist() == [-1, 1]
