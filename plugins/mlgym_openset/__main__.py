@@ -24,10 +24,10 @@ def table(
     if name not in tables.published():
         raise mlgym.InputError(f"There is no table '{name}'. Choose from {', '.join(tables.published())}.")
     chosen = tables.published()[name]
-    measured = {one: figures.measure(mlgym.load(runs / one)) for one in chosen.figures if (runs / one).is_dir()}
+    measured = {one: figures.measure(mlgym.load(runs / one)) for one in chosen.configs if (runs / one).is_dir()}
     print(f"{chosen.title}. Per cent: measured (published).\n")
     print(tables.markdown(chosen, tables.fill(chosen, measured)))
-    for config in chosen.figures:
+    for config in chosen.configs:
         if config not in measured:
             print(f"Not run: mlgym run --config configs/thesis/{config}.yaml --out {runs / config}", file=sys.stderr)
 
@@ -45,7 +45,7 @@ def record(
         results, name = mlgym.load(run), run.resolve().name
         if results.failed or not all(results.selected_jobs()):
             raise mlgym.InputError(f"{run} has unfinished or failed jobs, or no test rows. See `mlgym results {run}`.")
-        if not any(name in table.figures for table in tables.published().values()):
+        if not any(name in table.configs for table in tables.published().values()):
             raise mlgym.InputError(f"No table has a config '{name}'. A run folder must have its config's name.")
         found = figures.measure(results)
         measured[name] = replace(found, how=f"{found.how}; {note}") if note else found

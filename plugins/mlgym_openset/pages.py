@@ -45,7 +45,7 @@ def _label(name: str) -> str:
 
 def _section(name: str, table: tables.Table, measured: Mapping[str, Figures]) -> str:
     by_protocol: dict[str, list[str]] = {}
-    for config in table.figures:
+    for config in table.configs:
         by_protocol.setdefault(measured[config].how if config in measured else "Not run", []).append(f"`{config}`")
     protocols = "\n".join(f"- {how}: {', '.join(configs)}." for how, configs in by_protocol.items())
     body = tables.markdown(table, tables.fill(table, measured))

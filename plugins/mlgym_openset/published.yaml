@@ -4,7 +4,8 @@
 # depend on how many rows were drawn. null marks a figure that was not published, or not legible in the copy at hand.
 #
 # `figures` holds a row for each config and method, in the order of `columns`. `methods` names the algorithm of the
-# config that stands for a method, where that is not its name in lower case.
+# config that stands for a method, where that is not its name in lower case. `sources` names the config of a set-up
+# that has none of its name, and the pattern of its scores' names where those are not the columns'.
 
 "3.2":
   title: ATA on imbalanced data, outliers and novelties (F1 is macro)
@@ -287,6 +288,10 @@
   columns: [toxic_only/aupr, toxic_only/f1, threat/aupr, threat/f1, insult/aupr, insult/f1,
     identity_hate/aupr, identity_hate/f1]
   methods: {MLP: {algorithm: ovr_mlp}}
+  sources:
+    toxicity-250: &weighted {score: "{split}/{metric}_{split}"}
+    toxicity-1000: *weighted
+    toxicity-5000: *weighted
   figures:
     toxicity-250:
       BASE: [14.6, 11.3, 6.1, 5.5, 51.7, 25.4, 16.6, 13.5]

@@ -25,7 +25,22 @@ class Table:
     columns: list[str]
     figures: dict[str, dict[str, list[float | None]]]
     methods: dict[str, dict[str, str]] = field(default_factory=dict)
+    sources: dict[str, dict[str, str]] = field(default_factory=dict)
     weak: float | None = None  # points below the best AUROC
+
+    def config(self, setup: str) -> str:
+        """The config whose run holds a set-up's scores."""
+        return self.sources.get(setup, {}).get("config", setup)
+
+    def score(self, setup: str, method: str, column: str) -> str:
+        """The name that a cell's score has in that run."""
+        split, slash, metric = column.rpartition("/")
+        pattern = self.sources.get(setup, {}).get("score", split + slash + "{metric}")
+        return pattern.format(split=split, metric=self.methods.get(method, {}).get(metric, metric))
+
+    @property
+    def configs(self) -> list[str]:
+        return list(dict.fromkeys(map(self.config, self.figures)))
 
 
 @dataclass(frozen=True)
@@ -63,19 +78,18 @@ def published() -> dict[str, Table]:
 def fill(table: Table, measured: Mapping[str, Figures]) -> Cells:
     """`measured` is by the config's name, and may lack some."""
     return {
-        config: {method: _row(table, method, row, measured.get(config)) for method, row in rows.items()}
-        for config, rows in table.figures.items()
+        setup: {method: _row(table, setup, method, measured.get(table.config(setup))) for method in rows}
+        for setup, rows in table.figures.items()
     }
 
 
-def _row(table: Table, method: str, row: list[float | None], figures: Figures | None) -> list[Cell]:
-    names = table.methods.get(method, {})
-    scores = figures.algorithms.get(names.get("algorithm", method.lower()), {}) if figures else {}
+def _row(table: Table, setup: str, method: str, figures: Figures | None) -> list[Cell]:
+    algorithm = table.methods.get(method, {}).get("algorithm", method.lower())
+    scores = figures.algorithms.get(algorithm, {}) if figures else {}
     cells = []
-    for column, figure in zip(table.columns, row, strict=True):
-        split, slash, metric = column.rpartition("/")
-        mean, deviation = [*scores.get(split + slash + names.get(metric, metric), []), None, None][:2]
-        direction = 0 if method == RANDOM else -1 if metric in LOWER_IS_BETTER else 1
+    for column, figure in zip(table.columns, table.figures[setup][method], strict=True):
+        mean, deviation = [*scores.get(table.score(setup, method, column), []), None, None][:2]
+        direction = 0 if method == RANDOM else -1 if column.endswith(LOWER_IS_BETTER) else 1
         cells.append(Cell(figure, mean, deviation, direction))
     return cells
 

@@ -132,6 +132,14 @@ def test_counts_follow_the_printed_figures_and_each_metrics_direction():
     assert list(map(str, cells["DAE"])) == ["89.0 (90.0)", "**8.1** ± 0.5 (5.0)", "2.0 (10.0)"]
 
 
+def test_set_ups_may_share_a_run_and_read_other_scores_of_it():
+    sources = {"new": {"config": "old", "score": "novelty/{metric}_{split}"}}
+    table = tables.Table("", ["test/f1"], {"old": {"ATA": [1.0]}, "new": {"ATA": [2.0]}}, sources=sources)
+    cells = tables.fill(table, {"old": figures.Figures("", {"ata": {"test/f1": [3.0], "novelty/f1_test": [4.0]}})})
+    assert [rows["ATA"][0].measured for rows in cells.values()] == [3, 4]
+    assert table.configs == ["old"]
+
+
 def test_the_manuals_tables_and_counts_are_those_of_the_recorded_figures():
     for path, text in pages.generate(ROOT / "docs").items():
         assert path.read_text("utf-8") == text, "run `make docs`"
@@ -188,8 +196,8 @@ def test_nested_cross_validation_stands_on_its_outer_folds(tmp_path):
 @pytest.mark.parametrize("name", tables.published())
 def test_each_published_method_is_an_algorithm_of_its_config(name):
     table = tables.published()[name]
-    for config, rows in table.figures.items():
-        algorithms = {point.algorithm for point in read_study(CONFIGS / f"{config}.yaml").configs}
+    for setup, rows in table.figures.items():
+        algorithms = {point.algorithm for point in read_study(CONFIGS / f"{table.config(setup)}.yaml").configs}
         wanted = {table.methods.get(method, {}).get("algorithm", method.lower()) for method in rows}
         assert wanted - {"base"} <= algorithms
         assert {len(row) for row in rows.values()} == {len(table.columns)}
