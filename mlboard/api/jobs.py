@@ -15,7 +15,7 @@ from mlboard.run import MALFORMED, Run
 from mlboard.state import BoardState
 from mlgym.core.errors import InputError
 from mlgym.core.fold import split_sizes
-from mlgym.core.job_config import has_epochs
+from mlgym.core.job_config import has_epochs, needs_val
 from mlgym.core.registry import components
 from mlgym.reports.job_yaml import job_yaml
 from mlgym.runs.records import Job
@@ -85,7 +85,7 @@ def _detail(run: Run, state: BoardState, job: Job) -> dict[str, Any]:
         "yaml": text,
         "has_state_dict": bool(job.result and job.result.weights and has_epochs(config.job_config)),
         "data": experiment.data,
-        "sizes": split_sizes(experiment.folds[job.fold], has_epochs(config.job_config)),
+        "sizes": split_sizes(experiment.folds[job.fold], needs_val(config.job_config, experiment.data)),
         "stack_size": stack and len(stack["jobs"]),
         "alone_because": stack and stack["reason"],
         "loss_terms": loss_terms(state, job),

@@ -17,10 +17,10 @@ class FoldDescription(TypedDict):
     sizes: dict[str, int]  # the number of rows, by split
 
 
-def split_sizes(fold: FoldDescription, picks_epoch: bool) -> dict[str, int]:
+def split_sizes(fold: FoldDescription, keeps_val: bool) -> dict[str, int]:
     """As a job has them. See `Fold.without_val`."""
     sizes = dict(fold["sizes"])
-    if fold["role"] != "trial" and not picks_epoch:
+    if fold["role"] != "trial" and not keeps_val:
         sizes["train"] += sizes.pop("val")
     return sizes
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, NotRequired, TypedDict, cast
 
 import orjson
 
+from mlgym.core.data_record import DataRecord
 from mlgym.core.errors import InputError
 from mlgym.core.problems import NOWHERE, Location
 from mlgym.core.registry import Component, components
@@ -139,6 +140,13 @@ def backend_name(job_config: JobConfig) -> str:
 def has_epochs(job_config: JobConfig) -> bool:
     """False for an estimator or an ensemble. It holds for stored configs too, and imports nothing."""
     return job_config.get("optimizer") != []
+
+
+def needs_val(job_config: JobConfig, data: DataRecord) -> bool:
+    """Whether a winner's job holds out `val` rows: for its epoch, or for an estimator's threshold on unknown rows."""
+    is_ensemble = dereferenced(job_config["model"])["use"].startswith(f"{ENSEMBLE}/")
+    rejects_by_threshold = data.get("open_set", False) and data.get("positive_index") is None
+    return has_epochs(job_config) or (rejects_by_threshold and not is_ensemble)
 
 
 def nodes_in(value: Any) -> Iterator[Mapping[str, Any]]:

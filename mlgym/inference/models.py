@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import torch
 
+from mlgym.backends.ensemble.pooling import pools_scores
 from mlgym.backends.torch.module_state import State
 from mlgym.backends.torch.network import CPU
 from mlgym.backends.torch.tensor_files import load_members
@@ -44,7 +45,12 @@ def load_model(folder: Path, state: RunState, job: Job, trust_code: bool, device
         by_file[weights_key(folder, member)].append(member)
     saved = {name: found for key, group in by_file.items() for name, found in _read(folder, state, key, group).items()}
     members = [TorchModel(folder, state, member, saved[member.id], trust_code, device) for member in jobs]
-    return EnsembleModel(members, [member["weight"] for member in job.members]) if job.members else members[0]
+    if not job.members:
+        return members[0]
+    pooling = None
+    if pools_scores(state.configs[job.config].job_config, members[0].spec):
+        pooling = _read(folder, state, weights_key(folder, job), [job])[job.id].get("pooling")
+    return EnsembleModel(members, [member["weight"] for member in job.members], pooling)
 
 
 def load_torch_model(folder: Path, state: RunState, job: Job, trust_code: bool, epoch: int | None = None) -> TorchModel:

@@ -5,7 +5,7 @@ it. That of an outer fold averages the members of all its inner folds, and the f
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from typing import Any, cast
 
@@ -54,7 +54,7 @@ def _of_experiment(
     if not candidates or not all(found.jobs for found in candidates.values()):
         note("There is no ensemble: it needs a config whose jobs all finished, and gave probabilities or values.")
         return
-    job_config = _job_config(plan, experiment, next(iter(candidates.values())), note)
+    job_config = _job_config(plan, experiment, candidates.values(), note)
     best = state.configs[next(iter(candidates.values())).best_jobs[0].config]
     names = [name for name, value in best.params.items() if value == best.algorithm]  # of the sweep over models
     params = experiment.params | dict.fromkeys(names[:1], ENSEMBLE)
@@ -73,7 +73,9 @@ def _of_experiment(
         yield Job(job_id(config, -1, seed), config, seed, role="refit", epochs=1, members=_members(everything))
 
 
-def _job_config(plan: Plan, experiment: Experiment, candidates: Candidates, note: Callable[[str], None]) -> JobConfig:
+def _job_config(
+    plan: Plan, experiment: Experiment, candidates: Iterable[Candidates], note: Callable[[str], None]
+) -> JobConfig:
     """It has the loss of the other configs, if they have one loss that can be had from their mean."""
     others = [c.job_config for c in plan.configs.values() if c.experiment == experiment.id and c.algorithm != ENSEMBLE]
     shared = {key: entry(others[0], key) for key in _SHARED_KEYS}
@@ -82,7 +84,8 @@ def _job_config(plan: Plan, experiment: Experiment, candidates: Candidates, note
     )
     job_config = cast(JobConfig, entries | {"loss": others[0]["loss"]})
     is_shared = all(other["loss"] == job_config["loss"] for other in others)
-    if is_shared and (job_config["loss"] == _DEFAULT_LOSS or candidates.gives_same_loss(job_config)):
+    is_default = job_config["loss"] == _DEFAULT_LOSS
+    if is_shared and (is_default or all(found.gives_same_loss(job_config) for found in candidates)):
         return job_config
     why = "does not follow from their predictions alone" if is_shared else "is not the same for all"
     note(f"The ensemble's `loss` is the task's default loss, since that of its members {why}.")

@@ -32,6 +32,7 @@ from mlgym.core.job_config import (
     entry,
     has_epochs,
     location_of,
+    needs_val,
     nodes_in,
 )
 from mlgym.core.problems import NOWHERE, ConfigError, Problem
@@ -197,7 +198,7 @@ class Plan:
     def spec(self, job: Job) -> JobSpec:
         job_config, prepared = self.configs[job.config].job_config, self._prepared(job)
         source, fold = prepared.source, prepared.folds[job.fold]
-        if (fold.role != "trial" or fold.is_final) and not has_epochs(job_config):
+        if (fold.role != "trial" or fold.is_final) and not needs_val(job_config, source.spec.record()):
             fold = fold.without_val
         if job.members:  # each has its own preprocessing
             if fold.role != job.role:  # the final ensemble, where the validator has no refit: it scores nothing

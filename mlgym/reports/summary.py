@@ -2,7 +2,7 @@
 
 from mlgym.core.data_record import DataRecord
 from mlgym.core.fold import split_sizes
-from mlgym.core.job_config import dereferenced, has_epochs, nodes_in
+from mlgym.core.job_config import dereferenced, needs_val, nodes_in
 from mlgym.reports.scores import Row, counted_trials, grouped, standings, statistics, tally
 from mlgym.runs.records import Config, Experiment, Job
 from mlgym.runs.selection import jobs_by_algorithm, winner
@@ -94,7 +94,7 @@ def _row(state: RunState, jobs: list[Job]) -> Row:
         "positive": data.get("positive"),
         "base_rate": data.get("base_rate"),
         "averages": _averages(first, data),
-        "sizes": _sizes(experiment, has_epochs(first.job_config)),
+        "sizes": _sizes(experiment, needs_val(first.job_config, data)),
         "device_seconds": sum(job.history.seconds for job in jobs),
         "run_seconds": state.seconds,
     }
@@ -170,11 +170,11 @@ def _averages(config: Config, data: DataRecord) -> dict[str, str]:
     return found
 
 
-def _sizes(experiment: Experiment, picks_epoch: bool) -> dict[str, dict[str, list[int]]]:
+def _sizes(experiment: Experiment, keeps_val: bool) -> dict[str, dict[str, list[int]]]:
     """The fewest and the most rows of each split, by the role of the fold."""
     sizes: dict[str, dict[str, list[int]]] = {}
     for fold in experiment.folds:
-        for split, size in split_sizes(fold, picks_epoch).items():
+        for split, size in split_sizes(fold, keeps_val).items():
             low, high = sizes.setdefault(fold["role"], {}).get(split, (size, size))
             sizes[fold["role"]][split] = [min(low, size), max(high, size)]
     return sizes

@@ -52,3 +52,18 @@ class Folds:
 
     def weights(self, count: int, costs: Costs) -> np.ndarray:
         return np.eye(count)[0]
+
+
+@register("ensemble", "algorithms", backend="ensemble")
+@dataclass(frozen=True)
+class Algorithms:
+    """The best config of each algorithm, with equal weights. It keeps those that help only on unseen classes.
+
+    `pool_scores` treats two classes as an open set, whose inliers are the class that is not positive.
+    """
+
+    pool_scores: bool = False
+    candidates = 1
+
+    def weights(self, count: int, costs: Costs) -> np.ndarray:
+        return np.full(count, 1 / count)

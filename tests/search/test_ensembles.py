@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold
 
 import mlgym
 from support.runs import blobs, crash, events, small, sweep, train
@@ -129,3 +130,18 @@ def test_it_has_the_users_loss_where_that_follows_from_predictions(tmp_path, los
     expected = error.abs() * (0.2 + 0.6 * (error > 0)) if loss == "test_pinball" else error**2
     assert results.state.jobs[results.best_job].result.metrics["test/loss"] == pytest.approx(expected.mean())
     assert ("task's default loss" in repr(results)) == (loss == "test_reads_inputs")
+
+
+def test_the_users_loss_must_follow_from_predictions_in_every_outer_fold(tmp_path):
+    x = np.random.default_rng(0).normal(size=(40, 2))
+    _, (_, later_test) = KFold(2, shuffle=True, random_state=0).split(x)
+    x[later_test, 0] = 0  # the rows that the first outer fold trains and validates on
+    np.savez(tmp_path / "rows.npz", x=x, y=x[:, 1])
+    config = {"data": {"use": "arrays", "path": str(tmp_path / "rows.npz")}, "model": "ridge", "ensemble": "folds"}
+    config |= {"loss": "test_sometimes_reads_inputs", "validation": NESTED | {"outer_folds": 2}}
+    assert "task's default loss" in repr(train(config, tmp_path / "run"))
+
+
+@mlgym.register("loss", "test_sometimes_reads_inputs")
+def sometimes_reads_inputs(predictions, batch):
+    return (batch.y - predictions["logits"][:, 0]).abs() + (0 if batch.x is None else batch.x[:, 0].abs())

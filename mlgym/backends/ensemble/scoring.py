@@ -34,10 +34,11 @@ class BlendScorer:
             self.loss.prepare(None, _TrainingRows(train_targets))
 
     @torch.no_grad()
-    def score(self, means: Tensor, targets: Tensor) -> list[Scored]:
-        """`means` are ensembles by rows. The loss is given no inputs."""
+    def score(self, means: Tensor, targets: Tensor, thresholds: Tensor | None = None) -> list[Scored]:
+        """`means` are ensembles by rows, and each has a threshold if it pools scores. The loss is given no inputs."""
         shape, targets = means.shape[:2], targets.expand(len(means), *targets.shape)
-        predictions = self.blend.from_mean(means.flatten(0, 1))
+        by_row = None if thresholds is None else thresholds.repeat_interleave(shape[1])
+        predictions = self.blend.from_mean(means.flatten(0, 1), by_row)
         batch = Batch(None, targets.flatten(0, 1), self.data)
         losses = row_terms(self.loss(predictions, batch), len(batch.y))["loss"]
         outputs = {name: value.unflatten(0, shape) for name, value in predictions.items()}

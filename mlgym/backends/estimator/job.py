@@ -47,6 +47,9 @@ class EstimatorJob:
         train = self.batch(known)
         seed_globally(self.job.seed)
         self.model.fit(train.x, train.y.numpy().copy(), self.job.seed)
+        if self.job.data.open_set and self.job.data.positive is None:
+            val = self.batch(fold.val)
+            self.model.fit_threshold(val.x, val.y)
         loss = self.network.loss.function if isinstance(self.network.loss, FunctionModule) else self.network.loss
         if hasattr(loss, "prepare"):
             loss.prepare(self.model, _Batches(self, train))  # type: ignore[operator]

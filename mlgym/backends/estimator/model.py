@@ -22,9 +22,10 @@ from mlgym.core.errors import InputError, Misfit
 from mlgym.core.estimators import is_estimator
 from mlgym.core.job_config import component_of
 from mlgym.core.registry import Component
-from mlgym.core.task import MULTILABEL, REGRESSION
+from mlgym.core.task import MULTILABEL, REGRESSION, UNKNOWN
 from mlgym.data.labels import find_class
-from mlgym.scoring.outputs import binary_positive
+from mlgym.scoring.outputs import binary_positive, complete
+from mlgym.scoring.thresholds import acceptance_threshold
 
 # Their `predict` is the likeliest class, and asking for it would double the time.
 _PREDICT_THE_LIKELIEST = ("RandomForestClassifier", "HistGradientBoostingClassifier", "LGBMClassifier")
@@ -36,6 +37,7 @@ class _Holder:
 
     estimator: Any
     trusted: list[Any]
+    threshold: float | None = None  # the lowest `score` of a known row, in a multi-class open set
 
 
 class EstimatorModel(nn.Module):
@@ -49,6 +51,11 @@ class EstimatorModel(nn.Module):
     def estimator(self) -> Any:
         """It takes preprocessed rows, and its classes are positions in `data.classes`."""
         return self.holder.estimator
+
+    @property
+    def _decides_by_distance(self) -> bool:
+        """Then `decision_function` says all: the label, and how near a row is to any class."""
+        return getattr(self.estimator, "decides_by_distance", False)
 
     def check(self) -> None:
         """Raises for what shows without fitting."""
@@ -86,6 +93,10 @@ class EstimatorModel(nn.Module):
         estimator.fit(as_features(x), y)
         self.holder.estimator = estimator
 
+    def fit_threshold(self, x: Any, y: Tensor) -> None:
+        """On the validation rows of a multi-class open set."""
+        self.holder.threshold = acceptance_threshold(complete(self(x), self.data)["score"], y != UNKNOWN).item()
+
     def _adapted_settings(self, seed: int) -> dict[str, Any]:
         """The job's seed where none is set, and positions for the labels that a setting names."""
         settings: dict[str, Any] = {}
@@ -114,6 +125,8 @@ class EstimatorModel(nn.Module):
             return _labels_answers(estimator, x)
         elif type(estimator).__name__ in _PREDICT_THE_LIKELIEST:
             methods = {"probabilities": "predict_proba"}
+        elif self._decides_by_distance:
+            methods = {"decisions": "decision_function"}
         else:
             methods = {"probabilities": "predict_proba", "label": "predict", "decisions": "decision_function"}
         return {
@@ -143,13 +156,24 @@ class EstimatorModel(nn.Module):
             )
         if decisions is not None and decisions.ndim == 1 and (positive := binary_positive(data)) is not None:
             outputs["score"] = decisions if positive else -decisions  # it still ranks where probabilities round to 1
-        return outputs | ({"label": answers["label"].flatten()} if "label" in answers else {})
+        elif decisions is not None and data.open_set and self._decides_by_distance:
+            outputs["score"] = decisions.amax(1)  # a softmax would hide that a row is far from all classes
+        if "label" in answers:
+            outputs["label"] = answers["label"].flatten()
+        return outputs | self._rejection(outputs) if data.open_set else outputs
 
-    def get_extra_state(self) -> dict[str, np.ndarray]:
-        return {"skops": estimator_files.dumps(trees.packed(self.estimator))}
+    def _rejection(self, outputs: Predictions) -> Predictions:
+        outputs, threshold = complete(outputs, self.data), self.holder.threshold
+        if self.data.positive is not None:
+            return {"reject": outputs["label"] != self.data.positive}
+        return {} if threshold is None else {"reject": outputs["score"] < threshold}
 
-    def set_extra_state(self, state: dict[str, np.ndarray]) -> None:
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"skops": estimator_files.dumps(trees.packed(self.estimator)), "threshold": self.holder.threshold}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
         self.holder.estimator = trees.unpacked(estimator_files.loads(state["skops"], self.holder.trusted))
+        self.holder.threshold = state.get("threshold")
 
 
 def as_features(x: Any) -> Any:
