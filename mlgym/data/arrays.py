@@ -14,7 +14,7 @@ from mlgym.core.errors import InputError, suggest
 from mlgym.core.given import Given
 from mlgym.core.registry import register
 from mlgym.data.labels import checked_labels
-from mlgym.data.prepare import as_data, as_inputs
+from mlgym.data.prepare import as_data, as_inputs, named_columns
 from mlgym.data.source import Data
 
 TASK_ADVICE = "Set `task: classification` or `task: regression`."
@@ -62,7 +62,9 @@ def arrays(path: Path, task: TaskName | None = None, extra: list[str] | None = N
         if x.dtype.kind not in "biuf":
             raise InputError(f"'x{end}' in {path.name} must hold numbers, not {x.dtype}.")
         rows = _rows(x[:, None] if x.ndim == 1 else x, y)
-        parts[split] = Data(rows, task, groups=stored.get("groups" + end), times=stored.get("times" + end))
+        columns = named_columns(path.value["x" + end]) if isinstance(path, Given) else ()
+        groups, times = stored.get("groups" + end), stored.get("times" + end)
+        parts[split] = Data(rows, task, groups=groups, times=times, columns=columns)
         parts[split].extra.update({name: stored[name.lower() + end] for name in extra or ()})
     return replace(as_data(parts) if len(parts) > 1 else parts["train"], reader={"kind": "arrays"})
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import datastack
 from datastack import ArrayDataset, Dataset
-from mlgym.core.data_record import Label, TaskName
+from mlgym.core.data_record import Label, Reader, TaskName
 from mlgym.core.data_spec import Column
 from mlgym.core.errors import InputError
 from mlgym.core.task import MULTILABEL
@@ -65,17 +65,28 @@ def as_inputs(x: Any) -> np.ndarray:
 
 
 class _FrameRows(ArrayDataset):
-    """A data frame of mixed types, read as `table` reads a file."""
+    """The rows of a data frame. Its columns are matched by name in other splits, and in prediction."""
 
-    def __init__(self, frame: Any, y: Any) -> None:
-        from datastack.tables import Problems, encode, from_frame
-        from mlgym.data.roles import Roles
-
-        table, problems = from_frame(frame), Problems()
-        fields, left_out = Roles(table, {}).inputs(table, True, problems)
-        x, fields = encode(table, fields, problems=problems)
+    def __init__(self, x: np.ndarray, y: Any, columns: tuple[Column, ...], reader: Reader) -> None:
         super().__init__(x, y)
-        self.columns, self.reader = columns_of(fields), table_reader(fields, left_out)
+        self.columns, self.reader = columns, reader
+
+
+def _read_as_table(frame: Any, y: Any) -> _FrameRows:
+    from datastack.tables import Problems, encode, from_frame
+    from mlgym.data.roles import Roles
+
+    table, problems = from_frame(frame), Problems()
+    fields, left_out = Roles(table, {}).inputs(table, True, problems)
+    x, fields = encode(table, fields, problems=problems)
+    return _FrameRows(x, y, columns_of(fields), table_reader(fields, left_out))
+
+
+def named_columns(x: Any) -> tuple[Column, ...]:
+    """Those of a data frame of numbers, if each has a name of its own."""
+    names = list(getattr(x, "columns", ()))
+    has_names = bool(names) and all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    return tuple(map(Column, names)) if has_names and np.asarray(x[:1]).dtype.kind in "biuf" else ()
 
 
 def _is_mixed_frame(x: Any) -> bool:
@@ -89,7 +100,9 @@ def _as_rows(built: Any) -> Dataset:
     if isinstance(built, tuple) and len(built) == 2:
         x, y = built
         if _is_mixed_frame(x):
-            return _FrameRows(x, y)
+            return _read_as_table(x, y)
+        if columns := named_columns(x):
+            return _FrameRows(as_inputs(x), y, columns, Reader())
         if isinstance(x, list) and not isinstance(x := datastack.dataset.stack(x), np.ndarray):
             return ArrayDataset(np.fromiter(x, dtype=object, count=len(x)), y)  # for a collator to put together
         return ArrayDataset(as_inputs(x), y)
@@ -124,7 +137,8 @@ def _checked(source: Data | Dataset, task: TaskName) -> Data:
     if not len(rows):
         raise InputError("The data has no rows.")
     if isinstance(rows, _FrameRows):
-        data = replace(data, columns=rows.columns, reader=rows.reader)
+        if rows.reader or not data.columns:  # a frame of numbers is not encoded, so columns that are stated still hold
+            data = replace(data, columns=rows.columns, reader=rows.reader or data.reader)
         rows = ArrayDataset(rows.x, rows.labels)
     labels, _ = checked_labels(rows.labels, data.task, "The target", _ADVICE)
     if labels is not rows.labels:
