@@ -15,10 +15,10 @@ from mlgym.backends.torch.initial_weights import is_chosen
 from mlgym.backends.torch.tensor_files import key_of, load_members
 from mlgym.components.optimizers import unmatched
 from mlgym.config.study import Study
-from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError, suggest
-from mlgym.core.job_config import WeightSource, digest, has_epochs
+from mlgym.core.job_config import JobConfig, WeightSource, dereferenced, digest, has_epochs
 from mlgym.core.problems import NOWHERE, refuse
+from mlgym.planning.earlier_steps import EarlierSteps, has_default_steps
 from mlgym.planning.plan import Plan, Prepared
 from mlgym.results import load
 from mlgym.runs.folder import storage_of, weights_key
@@ -34,31 +34,49 @@ _IN_A_FOLDER = ("model.safetensors", "pytorch_model.bin")
 def with_initial_weights(study: Study) -> Study:
     """Each source gets the key of its tensors, so jobs are identified by those too."""
     files: dict[str, bytes] = {}
-    keys: dict[str, str] = {}
+    read: dict[str, tuple[str, EarlierSteps | None]] = {}
 
-    def keyed(source: WeightSource) -> WeightSource:
-        if (known := digest(source)) not in keys:
-            content = safetensors.torch.save(_chosen(_read(study.base / source["path"], source["job"]), source))
-            keys[known] = key_of("frozen", content)
-            files[keys[known]] = content
-        return source | {"key": keys[known]}
+    def keyed(source: WeightSource, job_config: JobConfig) -> WeightSource:
+        source = _without_units(source, job_config)
+        if (known := digest(source)) not in read:
+            stored, steps = _read(study.base / source["path"], source["job"], source["preprocess"])
+            content = safetensors.torch.save(_chosen(stored, source), steps and steps.metadata())
+            read[known] = key_of("frozen", content), steps
+            files[read[known][0]] = content
+        key, steps = read[known]
+        if steps and has_default_steps(job_config) and (unlisted := steps.users_steps()):
+            raise InputError(
+                f"These weights expect inputs from your step {dereferenced(unlisted[0])['use']}. Give this config the "
+                "earlier one's `preprocess`, or set `preprocess: false` under `init_from`."
+            )
+        return source | {"key": key}
 
     configs = []
     for config in study.configs:
         try:
-            sources = [keyed(source) for source in config.job_config.get("init_from") or ()]
+            sources = [keyed(source, config.job_config) for source in config.job_config.get("init_from") or ()]
         except InputError as error:
             raise refuse(study.where.get("init_from", NOWHERE), f"init_from: {error}") from None
         configs.append(replace(config, job_config=config.job_config | {"init_from": sources or None}))
     return replace(study, configs=configs, initial_weights=files)
 
 
-def _read(path: Path, job_id: str | None) -> Mapping[str, Any]:
+def _without_units(source: WeightSource, job_config: JobConfig) -> WeightSource:
+    """A built-in model keeps its targets' mean and deviation. With a new layer, it takes those of the new targets."""
+    if source["exclude"] and dereferenced(job_config["model"])["use"] in ("model/mlp", "model/conv_net"):
+        return source | {"exclude": list(dict.fromkeys([*source["exclude"], "mean", "deviation"]))}
+    return source
+
+
+def _read(path: Path, job_id: str | None, with_steps: bool) -> tuple[Mapping[str, Any], EarlierSteps | None]:
     if (path / LOG_NAME).is_file():
         state, job = _finished_job(path, job_id)
-        assert job.result
-        weights = load_members(storage_of(path, state, job), weights_key(path, job), {job.id})[job.id]["weights"]
-        return {name.removeprefix(_MODEL): value for name, value in weights.items() if name.startswith(_MODEL)}
+        saved = load_members(storage_of(path, state, job), weights_key(path, job), {job.id})[job.id]
+        weights = {
+            name.removeprefix(_MODEL): value for name, value in saved["weights"].items() if name.startswith(_MODEL)
+        }
+        data = state.experiments[state.configs[job.config].experiment].data
+        return weights, EarlierSteps.of_job(saved, data) if with_steps else None
     if job_id:
         raise InputError(f"`job` chooses within a run folder, and {path} is none.")
     if path.is_dir():
@@ -67,7 +85,8 @@ def _read(path: Path, job_id: str | None) -> Mapping[str, Any]:
         path = files[0]
     if (path.parent.parent / LOG_NAME).is_file() and path.parent.name in ("weights", "checkpoints"):
         raise InputError(f"{path.name} holds several jobs. Name the run folder {path.parent.parent}, and a `job`.")
-    return _read_file(path)
+    is_a_runs_copy = with_steps and path.suffix == ".safetensors" and path.parent.name == "frozen"
+    return _read_file(path), EarlierSteps.in_file(path.read_bytes()) if is_a_runs_copy else None
 
 
 def _finished_job(folder: Path, job_id: str | None) -> tuple[RunState, Job]:
@@ -125,26 +144,27 @@ def _renamed(name: str, prefixes: dict[str, str]) -> str:
 
 
 def source_notes(plan: Plan) -> list[str]:
-    """On jobs of earlier runs that had other inputs, or whose training has seen rows that this run scores."""
-    pairs = {
-        (source["key"], config.experiment): source
+    """On weights whose preprocessing is not taken over, or whose training has seen rows that this run scores."""
+    uses = {
+        (source["key"], config.experiment, digest(config.job_config["preprocess"])): (source, config.job_config)
         for config in plan.configs.values()
         for source in config.job_config.get("init_from") or ()
     }
     notes = []
-    for (_, experiment), source in pairs.items():
+    for (key, experiment, _), (source, job_config) in uses.items():
         folder, prepared = plan.study.base / source["path"], plan.prepared[experiment]
         if isinstance(prepared, Prepared) and (folder / LOG_NAME).is_file():
-            notes += [f"The weights from {source['path']} {text}" for text in _doubts(folder, source["job"], prepared)]
+            doubts = list(_leaks(folder, source["job"], prepared))
+            steps = EarlierSteps.in_file(plan.study.initial_weights[key])
+            if steps and (reason := steps.why_not_taken(job_config, prepared.source.spec)):
+                doubts.append(f"{reason}, so the preprocessing is fitted anew.")
+            notes += [f"The weights from {source['path']} {text}" for text in doubts]
     return list(dict.fromkeys(notes))
 
 
-def _doubts(folder: Path, job_id: str | None, prepared: Prepared) -> Iterator[str]:
+def _leaks(folder: Path, job_id: str | None, prepared: Prepared) -> Iterator[str]:
     state, job = _finished_job(folder, job_id)
     before, now = state.experiments[state.configs[job.config].experiment].data, prepared.source.description
-    inputs = [[(c.name, c.categories) for c in DataSpec.from_record(data).columns] for data in (before, now)]
-    if all(inputs) and inputs[0] != inputs[1]:
-        yield "were trained on other columns or categories, or on another order of them."
     if before["rows"] != now["rows"]:  # the same rows may have other targets, and so another fingerprint
         return
     none, predicted = np.empty(0, np.int64), read_predictions(storage_of(folder, state, job), job)

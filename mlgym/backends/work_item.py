@@ -1,6 +1,8 @@
 """What a worker is asked to train."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,7 @@ from datastack import StorageConnector
 from mlgym.core.data_spec import DataSpec
 from mlgym.core.events import Metrics
 from mlgym.core.fold import Fold
-from mlgym.core.job_config import JobConfig, Node, dereferenced
+from mlgym.core.job_config import JobConfig, Node, dereferenced, digest
 from mlgym.runs.log import number
 
 Position = tuple[int, int]
@@ -22,6 +24,11 @@ class Fitted:
     nodes: list[Node]
     shapes: list[tuple[int, ...]]  # of one sample, before each step and after the last
     states: list[dict[str, Any]] = field(default_factory=list)  # of each step
+
+    @cached_property
+    def layout(self) -> Hashable:
+        """Equal for jobs that may share a stack."""
+        return self.shapes[-1], digest(self.nodes)
 
     def spec(self, data: DataSpec, step: int = -1) -> DataSpec:
         """Of the inputs to a step or, by default, to the model."""

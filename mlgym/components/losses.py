@@ -193,7 +193,10 @@ class _Regression(nn.Module):
         super().__init__()
         if data.task_type is not REGRESSION:
             other = "bce" if data.task_type is MULTILABEL else "cross_entropy"
-            raise ValueError(f"This loss is for regression, and the targets are classes. Use {other}.")
+            raise ValueError(
+                f"This loss is for regression, and the targets are classes. Use {other} or, if they are quantities, "
+                "set `task: regression` under `data`."
+            )
         if not data.n_targets:
             raise ValueError("The data has no target. For an autoencoder, use `loss: {use: lp, against: inputs}`.")
 

@@ -60,7 +60,7 @@ class _InTargetUnits(nn.Module):
         return raw * self.deviation + self.mean if self.regresses else raw
 
 
-@register("model", "mlp")
+@register("model", "mlp", needs_scaled_inputs=True)
 class MLP(_InTargetUnits):
     """A multi-layer perceptron on the flattened inputs. With `hidden: []` it is a linear model."""
 

@@ -73,8 +73,9 @@ class Standardize(Scaler):
 
 @register("preprocess", "default")
 class StandardizeTable(Scaler):
-    """Standardizes a table's numbers, and leaves its categories as 0 and 1. Other data is left as it is.
+    """Standardizes a table's numbers, and leaves its categories as 0 and 1.
 
+    Other data is left as it is, except that `mlp` has flat arrays standardized if they hold large numbers.
     A number that never varies in the training rows has no effect, except in an open set or without a target.
     """
 
@@ -188,7 +189,7 @@ class OneHot(Expand):
         self.lay_out({index: np.flatnonzero(flags) for index, flags in seen.items()})
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.expand(x, self.category < 0) if self.sizes else x
+        return self.expand(x, self.category < 0) if len(self.source) else x
 
 
 def _categorical(data: DataSpec) -> list[int]:

@@ -40,6 +40,7 @@ WEIGHT_SOURCE = [
     Setting("parameters", list[str] | None, None),
     Setting("exclude", list[str], []),
     Setting("rename", dict[str, str], {}),
+    Setting("preprocess", bool, True),
 ]
 
 JOB_KEYS = [*VALUES, *NODES, *NODE_LISTS]

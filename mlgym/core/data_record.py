@@ -58,6 +58,7 @@ class DataRecord(TypedDict, total=False):
     n_targets: int
     is_table: bool  # absent, like `has_rest`, from the first release's runs
     has_rest: bool | None
+    is_unscaled: bool
     shape: list[int] | None  # None, like `dtype`, where samples are not arrays
     dtype: str | None
     columns: list[ColumnRecord]

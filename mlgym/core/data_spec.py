@@ -39,6 +39,7 @@ class DataSpec:
     is_table: bool = False
     has_rest: bool | None = False  # whether `UNKNOWN` rows are trained on; None in a run of the first release
     extra_columns: tuple[Column, ...] = ()
+    is_unscaled: bool = False  # whether these are flat arrays with numbers too large for a network
 
     @property
     def extra(self) -> dict[str, Column]:
@@ -79,6 +80,7 @@ class DataSpec:
             record.get("is_table", False),
             record.get("has_rest"),
             tuple(map(Column.from_record, record.get("extra_columns", ()))),
+            record.get("is_unscaled", False),
         )
 
     def record(self) -> DataRecord:
@@ -91,6 +93,7 @@ class DataSpec:
             "n_targets": self.n_targets,
             "is_table": self.is_table,
             "has_rest": self.has_rest,
+            "is_unscaled": self.is_unscaled,
             "shape": list(self.shape),
             "columns": [column.record() for column in self.columns],
             "extra_columns": [column.record() for column in self.extra_columns],

@@ -41,6 +41,7 @@ class WeightSource(TypedDict):
     parameters: list[str] | None
     exclude: list[str]
     rename: dict[str, str]
+    preprocess: NotRequired[bool]
     key: NotRequired[str]  # of the run's own copy of the chosen tensors, once they are read
 
 

@@ -14,6 +14,7 @@ from mlgym.core.job_config import JobConfig, Node, dereferenced
 from mlgym.data.description import base_rate, describe
 from mlgym.data.findings import findings
 from mlgym.data.positive import rarer_in_training
+from mlgym.data.scale import is_unscaled
 from mlgym.data.source import Data
 from mlgym.data.splitting import default_rule
 
@@ -29,7 +30,7 @@ class Source:
 
     def divided(self, folds: list[Fold]) -> "Source":
         """With all that follows from an experiment's folds."""
-        spec = self.spec
+        spec = replace(self.spec, is_unscaled=is_unscaled(self.data, self.spec, folds))
         if self.data.needs_positive:
             spec = replace(spec, positive=rarer_in_training(self.data.targets, folds))
         facts = findings(self.data, folds)
@@ -42,12 +43,13 @@ class Source:
             return self
         then = DataSpec.from_record(stored)
         spec = replace(self.spec, positive=then.positive, is_table=then.is_table, has_rest=then.has_rest)
+        spec = replace(spec, is_unscaled=then.is_unscaled)
         return self._with(spec, {"is_table": spec.is_table, "has_rest": spec.has_rest})
 
     def _with(self, spec: DataSpec, facts: DataRecord) -> "Source":
         description = self.description | facts
         description["positive"], description["positive_index"] = spec.positive_label, spec.positive
-        description["base_rate"] = base_rate(self.data, spec)
+        description["base_rate"], description["is_unscaled"] = base_rate(self.data, spec), spec.is_unscaled
         return replace(self, description=description, spec=spec)
 
 

@@ -52,7 +52,7 @@ class Packer:
         in_turn = []
         for job in jobs:
             try:
-                shape = self.plan.spec(job).fitted.shapes[-1]
+                layout = self.plan.spec(job).fitted.layout
             except UserFailure as failure:
                 failed[str(failure)].append(job)
                 continue
@@ -67,7 +67,7 @@ class Packer:
                 start = position(job.checkpoints[-1]) if job.checkpoints else None
                 # A member stops by itself at its config's last epoch, but not at a rung.
                 rung = job.epochs if job.epochs < self.plan.configs[job.config].job_config["epochs"] else None
-                groups[(keys[job.config], shape), rung, start].append(job)
+                groups[(keys[job.config], layout), rung, start].append(job)
         decisions = [found for (key, *_), alike in groups.items() for found in self.policy.decisions(key, alike)]
         queues = self.queues.queues(in_turn)
         self.plan.raise_problems()

@@ -13,6 +13,7 @@ from mlgym.backends.torch.batch_source import BatchSource, float_type
 from mlgym.backends.torch.fitting import fit
 from mlgym.backends.torch.network import Fitted
 from mlgym.backends.work_item import JobSpec
+from mlgym.components.steps import scales_by_default
 from mlgym.config.schema import metric_name
 from mlgym.config.space import SweptConfig
 from mlgym.config.study import Study
@@ -37,6 +38,7 @@ from mlgym.core.job_config import (
 )
 from mlgym.core.problems import NOWHERE, ConfigError, Problem
 from mlgym.planning.code import Code, find_code, is_users_component
+from mlgym.planning.earlier_steps import planned_steps
 from mlgym.planning.experiments import Source, load_source, make_folds
 from mlgym.planning.identity import Digests, job_id, spare_metrics, without_metrics
 from mlgym.planning.reuse import Reuse
@@ -205,19 +207,21 @@ class Plan:
                 fold = Fold(fold.train, fold.val[:0], role="refit")
             return JobSpec(job.id, job_config, job.seed, source.spec, fold, Fitted([], [source.spec.shape]))
         steps = self.digests.of(job_config["preprocess"]), self.digests.of(job_config["collator"])
-        key = fold, job_config["precision"], *steps
+        scales, weights = scales_by_default(job_config, source.spec), self.initial_weights(job_config)
+        key = fold, job_config["precision"], *steps, scales, *weights
         if key not in self._fitted:
             self._fitted[key] = UserFailure()
             try:
                 with self.blaming(job_config, "collator", "data"):
                     batches, builder = self.batch_source(job), self.builder(source)
-                    self._fitted[key] = fit(job_config, batches, source.spec, fold.train, builder)
+                    planned = planned_steps(job_config, source.spec, weights.values())
+                    self._fitted[key] = fit(planned, job_config, batches, source.spec, fold.train, builder)
             except UserFailure as failure:
                 self._fitted[key] = failure
         fitted = self._fitted[key]
         if isinstance(fitted, UserFailure):
             raise UserFailure(*fitted.args)
-        return JobSpec(job.id, job_config, job.seed, source.spec, fold, fitted, self.initial_weights(job_config))
+        return JobSpec(job.id, job_config, job.seed, source.spec, fold, fitted, weights)
 
     def initial_weights(self, job_config: JobConfig) -> dict[str, bytes]:
         return {

@@ -9,17 +9,19 @@ import torch
 from torch import Tensor, nn
 
 from mlgym.backends.torch.batch_source import BatchSource, Collator
-from mlgym.backends.torch.module_state import HOW_TO_STORE, Baseline, State, copied, snapshot
+from mlgym.backends.torch.module_state import HOW_TO_STORE, Baseline, State, copied, locate, snapshot
 from mlgym.backends.torch.randomness import seed_globally
 from mlgym.backends.torch.state.encoding import without_unstorable
 from mlgym.backends.work_item import Fitted
-from mlgym.components.steps import steps_for
 from mlgym.core.builder import Builder, BuildError
 from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError
-from mlgym.core.job_config import JobConfig, dereferenced
+from mlgym.core.job_config import JobConfig, Node, dereferenced
 
 VALUES_PER_CHUNK = 1 << 18
+
+Step = tuple[Node, dict[str, Tensor] | None]
+"""A step's node and, where an earlier run has fitted it, its tensors."""
 
 
 @dataclass(frozen=True)
@@ -37,21 +39,26 @@ class _Chunks:
 
 @torch.no_grad()
 def fit(
-    job_config: JobConfig, batch_source: BatchSource, data: DataSpec, train: np.ndarray, builder: Builder
+    planned: list[Step],
+    job_config: JobConfig,
+    batch_source: BatchSource,
+    data: DataSpec,
+    train: np.ndarray,
+    builder: Builder,
 ) -> Fitted:
     seed_globally(0)
     collator = builder.build(job_config["collator"], data=data) if job_config["collator"] else None
     sample = batch_source.samples(torch.from_numpy(train[:2]), collator)[0]
-    fitted = Fitted(steps_for(job_config, data), [_shape(sample)])
+    fitted = Fitted([node for node, _ in planned], [_shape(sample)])
     size = max(1, VALUES_PER_CHUNK // fitted.spec(data).n_features) if fitted.shapes[0] else job_config["batch_size"]
     steps = nn.Sequential().eval()
-    for node in fitted.nodes:
+    for node, tensors in planned:
         step = builder.build(node, data=fitted.spec(data))
         try:
             if not isinstance(step, nn.Module):
                 raise InputError(f"A preprocessing step is a torch.nn.Module, not a {type(step).__name__}.")
             step.to(batch_source.dtype).eval()
-            fitted.states.append(_fit_step(step, _Chunks(batch_source, collator, train, size, steps)))
+            fitted.states.append(_fit_step(step, _Chunks(batch_source, collator, train, size, steps), tensors))
             sample = step(sample)
         except Exception as error:
             raise BuildError(dereferenced(node)) from error
@@ -60,9 +67,17 @@ def fit(
     return fitted
 
 
-def _fit_step(step: nn.Module, chunks: _Chunks) -> State:
+def _fit_step(step: nn.Module, chunks: _Chunks, tensors: dict[str, Tensor] | None) -> State:
     baseline = Baseline({"network": step})
-    if hasattr(step, "fit"):
+    if tensors is not None:
+        for name, tensor in tensors.items():
+            owner, attribute = locate(step, name)
+            if attribute in owner._parameters:
+                getattr(owner, attribute).copy_(tensor)
+            else:  # fitting may have made the buffer, or given it another shape
+                owner._buffers[attribute] = tensor
+        step.to(chunks.batch_source.dtype)
+    elif hasattr(step, "fit"):
         step.fit(chunks)  # type: ignore[operator]
     state = snapshot(step, baseline)
     if lost := baseline.unstorable(state):

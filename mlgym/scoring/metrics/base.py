@@ -23,7 +23,8 @@ class Metric(ABC):
     def __init__(self, data: DataSpec) -> None:
         if data.task_type not in self.tasks:
             tasks, others = " or ".join(task.name for task in self.tasks), ", ".join(data.task_type.usual_metrics)
-            raise ValueError(f"This metric is for {tasks}, and the data is for {data.task}. Try {others}.")
+            hint = " For a rating or a count, set `task: regression` under `data`." if tasks == "regression" else ""
+            raise ValueError(f"This metric is for {tasks}, and the data is for {data.task}. Try {others}.{hint}")
         self.data = data
         self.positive = binary_positive(data)
         self.is_multilabel = data.task_type is MULTILABEL
