@@ -29,6 +29,8 @@ class Reader(TypedDict, total=False):
     target: list[str]
     group: list[str]  # one name or none, as is `time`
     time: list[str]
+    time_step: float  # between the rows of windows, where that is regular
+    time_gaps: int  # how often it is exceeded
     format: dict[str, Any]
     fields: list[FieldRecord]
     left_out: dict[str, str]  # the reason, by column

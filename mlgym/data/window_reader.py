@@ -12,7 +12,8 @@ from mlgym.core.data_spec import DataSpec
 from mlgym.core.errors import InputError
 from mlgym.core.registry import register
 from mlgym.data.readers import ArrayReader, Build, Chunk, TableReader
-from mlgym.data.windows import Windows, in_time_order, window_ends
+from mlgym.data.time_steps import lay_out
+from mlgym.data.windows import Windows, in_time_order, too_short, window_ends
 
 
 @register("reader", "windows")
@@ -44,10 +45,13 @@ class WindowReader(ArrayReader):
 
         x = np.concatenate([chunk.samples for chunk in chunks])
         kept = pd.concat([pd.DataFrame(chunk.columns) for chunk in chunks], ignore_index=True)
-        order, series = in_time_order(len(x), *self._groups_and_times(kept))
-        ends = window_ends(series, self.length)
+        groups, times = self._groups_and_times(kept)
+        order, series = in_time_order(len(x), groups, times)
+        step = self.settings.get("time_step")
+        steps = lay_out(series, None if times is None else times[order], step, self.length)
+        order, ends = order[steps.rows], window_ends(steps, self.length)
         if not len(ends):
-            raise InputError(f"The model reads {self.length:,} rows of one series, and no series here has as many.")
+            raise InputError(too_short("The model reads", self.length, step))
         ends = ends[order[ends].argsort()]
         windows = Windows(x[order], ends, self.length, np.empty(len(ends)))
         for start in range(0, len(ends), self.chunk_rows):

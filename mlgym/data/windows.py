@@ -1,7 +1,8 @@
 """A view from rows in time order to sequences of them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from annotated_types import Ge, MinLen
@@ -14,6 +15,7 @@ from mlgym.core.errors import InputError
 from mlgym.core.registry import register
 from mlgym.core.task import REGRESSION
 from mlgym.data.source import Data
+from mlgym.data.time_steps import Steps, lay_out, usual_step
 
 Count = Annotated[int, Ge(1)]
 MOST_COPIED_BYTES = 256 << 20  # larger windows are put together for each batch, from one copy of the rows
@@ -30,18 +32,20 @@ class Windows(datastack.Dataset):
         return self.x[self.ends[as_indices(indices), None] + np.arange(1 - self.length, 1)]
 
 
-@register("data", "windows")
+@register("data", "windows", earlier_defaults={"steps": "rows"})
 def windows(
     source: Data,
     length: Count,
     horizon: Annotated[int, Ge(0)] | Annotated[list[Count], MinLen(1)] = 1,
     stride: Count = 1,
     past_targets: bool = True,
+    steps: Literal["time", "rows"] = "time",
 ) -> Data:
     """Sequences of `length` rows of one group, in time order. Each has the target of the row `horizon` rows later.
 
     A list of horizons gives a regression target for each. With `past_targets`, the targets of a window's own rows are
-    its last columns, unless the horizon is 0. Every `stride`-th window is kept.
+    its last columns, unless the horizon is 0. Every `stride`-th window is kept. Where times are evenly
+    spaced, a missing one repeats the row before it, and a long gap ends the series. `steps: rows` ignores gaps.
     """
     horizons = np.atleast_1d(horizon)
     if source.open_set or source.spans is not None:
@@ -50,22 +54,28 @@ def windows(
         raise InputError("Only a regression can have several horizons.")
     order, series = in_time_order(len(source.rows), source.groups, source.times)
     ordered, ahead = source.take(order), int(horizons.max())
-    ends = window_ends(_parted_at_splits(series, ordered), length, ahead, stride)
+    step = usual_step(series, ordered.times) if steps == "time" else None
+    laid_out = lay_out(_parted_at_splits(series, ordered), ordered.times, step, length)
+    ends, rows = window_ends(laid_out, length, horizons.tolist(), stride), laid_out.rows
     if not len(ends):
-        raise InputError(f"A window and its target need {length + ahead:,} rows in a series, and none has as many.")
+        raise InputError(too_short("A window and its target need", length + ahead, step))
 
     x, columns, reader = ordered.rows.samples(np.arange(len(order))), source.columns, _reader(source)
     if not isinstance(x, np.ndarray) or x.dtype.kind not in "biuf":
         raise InputError("The source of `windows` must hold arrays of numbers, all of one shape.")
     if past_targets and ahead and source.targets.size:
         x, columns, reader = _with_past_targets(x, ordered, reader)
+    if step and ordered.times is not None:
+        gaps = (np.diff(series) == 0) & (np.diff(ordered.times) >= 1.5 * step)
+        reader = reader | {"time_step": step, "time_gaps": int(gaps.sum())}
+    last_targets = rows[ends + ahead]
 
     def at_targets(values: np.ndarray) -> np.ndarray:
         if len(horizons) == 1:
-            return values[ends + ahead]
-        return values[ends[:, None] + horizons].reshape(len(ends), -1)
+            return values[last_targets]
+        return values[rows[ends[:, None] + horizons]].reshape(len(ends), -1)
 
-    targets = ordered.take(ends + ahead)
+    targets = ordered.take(last_targets)
     if lost := sorted(source.splits.keys() - targets.splits.keys()):
         raise InputError(f"The split '{lost[0]}' has no {length + ahead:,} rows in a series, and so gives no window.")
     # Windows of other sources must not seem to overlap these, so each source's rows count from a number of its own.
@@ -73,9 +83,9 @@ def windows(
     position_in_series = np.arange(len(series)) - series.searchsorted(series)
     return replace(
         targets,
-        rows=Windows(x, ends, length, at_targets(ordered.rows.labels)),
-        times=position_in_series[ends + ahead] if targets.times is None else targets.times,
-        spans=first + np.stack([ends + 1 - length, ends + ahead], axis=1),
+        rows=Windows(x if len(rows) == len(x) else x[rows], ends, length, at_targets(ordered.rows.labels)),
+        times=position_in_series[last_targets] if targets.times is None else targets.times,
+        spans=first + np.stack([rows[ends + 1 - length], last_targets], axis=1),
         extra={name: at_targets(values) for name, values in ordered.extra.items()},
         columns=columns,
         reader=reader,
@@ -97,12 +107,18 @@ def in_time_order(rows: int, groups: np.ndarray | None, times: np.ndarray | None
     return order, series
 
 
-def window_ends(series: np.ndarray, length: int, ahead: int = 0, stride: int = 1) -> np.ndarray:
-    """The last row of each window that fits in a series, with `ahead` rows after it. Strides count from the newest."""
-    position = np.arange(len(series))
+def window_ends(steps: Steps, length: int, horizons: Sequence[int] = (0,), stride: int = 1) -> np.ndarray:
+    """The last step of each window that fits in a series with its targets. Strides count from the newest."""
+    series, position, ahead = steps.series, np.arange(len(steps.series)), max(horizons)
     before = position - series.searchsorted(series)
     after = series.searchsorted(series, side="right") - 1 - position
-    return np.flatnonzero((before >= length - 1) & (after >= ahead) & ((after - ahead) % stride == 0))
+    ends = np.flatnonzero((before >= length - 1) & (after >= ahead) & ((after - ahead) % stride == 0))
+    return ends[steps.has_own_row[ends[:, None] + [0, *horizons]].all(1)]
+
+
+def too_short(who_needs: str, rows: int, step: float | None) -> str:
+    hint = " A long gap in the times ends a series, unless `windows` has `steps: rows`." if step else ""
+    return f"{who_needs} {rows:,} rows in a series, and none has as many.{hint}"
 
 
 def _parted_at_splits(series: np.ndarray, ordered: Data) -> np.ndarray:

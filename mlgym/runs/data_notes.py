@@ -19,6 +19,11 @@ def data_notes(data: DataRecord) -> Iterator[str]:
             yield f"Inputs read as {plural}: {_listed(names)}."
     if left_out := reader.get("left_out"):
         yield f"Left out: {_listed([f'{name} ({why})' for name, why in left_out.items()])}."
+    if gaps := reader.get("time_gaps"):
+        yield (
+            f"The times have {gaps:,} gap{'s' * (gaps > 1)}. In a window, a missing step repeats the row before it, "
+            "and a gap of over half a window ends the series."
+        )
     for name in data.get("giveaways", ()):
         yield (
             f"Possible leak: '{name}' alone gives the target away. If it is not known before the target is, "

@@ -61,6 +61,37 @@ def test_no_row_of_the_table_is_in_two_splits(frame, node, validator):
         assert fold.role != "refit" or {89.25, 149.25} & set(data.targets[fold.train])
 
 
+def test_a_missing_day_shifts_no_window_and_a_long_gap_ends_the_series(frame, node, tmp_path):
+    days = frame[(frame.shop == "a") & ~frame.day.isin([10, *range(40, 50)])]
+    settings = node(days.assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(days.day, "D")))
+    data = as_data(windows(table(**settings), 4))
+    ends = np.r_[3:9, 11:39, 53:89]
+    expected = ends[:, None] + [-3, -2, -1, 0]
+    assert np.array_equal(data.rows.x[..., 0], np.where(expected == 10, 9, expected) + 0.5)
+    assert np.array_equal(data.targets, ends + 1.25)
+    assert len(windows(table(**settings), 4, steps="rows").rows) == len(days) - 4
+
+    node = {"use": "windows", "source": {"use": "table", **settings}, "length": 4}
+    results = train({"epochs": 1, "data": node, "model": "mlp"}, tmp_path / "run")
+    assert "The times have 2 gaps" in str(results)
+    predicted = results.predict(settings["path"], keep=["x"]).astype({"x": float}).set_index("x").prediction
+    assert sorted(predicted.index) == sorted(np.r_[ends, 9, 39, 89] + 0.5)
+    np.testing.assert_allclose(predicted[ends + 0.5], results.predict(data.rows.x).prediction, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.bdate_range("2024-01-01", periods=90),
+        pd.date_range("2020-01-01", periods=90, freq="MS"),
+        pd.date_range("2020-01-01", periods=90, freq="MS").strftime("%Y%m"),
+        np.random.default_rng(0).exponential(size=90).cumsum(),
+    ],
+)
+def test_business_days_months_and_events_have_no_gaps(frame, node, times):
+    assert len(windows(table(**node(frame[frame.shop == "a"].assign(day=times))), 4).rows) == 86
+
+
 def test_no_window_reaches_into_a_test_file(frame, node, tmp_path):
     series = frame[frame.shop == "a"].drop(columns="shop")
     series[series.day >= 70].to_csv(tmp_path / "test.csv", index=False)
