@@ -22,7 +22,7 @@ def main() -> None:
     command = _COMMANDS.get(arguments[0]) if arguments else None
     try:
         if missing := [package for package in _EXTRA if not find_spec(package)]:
-            raise mlgym.InputError(f"It needs {', '.join(missing)}: pip install 'mlgym[extraction]'")
+            raise mlgym.InputError(f"It needs MLgym's extra `extraction`: pip install {' '.join(missing)}")
         sys.exit(command(arguments[1:]) if command else _extract(arguments))
     except mlgym.InputError as error:
         print(f"{PROGRAM}: {error}", file=sys.stderr)

@@ -25,7 +25,7 @@ def labelled_pdfs(
 ) -> mlgym.Data:
     """Keyword evidence for each labelled PDF, grouped by issuer. `labels` has the columns id, issuer and `field`."""
     if not find_spec("pypdfium2"):
-        raise mlgym.InputError("labelled_pdfs needs an extra: pip install 'mlgym[extraction]'")
+        raise mlgym.InputError("labelled_pdfs needs MLgym's extra `extraction`: pip install pypdfium2")
     rows = [row for row in read_labels(labels, field) if row[field]]
     evidence = {}
     for row in rows:
