@@ -168,7 +168,10 @@ class Results:
         return "\n".join([f"Wrote {path}, from the job {found.id}.", *notes])
 
     def predictions(self, job: str | None = None, split: str | None = None) -> "DataFrame":
-        """What was predicted for each row of a split: by default `test`, or `val` where the job has none."""
+        """What was predicted for each row of a split: by default `test`, or `val` where the job has none.
+
+        Without a `job`, a split that the refit lacks comes from the folds that scored it, one after the other.
+        """
         from mlgym.runs.frames import prediction_frame
 
         return prediction_frame(*self._rows(job, split)[:2])
@@ -241,12 +244,21 @@ class Results:
         return read_predictions(storage, job)
 
     def _rows(self, job: str | None, split: str | None) -> tuple[dict[str, "np.ndarray"], DataRecord, str]:
+        import numpy as np
+
+        from mlgym.runs.selection import fold_jobs
+
         found = self._finished(job)
-        splits = self._predicted(found)
-        split = split or ("test" if "test" in splits else "val")
-        if split not in splits:
-            raise InputError(f"The job {found.id} has no split '{split}'. {suggest(split, splits)}")
-        return splits[split], self.state.experiments[self.state.configs[found.config].experiment].data, split
+        data = self.state.experiments[self.state.configs[found.config].experiment].data
+        names: dict[str, None] = {}
+        for jobs in [[found], *([] if job else fold_jobs(self.state, found))]:
+            folds = [self._predicted(self._finished(one.id)) for one in jobs]
+            names |= dict.fromkeys(folds[0])
+            if (name := split or ("test" if "test" in folds[0] else "val")) in folds[0]:
+                rows = [splits[name] for splits in folds]
+                columns = [column for column in rows[0] if all(column in part for part in rows)]
+                return {column: np.concatenate([part[column] for part in rows]) for column in columns}, data, name
+        raise InputError(f"The job {found.id} has no split '{name}'. {suggest(name, names)}")
 
 
 def as_frame(rows: list[dict[str, Any]]) -> "DataFrame":

@@ -96,8 +96,7 @@ def plot_confusion(rows: Rows, data: DataRecord, title: str = "") -> "Figure":
 def _curves(curves: list[Curve], area: str, drawstyle: str) -> tuple["Figure", Any]:
     if not curves:
         raise InputError(
-            "There is no curve to draw. It needs rows of two classes, and a score or probabilities without NaN; "
-            "probabilities are stored for up to 32 classes."
+            "There is no curve to draw. It needs rows of two classes, and a score or probabilities without NaN."
         )
     figure, (panel,) = _figure((5, 4.8))
     lines = [panel.plot(curve.x, curve.y, drawstyle=drawstyle)[0] for curve in curves]

@@ -153,3 +153,12 @@ def require_no_ensemble(job: Job) -> None:
             f"The job {job.id} is an ensemble, and no one module or config. Name one of its jobs: "
             f"{heaviest}{', …' * (len(job.members) > 5)}. In Python, `members()` lists all."
         )
+
+
+def fold_jobs(state: RunState, refit: Job) -> list[list[Job]]:
+    """The jobs that estimate a refit's scores, with its seed: its algorithm's outer folds, and its config's trials."""
+    config = state.configs[refit.config]
+    alike = [job for job in state.jobs.values() if job.seed == refit.seed and refit.role == "refit"]
+    outer = [job for job in alike if job.role == "outer" and state.configs[job.config].algorithm == config.algorithm]
+    trials = [job for job in alike if job.role == "trial" and job.config == config.id]
+    return [sorted(jobs, key=lambda job: job.fold) for jobs in (outer, trials) if jobs]

@@ -5,10 +5,15 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 from sklearn import metrics
+from sklearn.datasets import load_iris
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
+import mlgym
 from mlgym.core.errors import InputError
 from mlgym.runs.predictions import confusion, precision_recall, read_predictions, roc
 from support.events import BINARY, Log
+from support.runs import train
 
 THREE = {"classes": ["a", "b", "c"], "positive_index": None}
 
@@ -60,3 +65,17 @@ def test_confusion_keeps_absent_unknown_and_rejected_rows():
     rows = {"target": np.array([0, -1, -1]), "label": np.array([0, 1, 1]), "reject": np.array([False, False, True])}
     found = confusion(rows, THREE)
     assert (found.labels[-1], found.counts[-1].tolist()) == ("(unknown)", [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("validator", ["nested_cv", "cv"])
+def test_a_split_that_the_refit_lacks_comes_from_the_folds(tmp_path, validator):
+    x, y = load_iris(return_X_y=True)
+    model = {"use": "logistic_regression", "max_iter": 500}
+    results = train({"data": (x, y), "model": model, "validation": validator}, tmp_path)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    expected = cross_val_predict(LogisticRegression(max_iter=500), x, y, cv=folds, method="predict_proba")
+    found = results.predictions(split="test" if validator == "nested_cv" else "val")
+    np.testing.assert_allclose(found.sort_values("row").filter(like="p("), expected, atol=1e-4)
+    assert results.predictions().equals(found)
+    with pytest.raises(mlgym.InputError, match="has no split 'test'"):
+        results.predictions(results.best_job, "test")
