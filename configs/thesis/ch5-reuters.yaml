@@ -1,7 +1,7 @@
-extends: [common/texts.yaml, common/chapter5.yaml]
+extends: [common/texts.yaml, common/chapter5.yaml, common/chapter5-texts.yaml]
 data:
   use: open_set
-  source: {ref: reuters}
+  source: {ref: reuters_pool}
   inliers: [acq, earn, crude, interest, money-fx]
   outliers: [alum, bop, carcass, cocoa, coconut, coffee, copper, cotton, cpi, cpu, dlr, dmk, fuel, gas, gnp, gold, grain,
     groundnut, heat, hog, housing, income, instal-debt, ipi, iron-steel, jet, jobs, l-cattle, lead, lei, livestock,

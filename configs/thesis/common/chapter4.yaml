@@ -1,12 +1,12 @@
 # Table 4.3: one class of interest.
 components:
-  dae: {use: dae, hidden: {ref: hidden}}
+  dae: {use: dae, hidden: {ref: hidden}, boundary: 0.5}
   ata: {use: ata, hidden: {ref: hidden}}
   oca: {use: oca, hidden: {ref: hidden}}
   ovr_mlp: {use: ovr_mlp, hidden: {ref: classifier_hidden}}
-  mimo: {use: mimo, hidden: {ref: mimo_hidden}}
-  dae_loss: {use: dae, margin: {sweep: [0.3, 1]}}
-  ata_loss: {use: ata, rest_weight: {sweep: [0.1, 1]}, lower: {ref: ata_lower}}
+  mimo: {use: mimo, hidden: {ref: mimo_hidden}, members: 5}
+  dae_loss: {use: dae, inlier_weight: 1, rest_weight: 0.1, class_weight: 0.1, boundary_weight: 0.01, margin: {sweep: [0.3, 1]}}
+  ata_loss: {use: ata, rest_weight: {sweep: [0.1, 1]}, lower: {ref: ata_lower}, band: 1.1}
 model: {link: algorithm, sweep: [{ref: dae}, {ref: ata}, {ref: oca}, {ref: ovr_mlp}, {ref: mimo}]}
 loss: {link: algorithm, sweep: [{ref: dae_loss}, {ref: ata_loss}, oca, cross_entropy, ensemble]}
 sampler: {link: algorithm, sweep: [shuffled, shuffled, inliers, shuffled, shuffled]}

@@ -1,14 +1,16 @@
 # Tables 5.2 and 5.3. `auroc` ranks by the largest log-probability, and `uncertainty_auroc` by entropy or uncertainty.
+components:
+  informer_loss: {use: informer, inlier_weight: 1, rest_weight: 0.1, class_weight: 0.1, boundary_weight: 0.01, margin: 0.3}
+  duq_loss: {use: duq, gradient_penalty: 0.1}
+  mimo_hidden: {ref: hidden}
 model:
   link: algorithm
   sweep:
-    - {use: informer, hidden: {ref: hidden}}
+    - {use: informer, hidden: {ref: hidden}, boundary: 1, rank_by: log_probability}
     - {use: duq, hidden: {ref: hidden}, length_scale: {sweep: [0.1, 0.3]}}
     - {use: softmax, hidden: {ref: hidden}}
-    - {use: mimo, hidden: {ref: hidden}}
-    - {use: deep_ensemble, hidden: {ref: hidden}}
-loss:
-  link: algorithm
-  sweep: [{use: informer, class_weight: {ref: informer_class_weight}}, duq, cross_entropy, ensemble, ensemble]
+    - {use: mimo, hidden: {ref: mimo_hidden}, members: 5}
+    - {use: deep_ensemble, hidden: {ref: hidden}, members: 5}
+loss: {link: algorithm, sweep: [{ref: informer_loss}, {ref: duq_loss}, cross_entropy, ensemble, ensemble]}
 metrics: [f1, auroc, uncertainty_auroc]
 select: val/f1

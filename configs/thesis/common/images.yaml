@@ -8,7 +8,6 @@ components:
   classifier_hidden: [410, 256, 128, 64, 43]
   mimo_hidden: [120, 32, 16]
   ata_lower: 1
-  informer_class_weight: 0.1
 epochs: 15
 batch_size: 128
 preprocess: [{use: standardize, per: all}]

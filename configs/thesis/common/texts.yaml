@@ -19,12 +19,16 @@ components:
     labels: [alum, cocoa, coffee, copper, cotton, cpi, gold, grain, interest, ipi, jobs, money-fx, money-supply, nat-gas,
       reserves, rubber, ship, sugar, tin, trade, yen]
 
+  # Nested cross-validation divides all rows, so the official splits are pooled.
+  atis_pool: {use: join, sources: [{ref: atis.train}, {ref: atis.val}, {ref: atis.test}]}
+  reuters_pool: {use: join, sources: [{ref: reuters.train}, {ref: reuters.test}]}
+  newsgroups_pool: {use: join, sources: [{ref: newsgroups.train}, {ref: newsgroups.test}]}
+
   hidden: [50, 25, 12]
   classifier_hidden: [50, 25, 12]
   mimo_hidden: [50, 25, 12]
-  ata_lower: {sweep: [1, 10]}
-  informer_class_weight: {sweep: [0.1, 1]}
-epochs: 200
+validation: {use: nested_cv, outer_folds: 5, inner_folds: 2, refit: false}
+epochs: 150
+early_stopping: {use: patience, epochs: 25}
 batch_size: 128
 preprocess: [{use: standardize}]
-optimizer: {use: adam, lr: {sweep: [1e-2, 3e-3]}}
