@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import mlgym
-from mlgym_openset import figures, pages, pictures, tables
+from mlgym_openset import best, figures, pages, pictures, tables
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -45,7 +45,7 @@ def record(
         results, name = mlgym.load(run), run.resolve().name
         if results.failed or not all(results.selected_jobs()):
             raise mlgym.InputError(f"{run} has unfinished or failed jobs, or no test rows. See `mlgym results {run}`.")
-        if not any(name in table.configs for table in tables.published().values()):
+        if name not in best.configs().union(*(table.configs for table in tables.published().values())):
             raise mlgym.InputError(f"No table has a config '{name}'. A run folder must have its config's name.")
         found = figures.measure(results)
         measured[name] = replace(found, how=f"{found.how}; {note}") if note else found

@@ -24,10 +24,10 @@ class Figures:
 
 def measure(results: mlgym.Results) -> Figures:
     """The scores of each finished algorithm on the rows that decided nothing."""
-    if len(results.state.experiments) > 1:
-        raise mlgym.InputError(f"{results.folder} has several experiments. The tables take one from each run.")
     chosen = selected(results)
     algorithms = {_algorithm(entry): _scores(entry) for entry in chosen}
+    if len(algorithms) < len(chosen):
+        raise mlgym.InputError(f"{results.folder} has one algorithm in several experiments. A table can show only one.")
     if binary := next((entry for entry in chosen if isinstance(entry.summary["positive"], str)), None):
         algorithms[RANDOM] = _random_scores(binary)
     return Figures(_how(chosen[0]) if chosen else "Unfinished", algorithms)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import mlgym
-from mlgym_openset import figures, tables
+from mlgym_openset import best, figures, tables
 from mlgym_openset.figures import Figures
 from mlgym_openset.tables import FAR, Cell
 
@@ -20,6 +20,11 @@ Cells are in per cent: measured ± the deviation over outer folds or seeds (publ
 points worse than the published one. A dash marks what was not run, or has no such split. BASE is a random
 classifier."""
 
+_BEST = """## Against the thesis's best
+
+The best published figure of any method, beside the ensemble of `configs/thesis/beat` and plain baselines from the same
+run. A star marks a set-up without an ensemble: there "ours" is chapter 4's DAE, or the Informer by log p."""
+
 
 def generate(docs: Path) -> dict[Path, str]:
     """What each page should hold, given the recorded figures."""
@@ -27,15 +32,19 @@ def generate(docs: Path) -> dict[Path, str]:
         raise mlgym.InputError(f"There is no {docs / PROSE}. Run this in a clone of the repository, or give --docs.")
     measured = figures.read(docs / FIGURES)
     sections = [_section(name, table, measured) for name, table in tables.published().items()]
-    prose = _replace_block(docs / PROSE, (docs / PROSE).read_text("utf-8"), "counts", _counts(measured))
-    return {docs / TABLES: "\n\n".join([_INTRODUCTION, *sections]) + "\n", docs / PROSE: prose}
+    contests = best.contests(measured)
+    sections += [_BEST, _protocols(sorted(best.configs() & measured.keys()), measured), best.markdown(contests)]
+    prose = (docs / PROSE).read_text("utf-8")
+    for name, block in {"counts": _counts(measured), "beat": best.counts(contests)}.items():
+        prose = _replace_block(prose, name, block)
+    return {docs / TABLES: "\n\n".join([_INTRODUCTION, *filter(None, sections)]) + "\n", docs / PROSE: prose}
 
 
-def _replace_block(path: Path, text: str, name: str, content: str) -> str:
+def _replace_block(text: str, name: str, content: str) -> str:
     start, end = f"<!-- generated: {name} -->", "<!-- end -->"
     text, found = re.subn(f"{start}.*?{end}", lambda _: f"{start}\n\n{content}\n\n{end}", text, flags=re.DOTALL)
     if not found:
-        raise mlgym.InputError(f"{path} needs the lines {start} and {end}.")
+        raise mlgym.InputError(f"{PROSE} needs the lines {start} and {end}.")
     return text
 
 
@@ -44,12 +53,15 @@ def _label(name: str) -> str:
 
 
 def _section(name: str, table: tables.Table, measured: Mapping[str, Figures]) -> str:
-    by_protocol: dict[str, list[str]] = {}
-    for config in table.configs:
-        by_protocol.setdefault(measured[config].how if config in measured else "Not run", []).append(f"`{config}`")
-    protocols = "\n".join(f"- {how}: {', '.join(configs)}." for how, configs in by_protocol.items())
     body = tables.markdown(table, tables.fill(table, measured))
-    return f"## {_label(name)}\n\n{table.title}.\n\n{protocols}\n\n{body}"
+    return f"## {_label(name)}\n\n{table.title}.\n\n{_protocols(table.configs, measured)}\n\n{body}"
+
+
+def _protocols(configs: list[str], measured: Mapping[str, Figures]) -> str:
+    by_protocol: dict[str, list[str]] = {}
+    for config in configs:
+        by_protocol.setdefault(measured[config].how if config in measured else "Not run", []).append(f"`{config}`")
+    return "\n".join(f"- {how}: {', '.join(names)}." for how, names in by_protocol.items())
 
 
 def tally(cells: list[Cell]) -> list[int]:

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 import mlgym
 from mlgym.api import read_study
-from mlgym_openset import figures, measures, pages, pictures, tables
+from mlgym_openset import best, figures, measures, pages, pictures, tables
 from mlgym_openset.__main__ import main
 from mlgym_openset.ata import OCA
 from mlgym_openset.informer import Informer
@@ -108,7 +108,8 @@ def test_a_table_has_measured_beside_published_figures_and_marks_the_rest(demo, 
 
 
 def test_recording_a_run_changes_its_cells_and_the_counts(demo, tmp_path, monkeypatch, capsys):
-    (tmp_path / "thesis.md").write_text("Before\n<!-- generated: counts -->stale<!-- end -->\nAfter\n")
+    blocks = "".join(f"<!-- generated: {name} -->stale<!-- end -->\n" for name in ("counts", "beat"))
+    (tmp_path / "thesis.md").write_text(f"Before\n{blocks}After\n")
     code, *_ = command(monkeypatch, capsys, "record", demo.folder, "--docs", tmp_path, "--note", "on digits")
     recorded = figures.read(tmp_path / "thesis-figures")["ch4-atis"]
     assert code == 0 and recorded.how == "Holdout, one seed; on digits"
@@ -138,6 +139,17 @@ def test_set_ups_may_share_a_run_and_read_other_scores_of_it():
     cells = tables.fill(table, {"old": figures.Figures("", {"ata": {"test/f1": [3.0], "novelty/f1_test": [4.0]}})})
     assert [rows["ATA"][0].measured for rows in cells.values()] == [3, 4]
     assert table.configs == ["old"]
+
+
+def test_the_ensemble_meets_the_best_published_method_even_where_a_baseline_is_better():
+    scores = {"ensemble": {"test/auroc": [99.3], "outliers/auroc": [90.0], "test/aupr": [99.0]}}
+    measured = {
+        "beat-ch4-atis": figures.Figures("", scores | {"mlp": {"test/aupr": [99.9]}}),
+        "ch4-mnist-7": figures.Figures("", {"dae": {"test/auroc": [99.0]}, "ata": {"test/auroc": [99.9]}}),
+    }
+    found = best.contests(measured)
+    assert [(one.method, one.cell.lead) for one in found] == [("MLP", 0), ("DAE", 0.7), ("MLP", -0.8), ("MLP", -0.8)]
+    assert re.findall(r"\d / \d / \d", best.counts(found))[-2:] == ["1 / 1 / 1", "1 / 1 / 2"]
 
 
 def test_the_manuals_tables_and_counts_are_those_of_the_recorded_figures():
