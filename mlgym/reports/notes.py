@@ -77,7 +77,7 @@ def _method(state: RunState, row: Row) -> Iterator[str]:
     chosen = f"{row['select']} chose each job's epoch{' and the config' if row['configs'] > 1 else ''}"
     jobs = [job for job in state.jobs.values() if job.config == row["config"]]
     if jobs and jobs[0].members:
-        chosen = f"{row['select']} chose the members and their weights"
+        chosen = f"{row['select']} chose the members"
         yield _members(state, jobs[-1])
     elif jobs and not has_epochs(state.configs[row["config"]].job_config):
         chosen = (

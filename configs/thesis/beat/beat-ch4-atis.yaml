@@ -1,0 +1,2 @@
+extends: [../ch4-atis.yaml, common/procedure.yaml]
+metrics: [auroc, aupr, inlier_f1]

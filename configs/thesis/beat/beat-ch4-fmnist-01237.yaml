@@ -1,0 +1,1 @@
+extends: [../ch4-fmnist-01237.yaml, common/images.yaml]

@@ -1,0 +1,1 @@
+extends: [../ch4-fmnist-7.yaml, common/images.yaml]

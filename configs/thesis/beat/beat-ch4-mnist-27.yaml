@@ -1,0 +1,1 @@
+extends: [../ch4-mnist-27.yaml, common/images.yaml]

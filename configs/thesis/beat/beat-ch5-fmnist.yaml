@@ -1,0 +1,2 @@
+extends: [../ch5-fmnist.yaml, common/images.yaml]
+metrics: [f1, auroc]

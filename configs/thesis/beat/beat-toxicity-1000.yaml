@@ -1,0 +1,1 @@
+extends: [../toxicity-1000.yaml, common/closed.yaml]

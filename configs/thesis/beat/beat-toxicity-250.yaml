@@ -1,0 +1,1 @@
+extends: [../toxicity-250.yaml, common/closed.yaml]
