@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mlgym.classic.detect import RUN_SECTION, has_components, may_be_run_config
 from mlgym.config.user_code.observer import observing
 from mlgym.core.errors import InputError
-from mlgym.core.garbage import collector_paused
+from mlgym.core.garbage import loading
 from mlgym.core.problems import ConfigError, Problem
 from mlgym.execution.options import Options
 from mlgym.execution.torchrun import gym as torchrun
@@ -75,7 +75,7 @@ def prepare(
                 return
     # The gym opens first, so that the workers' imports run beside the planning.
     with closing(options.open_gym(dry_run)) as gym, observing():
-        with collector_paused():
+        with loading():
             study = read_study(config, overrides)
             from mlgym.execution.launch import Launch, read_past
 
@@ -164,7 +164,7 @@ def _resuming(
     plain = options.plain or before.get("plain", False)
     options = replace(options, workers=workers, device=device, stack=before.get("stack", True), plain=plain)
     with closing(options.open_gym(dry_run)) as gym, observing() as observer:
-        with collector_paused():
+        with loading():
             from mlgym.execution.changes import changes, package_changes, signal_changes
             from mlgym.execution.launch import Launch
             from mlgym.execution.resume import extended, stored_study

@@ -1,7 +1,5 @@
 """Writes predictions where the command line is told to."""
 
-import csv
-import io
 import re
 import sys
 import tempfile
@@ -9,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import orjson
 
 from mlgym.core.errors import InputError
 from mlgym.core.files import replacing
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # These start like a formula, but a spreadsheet has nothing to run in them.
 _SIGNS_OR_NUMBER = re.compile(r"[-+/]+|[-+][0-9.,]+([eE][-+]?[0-9]+)?%?")
+_NEEDS_QUOTES = re.compile(r'[",\n]')
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -40,15 +41,21 @@ def write_predictions(frames: Iterable["DataFrame"], path: Path | None) -> None:
 
 def _csv_parts(frames: Iterable["DataFrame"]) -> Iterator[str]:
     for number, frame in enumerate(frames):
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
         if not number:
-            writer.writerow(_cells(list(map(str, frame))))
-        columns = [
-            _plain(values) if values.dtype.kind in "biuf" else _cells(_plain(values)) for _, values in frame.items()
-        ]
-        writer.writerows(zip(*columns, strict=True))
-        yield text.getvalue()
+            yield ",".join(_cells(list(map(str, frame)))) + "\n"
+        columns = [_csv_column(values) for _, values in frame.items()]
+        yield "".join([(",".join(row) or '""') + "\n" for row in zip(*columns, strict=True)])
+
+
+def _csv_column(column: Any) -> list[str]:
+    import numpy as np
+
+    values = np.asarray(column)
+    if values.dtype.kind == column.dtype.kind == "f" and len(values) and np.isfinite(values).all():
+        # The same digits as `repr`, in a tenth of the time.
+        text = orjson.dumps(np.ascontiguousarray(values, np.float64), option=orjson.OPT_SERIALIZE_NUMPY)
+        return text.decode()[1:-1].split(",")
+    return _cells(_plain(column))
 
 
 def _json_parts(frames: Iterable["DataFrame"]) -> Iterator[str]:
@@ -101,9 +108,13 @@ def _plain(column: Any) -> list[Any]:
     return [value if isinstance(value, int | float | None) else str(value) for value in values]
 
 
-def _cells(values: list[Any]) -> list[Any]:
-    safe = {value: _cell(value) for value in set(values) if type(value) is str}
-    return [safe.get(value, value) for value in values]
+def _cells(values: list[Any]) -> list[str]:
+    safe = {value: _quoted(_cell(value)) for value in set(values) if type(value) is str} | {None: ""}
+    return [safe[value] if value in safe else str(value) for value in values]
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def _cell(text: str) -> str:

@@ -15,3 +15,13 @@ def collector_paused() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """For imports and other work whose objects stay. They go to the oldest generation without being gone through."""
+    with collector_paused():
+        yield
+        if not gc.get_freeze_count():  # those that someone has frozen stay so
+            gc.freeze()
+            gc.unfreeze()

@@ -3,7 +3,6 @@
 import math
 import shutil
 import sys
-from collections import Counter
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -127,21 +126,15 @@ def _rows(state: RunState, by: By, top: int | None, metric: str | None = None) -
         return comparison(state, metric)
     if by == "effect":
         return by_effect(state, metric)
-    rows = {"summary": summary, "job": by_job, "config": by_config, "epoch": by_epoch}[by](state)
+    if by == "config":
+        return by_config(state, top=top)
+    rows = {"summary": summary, "job": by_job, "epoch": by_epoch}[by](state)
     if top is None or by == "summary":
         return rows
     if by == "job":
         return _best_jobs(state, rows)[:top]
-    if by == "epoch":
-        best = {row["job"] for row in _rows(state, "job", top)}
-        return [row for row in rows if row["job"] in best]
-    kept, seen = [], Counter[tuple[str, str | None]]()
-    for row in rows:
-        group = row["experiment"], row["algorithm"]
-        seen[group] += 1
-        if seen[group] <= top:
-            kept.append(row)
-    return kept
+    best = {row["job"] for row in _rows(state, "job", top)}
+    return [row for row in rows if row["job"] in best]
 
 
 def _best_jobs(state: RunState, rows: list[Row]) -> list[Row]:

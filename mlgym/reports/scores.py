@@ -57,16 +57,18 @@ def by_epoch(state: RunState) -> list[Row]:
     return rows
 
 
-def by_config(state: RunState, metrics: Collection[str] | None = None) -> list[Row]:
+def by_config(state: RunState, metrics: Collection[str] | None = None, top: int | None = None) -> list[Row]:
     """Each config over the folds and seeds of its trials, best first within each experiment and algorithm.
 
     Only a config whose trials all have a finite score has a `rank`. Dropped ones follow, the last to go first.
-    `metrics` keeps the scores to those names, which is quicker.
+    `metrics` keeps the scores to those names, and `top` each algorithm to its best configs. Both are quicker.
     """
-    return [row for jobs in jobs_by_algorithm(state).values() for row in standings(state, jobs, metrics)]
+    return [row for jobs in jobs_by_algorithm(state).values() for row in standings(state, jobs, metrics, top)]
 
 
-def standings(state: RunState, jobs: list[Job], metrics: Collection[str] | None = None) -> list[Row]:
+def standings(
+    state: RunState, jobs: list[Job], metrics: Collection[str] | None = None, top: int | None = None
+) -> list[Row]:
     """The rows of `by_config` for the jobs of one experiment and algorithm."""
     trials = grouped((job for job in jobs if job.role == "trial"), "config")
     survivors = {config: [job for job in group if not job.dropped] for config, group in trials.items()}
@@ -77,7 +79,7 @@ def standings(state: RunState, jobs: list[Job], metrics: Collection[str] | None 
     places = {config: place for place, (config, _) in enumerate(ranked, 1)}
     best, means = winner(state, jobs), dict(ranked)
     rows = []
-    for config in dict.fromkeys([*places, *dict(dropped), *trials]):
+    for config in list(dict.fromkeys([*places, *dict(dropped), *trials]))[:top]:
         counted, about = counted_trials(trials[config]), state.configs[config]
         row: Row = {
             "config": config,

@@ -35,11 +35,13 @@ def rank(state: RunState, trials: Iterable[Job], score: Callable[[Job], float]) 
         scores[job.config].append(score(job))
     finite = {config: values for config, values in scores.items() if all(map(math.isfinite, values))}
     means = {config: math.fsum(values) / len(values) for config, values in finite.items()}
-    sizes = {config: max(map(abs, values)) for config, values in finite.items()}
 
     def ties_with(first: str, second: str) -> bool:
-        is_near = abs(means[first] - means[second]) <= 2 * FLOAT32_ROUNDING * (sizes[first] + sizes[second])
-        return is_near and are_tied(finite[first], finite[second])  # the first test is much quicker
+        if finite[first] == finite[second]:  # as for many configs under accuracy, and much quicker to tell
+            return True
+        size = max(map(abs, finite[first])) + max(map(abs, finite[second]))
+        is_near = abs(means[first] - means[second]) <= 2 * FLOAT32_ROUNDING * size
+        return is_near and are_tied(finite[first], finite[second])
 
     ties: list[list[str]] = []
     for config in sorted(means, key=means.__getitem__, reverse=state.higher_is_better(state.select)):
@@ -68,7 +70,8 @@ def _is_float32(score: float) -> bool:
 
 
 def final_score(state: RunState, job: Job) -> float:
-    return job.result.metrics.get(state.select, math.nan) if job.result else math.nan
+    result = job.result
+    return result.metrics.get(state.select, math.nan) if result else math.nan
 
 
 def in_order(state: RunState, trials: Iterable[Job]) -> list[tuple[str, float]]:
@@ -79,7 +82,7 @@ def in_order(state: RunState, trials: Iterable[Job]) -> list[tuple[str, float]]:
 
 def most_folds_first(state: RunState, ranked: list[tuple[str, float]], trials: list[Job]) -> list[tuple[str, float]]:
     """Successive halving leaves each outer fold its own survivors. Means compare only over equally many folds."""
-    if not counts_folds(state):
+    if not counts_folds(state) or len(trials) == len(ranked):  # then each has one fold
         return ranked
     folds: dict[str, set[int]] = defaultdict(set)
     for job in trials:

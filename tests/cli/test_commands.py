@@ -8,12 +8,14 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 import mlgym
+from mlgym.cli.output import write_predictions
 from support.runs import cli, command, invoke, small, sweep, train, write_config
 
 CONFIG = """
@@ -205,3 +207,12 @@ def test_windows_gets_one_line_that_names_wsl(arguments):
     outcome = subprocess.run([sys.executable, "-c", script, *arguments.split()], capture_output=True, text=True)
     (line,) = outcome.stderr.splitlines()
     assert (outcome.returncode, "WSL" in line) == (2, True)
+
+
+def test_predictions_in_csv_read_back_as_they_were(tmp_path):
+    numbers = np.float32([0.1, 1e-7, 3e20, -0.0])
+    columns = {"a,b": ['say "no"', "x,y", "two\nlines", None], "p": numbers, "gap": [1.5, np.nan, np.inf, 2.0]}
+    frame = pd.DataFrame(columns | {"n": [1, 2, 3, 4], "reject": [True, False, True, False]})
+    write_predictions([frame[:1], frame[1:]], tmp_path / "out.csv")
+    found = pd.read_csv(tmp_path / "out.csv", float_precision="round_trip")
+    pd.testing.assert_frame_equal(found, frame.astype({"p": float}), check_exact=True)

@@ -9,8 +9,10 @@ from typer import Argument, Option
 
 from mlgym.cli.commands.options import Folder, TrustCode
 from mlgym.core.errors import InputError
+from mlgym.core.garbage import loading
 
 
+@loading()
 def results(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="A run folder, several, or a folder of them.")],
     by: Annotated[
@@ -62,10 +64,12 @@ def predict(
         raise InputError("--output would overwrite the input. Choose another file.")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
-        predictor = load(folder, trust_code=trust_code).predictor(job, device)
+        with loading():
+            predictor = load(folder, trust_code=trust_code).predictor(job, device)
         write_predictions(predictor.stream(input, keep or ()), output)
 
 
+@loading()
 def export(
     folder: Folder,
     output: Annotated[Path, Option(metavar="FILE", help="A .onnx, .pt, .safetensors or .yaml file.")],
@@ -78,6 +82,7 @@ def export(
     print(load(folder, trust_code=trust_code).export(output, job))
 
 
+@loading()
 def clean(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="A run folder, several, or a folder of them.")],
     losers: Annotated[bool, Option("--losers", help="Also delete the weights of the jobs that did not win.")] = False,
