@@ -54,9 +54,9 @@ class Digests:
         self._entries: dict[int, tuple[Any, str]] = {}
 
     def of(self, entry: Any) -> str:
-        if id(entry) not in self._entries:
-            self._entries[id(entry)] = entry, digest(entry)
-        return self._entries[id(entry)][1]
+        if (known := self._entries.get(id(entry))) is None:
+            known = self._entries[id(entry)] = entry, digest(entry)
+        return known[1]
 
     def config_id(self, job_config: JobConfig, experiment: str, code: str, with_epochs: bool) -> str:
         # What is not set has no part in it, so a setting that a later release adds changes no identity.

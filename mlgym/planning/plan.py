@@ -96,7 +96,7 @@ class Plan:
         if sources := job_config.get("init_from"):  # only the study's configs have had theirs read
             read = self._read_sources.setdefault((str(swept.experiment_params), swept.algorithm), sources)
             job_config = job_config if "key" in sources[0] else job_config | {"init_from": read}
-        content = tuple(self.digests.of(entry(job_config, key)) for key in sorted(job_config))
+        content = tuple(map(self.digests.of, map(job_config.get, sorted(job_config))))
         if content not in self._ids:
             key = self.digests.of(job_config["data"]), self.digests.of(job_config["validation"])
             if key not in self._experiment_ids:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from mlgym.core.job_config import JobConfig, component_of, digest, entry
+from mlgym.core.job_config import JobConfig, component_of, digest
 from mlgym.planning.identity import Digests
 
 Setting = tuple[str | int, ...]  # the path to a number in a job's config
@@ -22,7 +22,7 @@ class StackKeys:
 
     def of(self, job_config: JobConfig) -> tuple[Hashable, Numbers]:
         """Equal keys, with the numbers of the model and the loss that are not known to be held for each member."""
-        parts = [self._entry(key, entry(job_config, key)) for key in job_config if key not in _NEVER_APART]
+        parts = [self._entry(key, value) for key, value in job_config.items() if key not in _NEVER_APART]
         return tuple(key for key, _ in parts), {path: value for _, numbers in parts for path, value in numbers.items()}
 
     def _entry(self, key: str, value: Any) -> tuple[str, Numbers]:
