@@ -145,9 +145,10 @@ def has_epochs(job_config: JobConfig) -> bool:
 
 def needs_val(job_config: JobConfig, data: DataRecord) -> bool:
     """Whether a winner's job holds out `val` rows: for its epoch, or for an estimator's threshold on unknown rows."""
-    is_ensemble = dereferenced(job_config["model"])["use"].startswith(f"{ENSEMBLE}/")
+    if has_epochs(job_config):
+        return True
     rejects_by_threshold = data.get("open_set", False) and data.get("positive_index") is None
-    return has_epochs(job_config) or (rejects_by_threshold and not is_ensemble)
+    return rejects_by_threshold and not dereferenced(job_config["model"])["use"].startswith(f"{ENSEMBLE}/")
 
 
 def nodes_in(value: Any) -> Iterator[Mapping[str, Any]]:
