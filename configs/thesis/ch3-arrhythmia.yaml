@@ -1,5 +1,4 @@
 extends: common/chapter3.yaml
 epochs: 100
-batch_size: 32
 data: {use: arrhythmia, grouping: imbalanced}
 validation: {use: holdout, val: 0.25, test: 0.25}

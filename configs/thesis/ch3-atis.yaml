@@ -1,4 +1,4 @@
 extends: common/chapter3.yaml
-epochs: 60
+epochs: 80
 data: {use: atis, grouping: imbalanced, embedding: {ref: embedding}}
 validation: {use: holdout}

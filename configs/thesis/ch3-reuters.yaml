@@ -1,3 +1,3 @@
 extends: common/chapter3.yaml
-epochs: 30
+epochs: 25
 data: {use: reuters, grouping: imbalanced, embedding: {ref: embedding}}

@@ -11,6 +11,11 @@
   title: ATA on imbalanced data, outliers and novelties (F1 is macro)
   columns: [test/auroc, test/f1]
   methods: {MLP: {algorithm: ovr_mlp}}
+  sources:
+    ch3-kdd-outlier-imbalanced: {config: ch3-kdd-imbalanced}
+    ch3-kdd-outlier-balanced: {config: ch3-kdd-balanced}
+    ch3-kdd-novelty-imbalanced: {config: ch3-kdd-imbalanced, score: "novelty/{metric}"}
+    ch3-kdd-novelty-balanced: {config: ch3-kdd-balanced, score: "novelty/{metric}"}
   figures:
     ch3-atis:
       ATA: [99.07, 95.77]
@@ -45,6 +50,14 @@
   title: Supervised autoencoders (AUPR)
   columns: [test/aupr]
   methods: {MLP: {algorithm: ovr_mlp}}
+  sources:
+    ch3-atis: {config: ch3-atis-sae}
+    ch3-reuters: {config: ch3-reuters-sae}
+    ch3-arrhythmia: {config: ch3-arrhythmia-sae}
+    ch3-kdd-outlier-imbalanced: {config: ch3-kdd-imbalanced-sae}
+    ch3-kdd-outlier-balanced: {config: ch3-kdd-balanced-sae}
+    ch3-kdd-novelty-imbalanced: {config: ch3-kdd-imbalanced-sae, score: "novelty/{metric}"}
+    ch3-kdd-novelty-balanced: {config: ch3-kdd-balanced-sae, score: "novelty/{metric}"}
   figures:
     ch3-atis:
       MLP: [97.34]

@@ -1,34 +1,25 @@
-# Tables 3.2 and 3.4. The minority is the positive class, and the autoencoders reconstruct the majority.
+# Table 3.2. The minority is the positive class, and the autoencoders reconstruct the majority.
 components:
   embedding: {use: glove}
-  adversarial: {use: asae, class_weight: {sweep: [0.5, 0.9]}, limit: {sweep: [1, 10]}}
-  plain: {use: sae, class_weight: {sweep: [0.5, 0.9]}}
+  mlp_batch_size: 20
   sampling: {sweep: [balanced, shuffled]}
+  sae_sampling: balanced
+  ovr_mlp: {use: ovr_mlp, hidden: [50]}
+  oca: {use: oca, hidden: [50], reconstructs: inliers}
+  ata: {use: ata, hidden: [50], reconstructs: inliers}
+  # Algorithm 1 of the thesis takes the gradient of a batch's sum.
+  mlp_loss: {use: classic_summed, loss: {use: cross_entropy}}
+  oca_loss: {use: classic_summed, loss: {use: oca}}
+  ata_loss:
+    use: classic_summed
+    loss: {use: ata, rest_weight: {sweep: [0, 0.1, 1, 10]}, lower: {sweep: [0.5, 1, 10]}, band: 1.1}
 preprocess: [{use: standardize_numbers}]
-model:
-  link: algorithm
-  sweep:
-    - {use: ovr_mlp, hidden: [50]}
-    - {use: oca, hidden: [50]}
-    - {use: ata, hidden: [50]}
-    - {use: sae, hidden: [50]}
-    - {use: asae, hidden: [50]}
-    - {use: saer, hidden: [50]}
-    - {use: asaer, hidden: [50]}
-loss:
-  link: algorithm
-  sweep:
-    - cross_entropy
-    - oca
-    - {use: ata, rest_weight: {sweep: [0.1, 1, 10]}, lower: {sweep: [0.5, 1, 10]}}
-    - {ref: plain}
-    - {ref: adversarial}
-    - {ref: plain}
-    - {ref: adversarial}
-sampler:
-  link: algorithm
-  sweep: [{ref: sampling}, inliers, {ref: sampling}, {ref: sampling}, {ref: sampling}, {ref: sampling}, {ref: sampling}]
-optimizer: {use: adadelta, lr: 1, weight_decay: 1e-4}
+model: {link: algorithm, sweep: [{ref: ovr_mlp}, {ref: oca}, {ref: ata}]}
+loss: {link: algorithm, sweep: [{ref: mlp_loss}, {ref: oca_loss}, {ref: ata_loss}]}
+sampler: {link: algorithm, sweep: [{ref: sampling}, inliers, {ref: sampling}]}
+batch_size: {link: algorithm, sweep: [{ref: mlp_batch_size}, 20, 20]}
+# At the authors' rate of 0.01, a small dataset needs far more epochs than these configs have. 1 stands in for that.
+optimizer: {use: adadelta, lr: {sweep: [0.01, 1]}, weight_decay: 1e-4}
 metrics: [auroc, aupr, {use: f1, average: macro}]
-select: val/aupr
+select: val/auroc
 validation: {use: holdout, val: 0.3}

@@ -1,0 +1,1 @@
+extends: [ch3-arrhythmia.yaml, common/chapter3-sae.yaml]

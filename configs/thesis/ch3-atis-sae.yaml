@@ -1,0 +1,1 @@
+extends: [ch3-atis.yaml, common/chapter3-sae.yaml]

@@ -1,0 +1,1 @@
+extends: [ch3-kdd-balanced.yaml, common/chapter3-sae.yaml]

@@ -1,0 +1,1 @@
+extends: [ch3-reuters.yaml, common/chapter3-sae.yaml]
