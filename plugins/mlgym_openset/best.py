@@ -36,7 +36,7 @@ def configs() -> set[str]:
 
 
 def _config(table: Table, setup: str) -> str:
-    return f"beat-{table.config(setup)}"
+    return f"beat-{table.config(setup).removesuffix('-sae')}"  # Tables 3.2 and 3.4 share their set-ups
 
 
 def contests(measured: Mapping[str, Figures]) -> list[Contest]:
