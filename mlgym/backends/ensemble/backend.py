@@ -76,12 +76,11 @@ class _Ensembles:
             (val,) = self._stored(member, ["val"])
             quantiles.append(inlier_quantiles(val["score"], val["target"], job.data))
             by_fold[member.job.fold].append((member.weight, log_share(val["score"], quantiles[-1], job.data)))
-        pooled = torch.cat(
-            [
-                sum(weight * share for weight, share in members) / sum(weight for weight, _ in members)
-                for members in by_fold.values()
-            ]
-        )
+        means = []
+        for members in by_fold.values():
+            weights, shares = zip(*members, strict=True)
+            means.append(shares[0].new_tensor(weights) @ torch.stack(shares) / sum(weights))
+        pooled = torch.cat(means)
         targets = torch.cat([self.targets[torch.tensor(fold.val)] for fold in by_fold])
         return {"quantiles": torch.stack(quantiles), "threshold": pooled_threshold(pooled, targets, job.data)}
 
