@@ -1,0 +1,1 @@
+extends: [../ch3-kdd-balanced.yaml, common/kdd.yaml]

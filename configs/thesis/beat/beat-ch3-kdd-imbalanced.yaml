@@ -1,0 +1,1 @@
+extends: [../ch3-kdd-imbalanced.yaml, common/kdd.yaml]
