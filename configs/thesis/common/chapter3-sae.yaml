@@ -1,5 +1,6 @@
 # Turns a config of Table 3.2 into one of Table 3.4: four more models, and all are selected by AUPR.
 components:
+  sae_sampling: balanced
   sae_loss: {use: classic_summed, loss: {use: sae, class_weight: {sweep: [0.1, 0.5, 0.9]}}}
   asae_loss:
     use: classic_summed

@@ -3,7 +3,6 @@ components:
   embedding: {use: glove}
   mlp_batch_size: 20
   sampling: {sweep: [balanced, shuffled]}
-  sae_sampling: balanced
   ovr_mlp: {use: ovr_mlp, hidden: [50]}
   oca: {use: oca, hidden: [50], reconstructs: inliers}
   ata: {use: ata, hidden: [50], reconstructs: inliers}
