@@ -1,4 +1,5 @@
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 import onnxruntime
@@ -9,6 +10,7 @@ from sklearn.datasets import load_digits
 
 import mlgym
 from mlgym.core.registry import components
+from mlgym.inference.export import members
 from support.exported import assert_as_predicted, served
 from support.outside import shared_data
 from support.runs import invoke, small, sweep, train
@@ -117,6 +119,28 @@ def test_an_mlp_and_an_ensemble_on_real_tables(tmp_path, table, new, settings):
         jobs, served(*((tmp_path / f"{job}.onnx", tmp_path / "new.csv") for job in jobs)), strict=True
     ):
         assert_as_predicted(outputs, results.predict(tmp_path / "new.csv", job))
+
+
+def test_members_that_differ_only_in_their_tensors_are_traced_once(customers, tmp_path, monkeypatch):
+    @mlgym.register("ensemble", "even", backend="ensemble")
+    class Even:
+        candidates = 1
+
+        def weights(self, count, costs):
+            return np.full(count, 1 / count)
+
+    customers.to_csv(tmp_path / "rows.csv", index=False)
+    config = {
+        "epochs": 1,
+        "data": {"use": "table", "path": str(tmp_path / "rows.csv"), "target": "churn"},
+        "model": sweep({"use": "mlp", "hidden": [4], "batch_norm": True}, "logistic_regression"),
+        "validation": {"use": "cv", "folds": 3},
+        "ensemble": "even",
+    }
+    results = train(config, tmp_path / "run")
+    monkeypatch.setattr(members, "traced", counted := Mock(wraps=members.traced))
+    assert "On 300 rows of the run's data, ONNX Runtime and `predict` differ by" in results.export(tmp_path / "m.onnx")
+    assert (len(results.members()), counted.call_count) == (6, 2)
 
 
 def test_an_ensemble_for_several_labels(customers, tmp_path):

@@ -1,7 +1,7 @@
 """Estimators go through their libraries' converters. In the traced torch code, a placeholder stands for each."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -58,9 +58,17 @@ class Placeholders:
         )
         return dict(zip(answers, outputs, strict=True))
 
-    def fill(self, graph: Graph, node: onnx.NodeProto) -> list[str]:
-        """Adds the nodes that a placeholder stands for, and gives its outputs."""
-        number = helper.get_node_attr_value(node, "number")
+    def kind(self, model: EstimatorModel) -> Hashable:
+        """Equal for estimators with the same torch code around their placeholders. None if that has fitted numbers."""
+        if model.data.open_set or _is_dummy(model.estimator):
+            return None
+        answers = self.examples[self.models.index(model)][1]
+        shapes = tuple((name, value.shape) for name, value in answers.items())
+        return shapes, repr(getattr(model.estimator, "classes_", None))
+
+    def fill(self, graph: Graph, node: onnx.NodeProto, model: Any = None) -> list[str]:
+        """Adds the nodes that a placeholder stands for, or those of another `model`, and gives its outputs."""
+        number = helper.get_node_attr_value(node, "number") if model is None else self.models.index(model)
         (width, answers), estimator = self.examples[number], self.models[number].estimator
         if type(estimator).__name__ in ("MultiOutputRegressor", "MultiOutputClassifier"):
             columns = [_target_column(graph, part, node.input[0], width) for part in estimator.estimators_]

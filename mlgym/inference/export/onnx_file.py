@@ -19,6 +19,7 @@ from mlgym.inference.export.check import check, raw_table
 from mlgym.inference.export.columns import table_inputs
 from mlgym.inference.export.estimators import Placeholders
 from mlgym.inference.export.graph import Graph, NotExportable
+from mlgym.inference.export.members import SharedTraces
 from mlgym.inference.export.samples import check_samples
 from mlgym.inference.export.tracing import traced
 from mlgym.inference.models import Model
@@ -113,9 +114,11 @@ def _include_model(graph: Graph, model: Model, raw: str, example: Tensor) -> dic
         and "probabilities" in names
     ):
         names = [name for name in names if name != "score"]
-    with estimators.answering(estimators.placeholder):
-        core = traced(_Core(networks, model, names), example)
-    outputs = graph.include(core, raw, fill=estimators.fill)
+    shared = SharedTraces(model.members, estimators, example)
+    untraced = [network for number, network in enumerate(networks) if number not in shared.traces]
+    with estimators.answering(estimators.placeholder), shared.standing_in():
+        core = traced(_Core(untraced, model, names), example)
+    outputs = graph.include(core, raw, fill=shared.fill)
     return {name: (shown[name], output) for name, output in zip(names, outputs, strict=True)}
 
 

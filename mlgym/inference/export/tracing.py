@@ -22,10 +22,10 @@ from mlgym.inference.export.graph import OPSET, NotExportable
 op: Any = onnxscript.opset20
 
 
-def traced(module: nn.Module, example: Tensor) -> onnx.ModelProto:
-    """`example` has several rows. The outputs are in the order of the module's."""
+def traced(module: nn.Module, example: Tensor, *fixed: tuple[Tensor, ...]) -> onnx.ModelProto:
+    """`example` has several rows, and further arguments have `fixed` shapes. Outputs are in the module's order."""
     with _quietly(), torch.no_grad():
-        program = _captured(module, example)
+        program = _captured(module, example, *fixed)
         _require_any_rows(program)
         try:
             converted = torch.onnx.export(program, opset_version=OPSET, verbose=False, custom_translation_table=_EXACT)
@@ -35,14 +35,14 @@ def traced(module: nn.Module, example: Tensor) -> onnx.ModelProto:
     return converted.model_proto
 
 
-def _captured(module: nn.Module, example: Tensor) -> torch.export.ExportedProgram:
+def _captured(module: nn.Module, example: Tensor, *fixed: tuple[Tensor, ...]) -> torch.export.ExportedProgram:
     """The strict way reads bytecode, and so follows a `len` wherever it is. The other copes with more of Python."""
     errors = []
     for strict in (False, True):
         try:
             with _symbolic_len(module) if not strict else ExitStack():
-                shapes = ({0: torch.export.Dim.DYNAMIC},)
-                return torch.export.export(module, (example,), dynamic_shapes=shapes, strict=strict)
+                shapes = ({0: torch.export.Dim.DYNAMIC}, *((None,) * len(tensors) for tensors in fixed))
+                return torch.export.export(module, (example, *fixed), dynamic_shapes=shapes, strict=strict)
         except Exception as error:
             errors.append(error)
             if not _fixes_rows(error):
