@@ -20,7 +20,7 @@ from mlgym.core.registry import Component, components, written_at
 GIVEN = "given"  # the trait of such a component: its class or function, or None for any other object
 
 _OBJECTS = "objects in a config"  # in place of a module, so that their factories count as the user's
-_TRAITS = ("default_loss", "higher_is_better", "every", "monitors", "keeps_last_state")
+_TRAITS = ("default_loss", "default_sampler", "higher_is_better", "every", "monitors", "keeps_last_state")
 
 _by_run: dict[str, list[Component]] = {}  # a later config may give the same names to other objects
 

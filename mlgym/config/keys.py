@@ -6,7 +6,7 @@ NODES = {
     "model": ("model", None),
     "loss": ("loss", None),
     "validation": ("validator", "holdout"),
-    "sampler": ("sampler", "shuffled"),
+    "sampler": ("sampler", None),
     "scheduler": ("scheduler", None),
     "early_stopping": ("early_stopping", None),
     "checkpointing": ("checkpointing", "last"),

@@ -45,6 +45,7 @@ WEIGHT_SOURCE = [
 
 JOB_KEYS = [*VALUES, *NODES, *NODE_LISTS]
 REQUIRED = ("data", "model")  # and `epochs`, for a model that has parameters
+CHOSEN_BY_MODEL = {"loss": "default", "sampler": "shuffled"}  # with the variant for a model that names none
 
 # These describe the run, not a job.
 RUN_VALUES = {
@@ -123,8 +124,9 @@ def _weight_source(value: Any, at: Location, checker: Checker) -> dict[str, Any]
     return source
 
 
-def default_loss(model: Node, checker: Checker) -> Any:
-    return checker.node(component_of(model).trait("default_loss", "default"), location_of(model), "loss")
+def models_default(model: Node, key: str, checker: Checker) -> Any:
+    """For one of `CHOSEN_BY_MODEL`, where the config has none."""
+    return checker.node(component_of(model).trait(f"default_{key}", CHOSEN_BY_MODEL[key]), location_of(model), key)
 
 
 def metric_name(node: Node) -> str:

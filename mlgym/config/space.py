@@ -52,7 +52,7 @@ class Space:
         self._algorithm = _algorithm_axis(self.root)
         # Configs have most of their entries in common, so each is checked once.
         self._entries: dict[tuple[Any, ...], _Entry] = {}
-        self._default_losses: dict[str | None, Any] = {}
+        self._models_defaults: dict[tuple[str | None, str], Any] = {}
         self._rules_checked: set[tuple[str, ...]] = set()
 
     def grid_size(self) -> int:
@@ -115,11 +115,8 @@ class Space:
         job_config = cast(JobConfig, fixed | {key: entry.value for key, entry in swept.items()})
         if not is_estimator:
             self._check_training(job_config)
-        if job_config["loss"] is None and job_config["model"]:
-            model = swept["model"].digest if "model" in swept else None
-            if model not in self._default_losses:
-                self._default_losses[model] = schema.default_loss(job_config["model"], self.checker)
-            job_config["loss"] = self._default_losses[model]
+        if job_config["model"]:
+            self._fill_in_from_model(job_config, swept["model"].digest if "model" in swept else None)
         in_rules = tuple(entry.digest for key, entry in swept.items() if key not in ("optimizer", "model", "loss"))
         in_rules += (str(is_estimator),)
         if in_rules not in self._rules_checked:
@@ -137,6 +134,14 @@ class Space:
             algorithm = component_of(job_config["model"]).variant
         digests = tuple(entry.digest for entry in swept.values())
         return digests, SweptConfig(params, experiment_params, algorithm, job_config, choices)
+
+    def _fill_in_from_model(self, job_config: JobConfig, model: str | None) -> None:
+        entries = cast(dict[str, Any], job_config)
+        for key in schema.CHOSEN_BY_MODEL:
+            if entries[key] is None:
+                if (model, key) not in self._models_defaults:
+                    self._models_defaults[model, key] = schema.models_default(job_config["model"], key, self.checker)
+                entries[key] = self._models_defaults[model, key]
 
     @cached_property
     def _fixed(self) -> dict[str, Any]:

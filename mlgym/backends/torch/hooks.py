@@ -25,8 +25,9 @@ def loss_owners(loss: Any) -> Iterator[Any]:
 
 
 def hooks_of(model: nn.Module, loss: nn.Module, name: str) -> list[Callable[..., Any]]:
-    """The model's first."""
-    return [getattr(owner, name) for owner in (model, *loss_owners(loss)) if callable(getattr(type(owner), name, None))]
+    """The model's first. An object turns a hook of its class off by setting it to None."""
+    owners = [owner for owner in (model, *loss_owners(loss)) if callable(getattr(type(owner), name, None))]
+    return [hook for owner in owners if (hook := getattr(owner, name)) is not None]
 
 
 def takes(hook: Callable[..., Any]) -> int:
