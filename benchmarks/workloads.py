@@ -54,7 +54,10 @@ def _grid(rates: list[float], decays: list[float], seeds: int) -> dict[str, Any]
 
 
 def _dae(hidden: list[int], rest_weights: list[float]) -> dict[str, Any]:
-    return {"model": {"use": "dae", "hidden": hidden}, "loss": {"use": "dae", "rest_weight": {"sweep": rest_weights}}}
+    """The thesis's model, with the numbers that the peers have."""
+    model = {"use": "dae", "hidden": hidden, "boundary": 0.5, "standardize": False, "fit_boundary": False}
+    loss = {"use": "dae", "rest_weight": {"sweep": rest_weights}, "class_weight": 0.1, "boundary_weight": 0.01}
+    return {"model": model, "loss": loss | {"margin": 1}, "sampler": "shuffled"}
 
 
 def _search(other_shape: bool) -> dict[str, Any]:

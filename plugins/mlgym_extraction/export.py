@@ -29,7 +29,9 @@ def export(run: Path, folder: Path) -> Path:
         outputs = model(batch.x)
     expected = (outputs["probabilities"] if isinstance(outputs, dict) else outputs.softmax(1)).numpy()
     if not _agrees(classifier, batch.x.numpy(), expected):
-        raise mlgym.InputError("Only `informer`, or `mlp` with `hidden: []`, can be written, without preprocessing.")
+        raise mlgym.InputError(
+            "Only `informer`, or `mlp` with `hidden: []`, can be written, without any scaling of inputs."
+        )
     stored = json.dumps(vars(classifier), default=lambda array: array.astype(float).round(6).tolist())
     path = folder / f"{field}.json"
     try:

@@ -9,22 +9,28 @@ from torch import Tensor, nn
 
 import mlgym
 from mlgym_openset.autoencoder import Autoencoder
+from mlgym_openset.boundary import AS_PUBLISHED, LearnedBoundary
 from mlgym_openset.roles import positive_class
 
-SMALLEST_BOUNDARY = 1e-3
 
+@mlgym.register("model", "dae", default_loss="dae", default_sampler="balanced", earlier_defaults=AS_PUBLISHED)
+class DAE(LearnedBoundary):
+    """A decoupling autoencoder. It reconstructs the positive class, and learns the error at which the rest begins.
 
-@mlgym.register("model", "dae", default_loss="dae")
-class DAE(nn.Module):
-    """A decoupling autoencoder. It reconstructs the positive class, and learns the error at which the rest begins."""
+    `standardize` scales the inputs and the initial weights. `fit_boundary` corrects the learned boundary on the
+    validation rows once training has ended. The thesis's model has neither.
+    """
 
     def __init__(
-        self, data: mlgym.DataSpec, hidden: Sequence[PositiveInt] = (256, 128), boundary: mlgym.PerMember = 0.5
+        self,
+        data: mlgym.DataSpec,
+        hidden: Sequence[PositiveInt] = (256, 128),
+        boundary: mlgym.PerMember = 1.0,
+        standardize: bool = True,
+        fit_boundary: bool = True,
     ) -> None:
-        super().__init__()
         positive_class(data)
-        self.autoencoder = Autoencoder(data.n_features, hidden)
-        self.boundary = learned_boundary(boundary)
+        super().__init__(Autoencoder(data.n_features, hidden, standardize=standardize), boundary, (), fit_boundary)
 
     def forward(self, x: Tensor) -> mlgym.Predictions:
         error = self.autoencoder.error(x)
@@ -34,15 +40,6 @@ class DAE(nn.Module):
         # The probability underflows to ties, so rows are ranked by their error.
         probability = log_inlier_probability(error, self.boundary).exp()
         return predictions | {"score": -error, "probabilities": probability, "reject": error > self.boundary}
-
-    def after_step(self) -> None:
-        self.boundary.copy_(self.boundary.clamp(min=SMALLEST_BOUNDARY))
-
-
-def learned_boundary(start: float, *shape: int) -> nn.Parameter:
-    if start < SMALLEST_BOUNDARY:
-        raise ValueError(f"`boundary` must be at least {SMALLEST_BOUNDARY}.")
-    return nn.Parameter(torch.full(shape, float(start)))
 
 
 def log_inlier_probability(error: Tensor, boundary: Tensor) -> Tensor:
@@ -66,8 +63,8 @@ class DAELoss(nn.Module):
         self,
         inlier_weight: mlgym.PerMember = 1.0,
         rest_weight: mlgym.PerMember = 0.1,
-        class_weight: mlgym.PerMember = 0.1,
-        boundary_weight: mlgym.PerMember = 0.01,
+        class_weight: mlgym.PerMember = 1.0,
+        boundary_weight: mlgym.PerMember = 0.1,
         margin: mlgym.PerMember = 1.0,
     ) -> None:
         super().__init__()

@@ -4,19 +4,23 @@ from collections.abc import Sequence
 from functools import partial
 
 from pydantic import PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 
 import mlgym
 from mlgym_openset.autoencoder import Autoencoder
+from mlgym_openset.boundary import AS_PUBLISHED, LearnedBoundary
 from mlgym_openset.classifiers import RankBy, cross_entropy, one_hot
-from mlgym_openset.dae import SMALLEST_BOUNDARY, DAELoss, learned_boundary, log_inlier_probability
+from mlgym_openset.dae import DAELoss, log_inlier_probability
 from mlgym_openset.layers import ParallelLinear
 from mlgym_openset.roles import known_classes
 
 
-@mlgym.register("model", "informer", default_loss="informer")
-class Informer(nn.Module):
-    """One `dae` for each class. It rejects a row that none accepts, and tells aleatoric from epistemic uncertainty."""
+@mlgym.register("model", "informer", default_loss="informer", default_sampler="balanced", earlier_defaults=AS_PUBLISHED)
+class Informer(LearnedBoundary):
+    """One `dae` for each class. It rejects a row that none accepts, and tells aleatoric from epistemic uncertainty.
+
+    `standardize` and `fit_boundary` are as in `dae`.
+    """
 
     def __init__(
         self,
@@ -24,11 +28,13 @@ class Informer(nn.Module):
         hidden: Sequence[PositiveInt] = (256, 128),
         boundary: mlgym.PerMember = 1.0,
         rank_by: RankBy = "log_probability",
+        standardize: bool = True,
+        fit_boundary: bool = True,
     ) -> None:
-        super().__init__()
-        classes, self.rank_by = known_classes(data), rank_by
-        self.autoencoder = Autoencoder(data.n_features, hidden, partial(ParallelLinear, classes))
-        self.boundary = learned_boundary(boundary, classes)
+        classes = known_classes(data)
+        autoencoder = Autoencoder(data.n_features, hidden, partial(ParallelLinear, classes), standardize)
+        super().__init__(autoencoder, boundary, (classes,), fit_boundary)
+        self.rank_by = rank_by
 
     def forward(self, x: Tensor) -> mlgym.Predictions:
         error = self.autoencoder.error(x).T
@@ -43,9 +49,6 @@ class Informer(nn.Module):
             "score": -predictions["uncertainty"] if self.rank_by == "uncertainty" else log_p.amax(1),
             "reject": (error > self.boundary).all(1),
         }
-
-    def after_step(self) -> None:
-        self.boundary.copy_(self.boundary.clamp(min=SMALLEST_BOUNDARY))
 
 
 def uncertainties(log_p: Tensor) -> mlgym.Predictions:
@@ -66,7 +69,7 @@ class InformerLoss(DAELoss):
         self,
         inlier_weight: mlgym.PerMember = 1.0,
         rest_weight: mlgym.PerMember = 0.1,
-        class_weight: mlgym.PerMember = 0.1,
+        class_weight: mlgym.PerMember = 3.0,
         boundary_weight: mlgym.PerMember = 0.01,
         margin: mlgym.PerMember = 0.3,
     ) -> None:

@@ -22,6 +22,14 @@ class ParallelLinear(nn.Module):
         return torch.baddbmm(self.bias, x.expand(len(self.weight), -1, -1), self.weight)
 
 
+@torch.no_grad()
+def start_after_sigmoid(layer: nn.Module, gain: float) -> None:
+    """Multiplies a new layer's weights, and sets its bias to cancel the mean of its inputs, which is one half."""
+    assert isinstance(layer, nn.Linear | ParallelLinear)
+    layer.weight.mul_(gain)
+    layer.bias.copy_(-layer.weight.sum(1).view_as(layer.bias) / 2)  # both kinds have their inputs on that axis
+
+
 def sigmoid_layers(sizes: Sequence[int], linear: Linear = nn.Linear) -> nn.Sequential:
     return nn.Sequential(*(layer for pair in pairwise(sizes) for layer in (linear(*pair), nn.Sigmoid())))
 

@@ -82,4 +82,7 @@ def open_space_bound(model: nn.Module) -> float:
     reach = weight.abs().sum(-1) + last.bias.abs().view(weight.shape[:-1])
     # A mean squared error of t leaves room for one input that is off by the root of n t.
     limit = model.threshold if isinstance(model, OCA) else model.boundary
-    return (reach.amax(-1) + math.sqrt(reach.shape[-1]) * limit.sqrt()).max().item()
+    bound = (reach.amax(-1) + math.sqrt(reach.shape[-1]) * limit.sqrt()).max()
+    if scaler := model.autoencoder.scaler:
+        bound = ((bound + scaler.shift.abs()) / scaler.scale).max()
+    return bound.item()

@@ -4,8 +4,8 @@ components:
   mlp_batch_size: 20
   sampling: {sweep: [balanced, shuffled]}
   ovr_mlp: {use: ovr_mlp, hidden: [50]}
-  oca: {use: oca, hidden: [50], reconstructs: inliers}
-  ata: {use: ata, hidden: [50], reconstructs: inliers}
+  oca: {use: oca, hidden: [50], reconstructs: inliers, standardize: false}
+  ata: {use: ata, hidden: [50], reconstructs: inliers, standardize: false}
   # Algorithm 1 of the thesis takes the gradient of a batch's sum.
   mlp_loss: {use: classic_summed, loss: {use: cross_entropy}}
   oca_loss: {use: classic_summed, loss: {use: oca}}

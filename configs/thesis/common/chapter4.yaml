@@ -1,8 +1,8 @@
 # Table 4.3: one class of interest.
 components:
-  dae: {use: dae, hidden: {ref: hidden}, boundary: 0.5}
-  ata: {use: ata, hidden: {ref: hidden}}
-  oca: {use: oca, hidden: {ref: hidden}}
+  dae: {use: dae, hidden: {ref: hidden}, boundary: 0.5, standardize: false, fit_boundary: false}
+  ata: {use: ata, hidden: {ref: hidden}, standardize: false}
+  oca: {use: oca, hidden: {ref: hidden}, standardize: false}
   ovr_mlp: {use: ovr_mlp, hidden: {ref: classifier_hidden}}
   mimo: {use: mimo, hidden: {ref: mimo_hidden}, members: 5}
   dae_loss: {use: dae, inlier_weight: 1, rest_weight: 0.1, class_weight: 0.1, boundary_weight: 0.01, margin: {sweep: [0.3, 1]}}

@@ -6,11 +6,12 @@ components:
 model:
   link: algorithm
   sweep:
-    - {use: informer, hidden: {ref: hidden}, boundary: 1, rank_by: log_probability}
+    - {use: informer, hidden: {ref: hidden}, boundary: 1, rank_by: log_probability, standardize: false, fit_boundary: false}
     - {use: duq, hidden: {ref: hidden}, length_scale: {sweep: [0.1, 0.3]}}
     - {use: softmax, hidden: {ref: hidden}}
     - {use: mimo, hidden: {ref: mimo_hidden}, members: 5}
     - {use: deep_ensemble, hidden: {ref: hidden}, members: 5}
 loss: {link: algorithm, sweep: [{ref: informer_loss}, {ref: duq_loss}, cross_entropy, ensemble, ensemble]}
+sampler: shuffled
 metrics: [f1, auroc, uncertainty_auroc]
 select: val/f1

@@ -11,8 +11,8 @@ model:
   sweep:
     - {use: ovr_mlp, hidden: [100, 50, 25, 12]}
     - {use: mimo, hidden: [50, 25, 12], members: 3}
-    - {use: ata, hidden: [60, 30, 15], reconstructs: positive}
-    - {use: oca, hidden: [60, 30, 15], reconstructs: positive}
+    - {use: ata, hidden: [60, 30, 15], reconstructs: positive, standardize: false}
+    - {use: oca, hidden: [60, 30, 15], reconstructs: positive, standardize: false}
 loss:
   link: algorithm
   sweep:

@@ -5,8 +5,9 @@ data:
   inliers: [prospectus, financial_report, non_financial_report, adhoc]
   rest: [other]
   multi_class: true
-model: {use: informer, hidden: [6], boundary: 0.15}
+model: {use: informer, hidden: [6], boundary: 0.15, standardize: false, fit_boundary: false}
 loss: {use: informer, class_weight: 1, boundary_weight: 0}
+sampler: shuffled
 optimizer: {use: adam, lr: 0.005}
 epochs: 300
 batch_size: 128

@@ -52,7 +52,7 @@ def test_ata_gradients_match_theorem_1(y, lower_over_error, factor):
     model, x = ATA(IMBALANCED, [3]), torch.randn(1, 2)
     error = model.autoencoder.error(x).sum()
     plain = torch.autograd.grad(error, list(model.parameters()))
-    loss = ATALoss(rest_weight=0.25, lower=lower_over_error * error.item())
+    loss = ATALoss(rest_weight=0.25, lower=lower_over_error * error.item(), band=1.1)
     found = torch.autograd.grad(loss(model(x), batch([y], IMBALANCED)).sum(), list(model.parameters()))
     assert all(gradient.any() for gradient in plain)
     torch.testing.assert_close(found, tuple(factor * gradient for gradient in plain))

@@ -68,8 +68,9 @@ def test_ata_fits_its_threshold_on_validation_rows_for_the_positive_class(x, rec
 def test_each_informer_component_is_a_dae(x):
     informer, dae = Informer(SEVERAL, [5, 3]).eval(), DAE(BINARY, [5, 3], boundary=1.0).eval()
     for index in range(3):
-        weights = {name: value[index] for name, value in informer.autoencoder.state_dict().items()}
-        dae.autoencoder.load_state_dict({name: v.T if "weight" in name else v[0] for name, v in weights.items()})
+        weights = {name: value[index] for name, value in informer.autoencoder.named_parameters()}
+        weights = {name: v.T if "weight" in name else v[0] for name, v in weights.items()}
+        dae.autoencoder.load_state_dict(dae.autoencoder.state_dict() | weights)
         torch.testing.assert_close(informer(x)["probabilities"][:, index], dae(x)["probabilities"])
 
 
