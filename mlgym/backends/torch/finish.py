@@ -28,7 +28,8 @@ def finish(loop: Loop) -> DoneEvent:
             raise Paused
 
     members.between_batches, members.setup.audit_is_due = pause_if_asked, False
-    members.groups.release(staying=members.all)
+    for engine in members.groups.engines:
+        engine.write_back()
     at_the_end = members.shared.state()
     for member, split, scored in _final_scores(loop, finalizes):
         stored = scored.arrays(member.job.fold.splits[split])
@@ -74,15 +75,24 @@ def _final_scores(loop: Loop, finalizes: bool) -> Iterator[tuple[Member, str, Sc
             _finalize(members, together[0])
         for position, split in enumerate(splits):
             if position == 0 or members.shared.network_code or members.setup.has_users_parts:  # scoring may change it
-                members.groups.release(staying=together)
-                for member in together:
-                    _return_to_best(members, member)
-                members.train_together(together)
+                _return_all_to_best(members, together)
             scored = members.score(split)
             if split != "val" or finalizes:
                 members.add_evaluators_scores(split, scored)
             yield from ((member, split, found) for member, found in scored.items())
     members.groups.release(staying=members.all)
+
+
+def _return_all_to_best(members: Members, together: list[Member]) -> None:
+    """The engines stay, with their recordings, where only the values in tensors have to change."""
+    has_changes = any(member.best is None or member.best.get("changes", True) for member in together)
+    if has_changes or members.setup.has_users_parts or members.groups.members != together:
+        members.groups.release(staying=together)
+    for member in together:
+        _return_to_best(members, member)
+    for engine in members.groups.engines:
+        engine.after_users_code()  # a module's `load_state_dict` may do more than load
+    members.train_together(together)
 
 
 def _return_to_best(members: Members, member: Member) -> None:

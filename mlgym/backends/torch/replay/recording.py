@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tag, Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
-from torch.utils._pytree import tree_leaves, tree_map_only
+
+from mlgym.backends.torch.internals import unrecorded
 
 aten = torch.ops.aten
 
@@ -33,7 +34,11 @@ _KERNELS = """
     _weight_norm_interface scalar_tensor arange eye empty empty_like new_empty empty_strided new_empty_strided
 """.split()  # noqa: SIM905
 
-
+# These only look at memory in another way. They are most of a step's calls, and leave nothing to record.
+_VIEWS = {
+    getattr(aten, name)
+    for name in "alias as_strided detach expand permute select slice squeeze t transpose unbind unsqueeze view".split()  # noqa: SIM905
+}
 _READS_VALUES = {Tag.data_dependent_output, Tag.dynamic_output_shape}
 
 
@@ -41,8 +46,7 @@ class Unrecordable(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """Where a tensor lay when a kernel used it."""
 
     memory: int
@@ -52,36 +56,64 @@ class View:
     offset: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class Call:
     kernel: Any
     args: Sequence[Any]
     kwargs: dict[str, Any]
     results: Sequence[View | None] = ()  # the new tensors; without any, it works in place
 
+    @property
+    def name(self) -> str:
+        return getattr(self.kernel, "overloadpacket", self.kernel).__name__
+
     def views(self) -> list[View]:
-        return [leaf for leaf in tree_leaves([self.args, self.kwargs]) if isinstance(leaf, View)]
+        return found_in([self.args, self.kwargs], View)
+
+    def made(self) -> list[View]:
+        return found_in(self.results, View)
 
     def written(self) -> list[View]:
         """The tensors that it changes in place."""
-        if "batch_norm" in self.kernel.__name__:  # which does so undeclared
+        if "batch_norm" in self.name:  # which does so undeclared
             return self.views()
         if not isinstance(self.kernel, torch._ops.OpOverload):
             return [self.args[-1]]
-        given = [*self.args, *map(self.kwargs.get, [a.name for a in self.kernel._schema.arguments[len(self.args) :]])]
-        pairs = zip(self.kernel._schema.arguments, given, strict=True)
-        return [
-            leaf
-            for a, value in pairs
-            if a.alias_info and a.alias_info.is_write
-            for leaf in tree_leaves(value)
-            if isinstance(leaf, View)
-        ]
+        given = [self.args[at] if at < len(self.args) else self.kwargs.get(name) for at, name in _written(self.kernel)]
+        return found_in(given, View)
+
+
+@cache
+def _written(kernel: Any) -> list[tuple[int, str]]:
+    """The position and the name of each argument that it writes to."""
+    return [(at, a.name) for at, a in enumerate(kernel._schema.arguments) if a.alias_info and a.alias_info.is_write]
+
+
+# torch's pytrees do what these two do, and would take most of the time of a recording.
+def found_in(values: Any, kind: type) -> list[Any]:
+    """All of one kind, among a kernel's arguments or results."""
+    found = []
+    for value in values.values() if type(values) is dict else values:
+        if isinstance(value, kind):
+            found.append(value)
+        elif type(value) in (list, tuple, dict):
+            found += found_in(value, kind)
+    return found
+
+
+def replaced_in(value: Any, kind: type, function: Callable[[Any], Any]) -> Any:
+    if isinstance(value, kind):
+        return function(value)
+    if type(value) in (list, tuple):
+        return type(value)([replaced_in(item, kind, function) for item in value])
+    return {key: replaced_in(item, kind, function) for key, item in value.items()} if type(value) is dict else value
 
 
 def with_numpy(function: Callable[..., Any], *tensors: Tensor) -> None:
     """Call a numpy function that writes into its last argument. A recording would not see it otherwise."""
     if isinstance(recorder := _get_current_dispatch_mode(), Recorder):
+        with unrecorded():
+            recorder.keep_older(tensors)
         recorder.calls += [] if recorder.refusal else [Call(function, list(map(recorder.view, tensors)), {})]
     with np.errstate(all="ignore"):
         function(*(tensor.detach().numpy() for tensor in tensors))
@@ -122,16 +154,18 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        given = [leaf for leaf in tree_leaves([args, kwargs]) if isinstance(leaf, Tensor)]
+        if func.overloadpacket in _VIEWS and _is_dense(args[0]):
+            return func(*args, **kwargs)
+        given = found_in([args, kwargs], Tensor)
         masked = func is aten.index.Tensor and any(index.element_size() == 1 for index in given[1:])
         self.refusal = self.refusal or self._obstacle(func, given, masked)
         if not self.refusal or func._schema.is_mutable or "batch_norm" in func.__name__:  # which writes undeclared
-            self._keep_older([tensor.untyped_storage() for tensor in given if _is_dense(tensor)])
+            self.keep_older(given)
         if self.refusal:
             return func(*args, **kwargs)
-        call = Call(func, *tree_map_only(Tensor, self.view, (args, kwargs)))
+        call = Call(func, *replaced_in((args, kwargs), Tensor, self.view))
         result = func(*args, **kwargs)
-        self._note(call, tree_leaves(result))
+        self._note(call, result if isinstance(result, list | tuple) else [result])
         return result
 
     def _obstacle(self, kernel: Any, given: list[Tensor], masked: bool) -> str | None:
@@ -150,23 +184,23 @@ class Recorder(TorchDispatchMode):
             return f"the kernel {kernel.overloadpacket.__name__} is not known to be safe"
         return None
 
-    def _keep_older(self, memories: list[torch.UntypedStorage]) -> None:
-        for memory in memories:
+    def keep_older(self, tensors: Sequence[Tensor]) -> None:
+        for memory in [tensor.untyped_storage() for tensor in tensors if _is_dense(tensor)]:
             if memory.data_ptr() not in self.made and memory.data_ptr() not in self.older:
                 content = torch.empty(0, dtype=torch.uint8, device=memory.device).set_(memory)
                 self.older[memory.data_ptr()] = content, content.clone()
                 self.older_bytes += memory.nbytes()
 
-    def _note(self, call: Call, outputs: list[Any]) -> None:
+    def _note(self, call: Call, outputs: Sequence[Any]) -> None:
         if not all(output is None or _is_dense(output) for output in outputs):
-            self.refusal = f"the kernel {call.kernel.overloadpacket.__name__} is not known to be safe"
+            self.refusal = f"the kernel {call.name} is not known to be safe"
             return
         results = [None if output is None else self.view(output) for output in outputs]
         read = {view.memory for view in call.views()}
         if new := {view.memory for view in results if view and view.memory and view.memory not in read}:
             self.made |= new
             self.bytes += sum(self.memories[memory].nbytes() for memory in new)
-            self.calls.append(replace(call, results=results))
+            self.calls.append(Call(call.kernel, call.args, call.kwargs, results))
         elif (
             call.kernel._schema.is_mutable or call.kernel.overloadpacket is aten._assert_async
         ) and Tag.inplace_view not in call.kernel.tags:

@@ -276,7 +276,8 @@ def _holders_of(value: Any) -> list[Any]:
 
 
 def _equal(old: Contents, new: Contents) -> bool:
-    before, now = ([*contents.attributes, *contents.attributes.values(), *contents.items] for contents in (old, new))
+    before = [*old.attributes, *old.attributes.values(), *old.items]
+    now = [*new.attributes, *new.attributes.values(), *new.items]
     if old.state is None and len(before) == len(now) and all(map(is_, before, now)):  # the usual case, and quick
         return True
     return (
