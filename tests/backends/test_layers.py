@@ -4,6 +4,8 @@ import contextlib
 
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from torch import distributions, nn
 from torch.nn import functional
 
@@ -159,6 +161,50 @@ def test_a_deep_lstm_stacks(tmp_path):
     layered = model(lambda _: nn.LSTM(INPUTS, 40, 2, batch_first=True), last_output, 40) | {"rate": 0.1}
     config = small(tmp_path, model=layered, epochs=1, batch_size=48, seed=sweep(0, 1))
     assert stack_sizes(train(config | {"data": blobs(tmp_path, shape=(12, INPUTS))}, tmp_path / "run")) == [2]
+
+
+def assert_quick_equals_torch(layer, call, x):
+    """Outputs and all gradients of three members, which share `x` unless it has a further axis."""
+    weights = {name: torch.randn(3, *weight.shape, dtype=x.dtype) / 4 for name, weight in layer.named_parameters()}
+    leaves = [tensor.requires_grad_() for tensor in (x, *weights.values())]
+
+    def one(values, x):
+        return call(lambda *given: torch.func.functional_call(layer, values, given), x)
+
+    def quickly(values, x):
+        with QuickKernels(torch.tensor(1, dtype=torch.int32)):
+            return one(values, x)
+
+    stacked = torch.vmap(quickly, (0, 0 if x.ndim == 4 else None))(weights, x)
+    alone = torch.stack([one({n: w[m] for n, w in weights.items()}, x[m] if x.ndim == 4 else x) for m in range(3)])
+    found, wanted = ([out, *torch.autograd.grad(out.sin().sum(), leaves)] for out in (stacked, alone))
+    torch.testing.assert_close(found, wanted)
+
+
+SIZES = st.sampled_from([1, 2, 3, 40])  # the largest takes other products than small ones
+
+
+@settings(max_examples=40)
+@given(st.sampled_from([nn.GRU, nn.LSTM, nn.RNN]), SIZES, SIZES, SIZES, st.integers(1, 3), st.booleans(), st.booleans())
+def test_recurrent_layers_of_any_size(kind, rows, inputs, width, length, bias, shared):
+    def call(layer, x):
+        outputs, last = layer(x)
+        return outputs + (sum(last) if kind is nn.LSTM else last).sum(0)
+
+    torch.manual_seed(0)
+    x = torch.randn(*[3] * (not shared), length, rows, inputs, dtype=torch.float64)
+    assert_quick_equals_torch(kind(inputs, width, 2, bias=bias).double(), call, x)
+
+
+@settings(max_examples=60)
+@given(SIZES, st.integers(0, 4), st.tuples(*[st.integers(1, 3)] * 3, st.integers(0, 5)), st.booleans())
+def test_convolutions_of_any_size(channels, longer, numbers, shared):
+    size, stride, dilation, padding = numbers
+    length = max(1, (size - 1) * dilation + 1 - 2 * padding) + longer
+    torch.manual_seed(0)
+    x = torch.randn(*[3] * (not shared), 2, channels, length, dtype=torch.float64)
+    layer = nn.Conv1d(channels, 2, size, stride, padding, dilation).double()
+    assert_quick_equals_torch(layer, lambda layer, x: layer(x), x)
 
 
 def test_a_gradient_penalty_passes_through_a_quicker_convolution():

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 import mlgym
+from mlgym.backends.torch.kernels.products import product
 from mlgym.backends.torch.replay.tape import Tape
 from support.runs import assert_same_run, blobs, small, stack_sizes, sweep, train
 
@@ -234,6 +235,45 @@ def test_a_number_that_a_scheduler_changes_within_an_epoch_is_heeded(both_ways, 
 
 
 def test_a_tape_that_gives_other_bits_is_dropped(both_ways, monkeypatch):
-    monkeypatch.setattr("mlgym.backends.torch.replay.tape._writing_form", lambda kernel: None)
-    monkeypatch.setattr("mlgym.backends.torch.replay.tape._run_and_copy", lambda kernel, results: results[0].zero_())
+    monkeypatch.setattr("mlgym.backends.torch.replay.binding._writing_form", lambda kernel: None)
+    monkeypatch.setattr("mlgym.backends.torch.replay.binding._run_and_copy", lambda kernel, results: results[0].zero_())
     assert both_ways() == 1  # its trial
+
+
+def assert_tape_equals_python(function, *tensors):
+    """On other values than those that were recorded. Gives the tape's number of steps."""
+    with torch.no_grad():
+        tape = Tape(function)
+        for tensor in tensors:
+            tensor.normal_()
+        assert tape.agrees(tape.rehearse(), function())
+    return len(tape._steps)
+
+
+def test_a_tape_leaves_out_what_nothing_uses_but_keeps_what_changes_in_place():
+    x, total = torch.randn(4, 3), torch.zeros(3)
+
+    def function():
+        torch.stack([x.exp(), x.sin()]).sum(0)
+        total.add_((x * 0.1).sum(0))
+        return [x > 0.3]
+
+    assert assert_tape_equals_python(function, x, total) == 4
+
+
+@pytest.mark.parametrize("use", ["none", "reads_product", "reads_old_values", "returns_product", "overwrites"])
+def test_a_product_is_written_where_it_would_be_copied_only_if_nothing_can_tell(use):
+    a, b, flat = torch.randn(2, 3, 4), torch.randn(2, 4, 5), torch.randn(2, 20)
+    place = flat[:, 2:17].view(2, 3, 5)
+
+    def function():
+        result = product(a, b)
+        seen = {"reads_product": result.sum, "reads_old_values": place.sum, "returns_product": lambda: result}
+        output = seen.get(use, lambda: None)()
+        if use == "overwrites":
+            place.copy_(a[:, :, :1])
+        place.copy_(result)
+        return [output]
+
+    steps = assert_tape_equals_python(function, a, b, flat)
+    assert (steps == 1) == (use == "none")

@@ -61,6 +61,12 @@ def _kept_matrix(rows: int, width: int, device: torch.device) -> Tensor:
         return _table((rows, width), device, last_axis_outermost=True).contiguous()
 
 
+def _laid_out(values: Tensor, like: Tensor) -> Tensor:
+    """A pass over two tensors in different layouts takes several times as long."""
+    order = sorted(range(like.ndim), key=lambda axis: -like.stride(axis))
+    return values.permute(order).contiguous().permute([order.index(axis) for axis in range(like.ndim)])
+
+
 @cache
 def _call_constants(call: int) -> tuple[int, int]:
     """An even factor and an odd term, so that any key gives an odd number."""
@@ -107,11 +113,12 @@ class KeyedDraws(TorchFunctionMode):
             return _table(shape, self.key.device, last_axis_outermost=True).contiguous()
         return _table(shape, self.key.device, last_axis_outermost)
 
-    def bits(self, shape: tuple[int, ...], last_axis_outermost: bool = False) -> Tensor:
-        """Uniform int32 values."""
+    def bits(self, shape: tuple[int, ...], last_axis_outermost: bool = False, like: Tensor | None = None) -> Tensor:
+        """Uniform int32 values, which lie in memory as those of `like` do."""
         self.calls += 1
         factor, term = _call_constants(self.calls)
-        return self.positions(shape, last_axis_outermost) * (self.key * factor + term)
+        positions = self.positions(shape, last_axis_outermost)
+        return (positions if like is None else _laid_out(positions, like)) * (self.key * factor + term)
 
     def uniform(self, shape: Any) -> Tensor:
         """From 0 up to 1, in float32."""
@@ -144,7 +151,8 @@ def _dropout(
     if spatial:  # whole channels; like torch, take the first two axes unless the batch axis is absent
         kept = 1 if spatial != 2 and len(shape) == spatial + 1 else 2
         shape = shape[:kept] + (1,) * (len(shape) - kept)
-    values, threshold = draws.bits(shape, last_axis_outermost).float(), (p - 0.5) * 2.0**32
+    like = input if is_batched(input) and input.ndim > 2 and not spatial else None
+    values, threshold = draws.bits(shape, last_axis_outermost, like).float(), (p - 0.5) * 2.0**32
     keep = _at_least(values, threshold).to(input.device, input.dtype)
     if isinstance(p, Tensor):
         mask = keep * (1 / (1 - p.detach())).nan_to_num(posinf=0.0).to(input.dtype)

@@ -9,34 +9,55 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.nn import functional
 
 from mlgym.backends.torch.internals import is_batched, on_all_members
-from mlgym.backends.torch.kernels.products import are_ordinary, matmul
+from mlgym.backends.torch.kernels.products import are_ordinary, product
 
 SMALL_WINDOWS = 1 << 18  # values; up to here a lone job gains too, since oneDNN's set-up is most of its time
 
 
-class _Windows(torch.autograd.Function):
-    """From [members, rows, time, channels] to [members, rows, windows, positions, channels]."""
+def _windows(x: Tensor, size: int, stride: int, dilation: int, padding: tuple[int, int]) -> Tensor:
+    """From [members, rows, time, channels] to [members, rows and windows, positions and channels]."""
+    padded = functional.pad(x, (0, 0, *padding))
+    windows = padded.unfold(2, (size - 1) * dilation + 1, stride)[..., ::dilation].mT
+    return windows.contiguous().flatten(3).flatten(1, 2)
+
+
+class _Convolution(torch.autograd.Function):
+    """Of [members, rows, time, channels], with weights as torch has them. It gives [members, rows and time, channels].
+
+    The inputs' gradient is a convolution too. That takes fewer passes than adding up the windows' gradients.
+    """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, size: int, stride: int, dilation: int, padding: tuple[int, int]) -> Tensor:
-        padded = x.new_zeros(*x.shape[:2], x.shape[2] + sum(padding), x.shape[3])
-        padded.narrow(2, padding[0], x.shape[2]).copy_(x)
-        ctx.shape, ctx.settings = padded.shape, (size, stride, dilation, padding)
-        return _window_view(padded, size, stride, dilation).contiguous()
+    def forward(ctx: Any, x: Tensor, weights: Tensor, stride: int, dilation: int, padding: tuple[int, int]) -> Tensor:
+        ctx.save_for_backward(x, weights)
+        ctx.windows = _windows(x, weights.shape[-1], stride, dilation, padding)
+        ctx.settings = stride, dilation, padding
+        return product(ctx.windows, weights.mT.flatten(2).mT)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        size, stride, dilation, (before, after) = ctx.settings
-        padded = grad.new_zeros(ctx.shape)
-        for position in range(size):
-            padded[:, :, position * dilation :: stride][:, :, : grad.shape[2]] += grad[:, :, :, position]
-        return padded.narrow(2, before, padded.shape[2] - before - after), None, None, None, None
+        (x, weights), (stride, dilation, padding) = ctx.saved_tensors, ctx.settings
+        size, grad_x, grad_weights = weights.shape[-1], None, None
+        if ctx.needs_input_grad[0]:
+            by_time = _spread_out(grad.unflatten(1, (x.shape[1], -1)), stride)
+            before = (size - 1) * dilation - padding[0]
+            after = x.shape[2] + padding[0] - by_time.shape[2]
+            backwards = weights.flip(-1).permute(0, 3, 1, 2).flatten(1, 2)
+            grad_x = product(_windows(by_time, size, 1, dilation, (before, after)), backwards)
+            grad_x = grad_x.unflatten(1, x.shape[1:3]).sum_to_size(x.shape)
+        if ctx.needs_input_grad[1]:
+            # A backward pass that is itself differentiated must reach `x`.
+            windows = _windows(x, size, *ctx.settings) if torch.is_grad_enabled() else ctx.windows
+            grad_weights = product(grad.mT, windows).unflatten(2, (size, -1)).mT.sum_to_size(weights.shape)
+        return grad_x, grad_weights, None, None, None
 
 
-def _window_view(padded: Tensor, size: int, stride: int, dilation: int) -> Tensor:
-    return padded.unfold(2, (size - 1) * dilation + 1, stride)[..., ::dilation].mT
+def _spread_out(grad: Tensor, stride: int) -> Tensor:
+    """With zeros for the time steps that the stride has skipped."""
+    return grad if stride == 1 else functional.pad(grad[:, :, :, None], (0, 0, 0, stride - 1)).flatten(2, 3)
 
 
 def conv1d(
@@ -58,10 +79,8 @@ def conv1d(
     total = {"valid": 0, "same": (size - 1) * dilation}[padding] if isinstance(padding, str) else 2 * padding
 
     def convolve(x: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
-        windows = _Windows.apply(x.mT, size, stride, dilation, (total // 2, total - total // 2))
-        columns = weights.permute(0, 3, 2, 1).flatten(1, 2)
-        result = matmul(windows.flatten(3).flatten(1, 2), columns, None if biases is None else biases[:, None])
-        return result.unflatten(1, windows.shape[1:3]).mT
+        result = _Convolution.apply(x.mT, weights, stride, dilation, (total // 2, total - total // 2))
+        return (result if biases is None else result.add_(biases[:, None])).unflatten(1, (x.shape[1], -1)).mT
 
     result = on_all_members(convolve, input, weight, bias)
     return result if is_batched(result) else result.contiguous()  # no audit would see that a lone job's views differ
@@ -78,7 +97,7 @@ class _Normalized(torch.autograd.Function):
         inverse = (variance + eps).rsqrt()
         ctx.save_for_backward(centred, weight, inverse)
         ctx.mark_non_differentiable(mean, variance)
-        return (centred * (weight * inverse)).add_(bias), mean, variance
+        return torch.addcmul(bias, centred, weight * inverse), mean, variance
 
     @staticmethod
     @once_differentiable
@@ -123,5 +142,5 @@ def _batch_norm(training: bool, momentum: float, eps: float, x: Tensor, *by_chan
             running_mean.lerp_(mean, momentum)
             running_var.lerp_(variance * (values.shape[1] / (values.shape[1] - 1)), momentum)
     else:
-        result = ((values - running_mean) * (weight * (running_var + eps).rsqrt())) + bias
+        result = torch.addcmul(bias, values - running_mean, weight * (running_var + eps).rsqrt())
     return result.view(channels_last.shape).movedim(-1, 2)

@@ -41,8 +41,7 @@ def suits_numpy(tensor: Tensor) -> bool:
 
 def product(first: Tensor, second: Tensor, out: Tensor | None = None) -> Tensor:
     """`first @ second`, for stacks of matrices. `out` may have any layout."""
-    is_small = first.shape[-2] * first.shape[-1] * second.shape[-1] < SMALL_PRODUCT
-    if not suits_numpy(first) or not (mkl_is_slow() or is_small):
+    if not suits_numpy(first) or not (mkl_is_slow() or _is_small(first, second)):
         return first @ second if out is None else out.copy_(first @ second)
     if out is not None and out.stride(-2) == 1 != out.stride(-1):
         return product(second.mT, first.mT, out.mT).mT
@@ -62,6 +61,18 @@ def product(first: Tensor, second: Tensor, out: Tensor | None = None) -> Tensor:
         return out.copy_(product(first, second))
     with_numpy(np.matmul, first, second, out)
     return out
+
+
+def add_product(first: Tensor, second: Tensor, total: Tensor) -> None:
+    """Adds `first @ second` to `total`. torch does that in one pass, and numpy cannot."""
+    if total.is_contiguous() and not (suits_numpy(first) and (onednn_is_quicker() or _is_small(first, second))):
+        total.baddbmm_(first, second)
+    else:
+        total.add_(product(first, second))
+
+
+def _is_small(first: Tensor, second: Tensor) -> bool:
+    return first.shape[-2] * first.shape[-1] * second.shape[-1] < SMALL_PRODUCT
 
 
 def _for_blas(matrices: Tensor) -> Tensor:

@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.nn.functional import pad
 
 from mlgym.backends.torch.internals import on_all_members
-from mlgym.backends.torch.kernels.products import product
+from mlgym.backends.torch.kernels.products import add_product, product
 from mlgym.backends.torch.kernels.recurrent_cells import GRU, LSTM, Cell, Simple, TimeStep
 
 LAYERS: dict[Any, Cell] = {
@@ -24,84 +25,83 @@ CELLS = dict(
 
 
 class _Sequence(torch.autograd.Function):
-    """The backward pass is written out: it takes each weight's gradient in one product over all time steps."""
+    """Each time step takes one product, of `weights` with the hidden state, a 1 for the bias, and the input.
+
+    A GRU also needs the input's share of its last gate alone, from the weights `apart`.
+    """
 
     @staticmethod
     def forward(
-        ctx: Any, cell: Cell, x: Tensor, first: Tensor, memory: Tensor, w_x: Tensor, w_h: Tensor, bias: Tensor
+        ctx: Any, cell: Cell, x: Tensor, first: Tensor, memory: Tensor, weights: Tensor, apart: Tensor | None
     ) -> Any:
-        """`x` is [members, time, rows, inputs], and a weight [members, gates, width, inputs]."""
-        (members, count, width, _), (length, rows) = w_x.shape, x.shape[1:3]
-        gates = x.new_empty(members, cell.blocks, length, rows, width)
-        states = x.new_empty(members, length + 1, rows, width)
-        memories = torch.empty_like(states) if isinstance(cell, LSTM) else states
-        memories[:, 0], states[:, 0] = memory, first
-        product(x.flatten(1, 2)[:, None], w_x.mT.contiguous(), gates[:, :count].flatten(2, 3))
-        hidden, transposed = x.new_empty(members, count, rows, width), w_h.mT.contiguous()
-        for step in _steps(gates, states, memories):
-            cell.forward(step, product(step.before[:, None], transposed, hidden), bias)
-        ctx.cell, ctx.buffers = cell, (gates, states, memories)
-        ctx.save_for_backward(x, w_x, w_h)
-        return states[:, 1:].clone(), memories[:, -1].clone()
+        """`x` is [members, time, rows, inputs]. The buffers are [time, members, units, rows]."""
+        (members, units, sources), (length, rows), width = weights.shape, x.shape[1:3], first.shape[-1]
+        operands = x.new_empty(length + 1, members, sources, rows)
+        kept = length if any(ctx.needs_input_grad) else 1  # only a backward pass needs the gates of earlier steps
+        gates = x.new_empty(kept, members, cell.blocks * width, rows).expand(length, -1, -1, -1)
+        states = operands[:, :, :width]
+        memories = x.new_empty(states.shape) if isinstance(cell, LSTM) else states
+        memories[0], states[0] = memory.mT, first.mT
+        operands[:, :, width].fill_(1)
+        # A common input is transposed once for all members, since that is slower than a plain copy.
+        operands[:-1, :, width + 1 :] = x.permute(1, 0, 3, 2).contiguous() if len(x) == 1 else x.permute(1, 0, 3, 2)
+        for step, operand, sums in zip(_steps(gates, states, memories), operands, gates, strict=False):
+            product(weights, operand, sums[:, :units])
+            if apart is not None:
+                product(apart, operand[:, width:], sums[:, units:])
+            cell.forward(step)
+        ctx.cell, ctx.buffers, ctx.input_shape = cell, (operands, gates, states, memories), x.shape
+        ctx.save_for_backward(weights, apart)
+        return states[1:].permute(1, 0, 3, 2).clone(), memories[-1].mT.clone()
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad_states: Tensor, grad_memory: Tensor) -> Any:
-        cell, (gates, states, memories), (x, w_x, w_h) = ctx.cell, ctx.buffers, ctx.saved_tensors
-        blocks, count = torch.empty_like(gates[:, : max(w_x.shape[1], cell.hidden_blocks.stop)]), w_x.shape[1]
-        grad, grad_memory = torch.zeros_like(states[:, 0]), grad_memory.clone(memory_format=torch.contiguous_format)
-        by_gate = torch.empty_like(gates[:, :count, 0])
+        (operands, gates, states, memories), (weights, apart) = ctx.buffers, ctx.saved_tensors
+        (members, units, sources), (length, rows, width) = weights.shape, grad_states.shape[1:]
+        _, to_input, _, to_memory, *_ = ctx.needs_input_grad
+        grads = gates.new_empty(length + 1, members, sources if to_input else width, rows)  # of the operands
+        grads[-1].zero_()
+        grad_memory = grad_memory.mT.clone(memory_format=torch.contiguous_format)
+        # Transposed, their rows are multiples of the width, which MKL likes better than the odd number of sources.
+        grad_weights, grad_apart = (gates.new_zeros(members, *s) for s in ((sources, units), (sources - width, width)))
+        grad_sums = gates.new_empty(members, units + (0 if apart is None else width), rows)
+        blocks, of_weights, of_apart = grad_sums.unflatten(1, (-1, width)), grad_sums[:, :units], grad_sums[:, units:]
+        backwards = weights.mT[:, : grads.shape[2]]
         for time, step in reversed(list(enumerate(_steps(gates, states, memories)))):
-            passed = cell.backward(step, grad.add_(grad_states[:, time]), grad_memory, blocks[:, :, time])
-            terms = [*product(blocks[:, cell.hidden_blocks, time], w_h, by_gate).unbind(1)]
-            _add_up(terms if passed is None else [*terms, passed], grad)
-        of_input, of_hidden = blocks[:, :count].flatten(2, 3), blocks[:, cell.hidden_blocks].flatten(2, 3)
-        grad_x = (
-            product(of_input, w_x).sum(1).unflatten(1, x.shape[1:3]).sum_to_size(x.shape)
-            if ctx.needs_input_grad[1]
-            else None
-        )
-        grad_w_x = product(of_input.mT, x.flatten(1, 2)[:, None])
-        grad_w_h = product(of_hidden.mT, states[:, :-1].flatten(1, 2)[:, None])
-        grad_bias = of_hidden[:, -1].sum(1, keepdim=True) if ctx.needs_input_grad[6] else None
-        return None, grad_x, grad, grad_memory if ctx.needs_input_grad[3] else None, grad_w_x, grad_w_h, grad_bias
+            grad = grads[time + 1, :, :width].add_(grad_states[:, time].mT)
+            passed = ctx.cell.backward(step, grad, grad_memory, blocks)
+            earlier = product(backwards, of_weights, grads[time])
+            add_product(operands[time], of_weights.mT, grad_weights)
+            if apart is not None:
+                earlier[:, :width].add_(passed)
+                add_product(operands[time, :, width:], of_apart.mT, grad_apart)
+                if to_input:
+                    add_product(apart.mT[:, 1:], of_apart, earlier[:, width + 1 :])
+        grad_x = grads[:-1, :, width + 1 :].permute(1, 0, 3, 2).sum_to_size(ctx.input_shape) if to_input else None
+        of_states = grads[0, :, :width].mT, grad_memory.mT if to_memory else None
+        return None, grad_x, *of_states, grad_weights.mT, None if apart is None else grad_apart.mT
 
 
 def _steps(gates: Tensor, states: Tensor, memories: Tensor) -> list[TimeStep]:
-    state, memory = states.unbind(1), memories.unbind(1)
-    return [TimeStep(blocks, *state[t : t + 2], *memory[t : t + 2]) for t, blocks in enumerate(gates.unbind(2))]
-
-
-def _add_up(terms: list[Tensor], out: Tensor) -> None:
-    torch.add(terms[0], terms[1], out=out) if len(terms) > 1 else out.copy_(terms[0])
-    for term in terms[2:]:
-        out.add_(term)
+    state, memory, blocks = states.unbind(), memories.unbind(), gates.unflatten(2, (-1, states.shape[2])).unbind()
+    return [TimeStep(blocks[time], *state[time : time + 2], *memory[time : time + 2]) for time in range(len(gates))]
 
 
 def _one_direction(
     cell: Cell, x: Tensor, first: Tensor, memory: Tensor | None, *weights: Tensor
 ) -> tuple[Tensor, Tensor]:
     """With the members along each tensor's first axis. `weights` are torch's two, and then its two biases, if any."""
-    members, gates = max(len(t) for t in (x, first, *weights)), len(cell.input_order)
-
-    def in_order(tensor: Tensor, order: Sequence[int]) -> Tensor:
-        blocks = tensor.expand(members, *tensor.shape[1:]).unflatten(1, (gates, -1)).unbind(1)
-        return torch.stack([blocks[gate] for gate in order], 1)
-
-    w_x, w_h, *biases = weights
-    apart = first.new_zeros(1, 1, 1)
-    if biases:  # as the weight of an input that is always 1, a bias takes no pass of its own
-        b_x, b_h = biases
-        if isinstance(cell, GRU):
-            width = first.shape[-1]
-            apart = b_h[:, None, -width:].expand(members, -1, -1)
-            b_h = torch.nn.functional.pad(b_h[:, :-width], (0, width))
-        w_x = torch.cat([w_x, (b_x + b_h)[..., None]], -1)
-        x = torch.nn.functional.pad(x, (0, 1), value=1.0)
+    members, width = max(len(t) for t in (x, first, *weights)), first.shape[-1]
+    w_x, w_h, *biases = (weight.expand(members, *weight.shape[1:]) for weight in weights)
+    b_x, b_h = (bias[..., None] for bias in biases or [w_h.new_zeros(w_h.shape[:2])] * 2)
+    apart = None
+    if isinstance(cell, GRU):
+        apart = torch.cat([b_x[:, -width:], w_x[:, -width:]], -1)
+        b_x, w_x = (pad(weight[:, :-width], (0, 0, 0, width)) for weight in (b_x, w_x))
     first = first.expand(members, -1, -1)
     memory = first.detach() if memory is None else memory.expand(members, -1, -1)
-    ordered = in_order(w_x, cell.input_order), in_order(w_h, cell.hidden_order)
-    return _Sequence.apply(cell, x.contiguous(), first, memory, *ordered, apart)
+    return _Sequence.apply(cell, x, first, memory, torch.cat([w_h, b_x + b_h, w_x], -1), apart)
 
 
 def one_layer(func: Any, x: Tensor, hidden: Any, weights: Sequence[Tensor], bidirectional: bool) -> tuple[Tensor, ...]:

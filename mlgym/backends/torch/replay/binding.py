@@ -38,6 +38,8 @@ def bound(kernel: Any, args: Any, kwargs: dict[str, Any], results: list[Any]) ->
         view = aten.select.int if kernel is aten.select_backward.default else aten.slice.Tensor
         yield partial(results[0].zero_)
         yield partial(view(results[0], *args[2:]).copy_, args[0])
+    elif kernel is aten.constant_pad_nd.default and min(args[1]) >= 0:
+        yield from _padding(results[0], *args)
     elif not results:
         yield partial(kernel._op, *args, **kwargs)
     elif name in _ZEROS:
@@ -50,6 +52,13 @@ def bound(kernel: Any, args: Any, kwargs: dict[str, Any], results: list[Any]) ->
         yield partial(form[0], *args, **kwargs, **dict(zip(form[1], results, strict=True)))
     elif "empty" not in name:
         yield partial(_run_and_copy, partial(kernel._op, *args, **kwargs), results)
+
+
+def _padding(inner: Tensor, source: Tensor, ends: list[int], value: float = 0) -> Iterator[partial[Any]]:
+    for axis, (before, after) in enumerate(zip(ends[::2], ends[1::2], strict=True), 1):
+        first, inner, last = inner.split([before, source.shape[-axis], after], -axis)
+        yield from (partial(border.fill_, value) for border in (first, last) if border.numel())
+    yield partial(inner.copy_, source)
 
 
 def copied_bytes(step: partial[Any]) -> int:
