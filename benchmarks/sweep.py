@@ -1,7 +1,7 @@
 """Times whole commands side by side: MLgym, a tuned loop, Lightning and JAX.
 
 python benchmarks/sweep.py [WORKLOAD ...] [--repeats 3] [--share 16] [--against loop no-stack]
-    [--other-shapes] [--one-job]
+    [--shape 1] [--one-job]
 """
 
 import argparse
@@ -20,7 +20,7 @@ from statistics import fmean, median
 
 import psutil
 import torch
-from workloads import NAMES, Workload, workload, write_rows
+from workloads import NAMES, SHAPES, Workload, workload, write_rows
 
 import mlgym
 from mlgym.execution.local.fork_server import WORKER_DEFAULTS
@@ -135,12 +135,12 @@ def main() -> None:
     parser.add_argument("--share", type=int, default=16, help="how many of the jobs a peer runs")
     parser.add_argument("--processes", type=int, default=0, help="of a peer; by default one for each core or GPU")
     parser.add_argument("--against", nargs="*", choices=["lightning", "loop", "jax", "no-stack"])
-    parser.add_argument("--other-shapes", action="store_true", help="models and batches that were kept out of tuning")
+    parser.add_argument("--shape", type=int, default=0, choices=range(len(SHAPES)), help="of the models and batches")
     parser.add_argument("--one-job", action="store_true", help="times the epochs of one job, without start-up")
     options = parser.parse_args()
     agree = True
     for name in options.workloads:
-        work = workload(name, torch.cuda.is_available(), options.other_shapes)
+        work = workload(name, torch.cuda.is_available(), SHAPES[options.shape])
         work = work.one_job() if options.one_job else work
         with tempfile.TemporaryDirectory() as scratch:
             folder = write_rows(work, Path(scratch)).parent

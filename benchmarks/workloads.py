@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,24 @@ import mlgym
 
 NAMES = ("small", "search", "gru", "lstm", "transformer", "conv1d", "medium", "single")
 FEATURES, CLASSES = 8, 3  # of a sequence
+
+
+class Shape(NamedTuple):
+    batch_size: int
+    layers: int  # hidden or recurrent ones
+    width: int
+    length: int  # of a sequence
+    heads: int
+    kernel: int
+    encoder: list[int]  # of the small workload
+
+
+# The last is kept out of tuning. Once it has been tuned to, add another.
+SHAPES = [
+    Shape(32, 1, 32, 15, 4, 3, [50, 25, 12]),
+    Shape(48, 2, 40, 12, 2, 5, [40, 16]),
+    Shape(40, 1, 24, 20, 3, 7, [64, 20]),
+]
 
 
 @dataclass(frozen=True)
@@ -60,34 +78,32 @@ def _dae(hidden: list[int], rest_weights: list[float]) -> dict[str, Any]:
     return {"model": model, "loss": loss | {"margin": 1}, "sampler": "shuffled"}
 
 
-def _search(other_shape: bool) -> dict[str, Any]:
+def _search(shape: Shape) -> dict[str, Any]:
     width = {"sweep": "log", "start": 16, "stop": 128, "integers": True}
     dropout = {"sweep": "linear", "start": 0.0, "stop": 0.5}
     lr, decay = ({"sweep": "log", "start": start, "stop": stop} for start, stop in ((3e-4, 3e-2), (1e-6, 1e-3)))
     return {
         "epochs": 10,
-        "batch_size": 48 if other_shape else 32,
-        "model": {"use": "mlp", "hidden": [width] * (1 + other_shape), "dropout": dropout},
+        "batch_size": shape.batch_size,
+        "model": {"use": "mlp", "hidden": [width] * shape.layers, "dropout": dropout},
         "optimizer": {"use": "adam", "lr": lr, "weight_decay": decay},
         "search": {"use": "random", "trials": 160},
     }
 
 
-def _sequence_model(name: str, other_shape: bool) -> dict[str, Any]:
-    width = 40 if other_shape else 32
+def _sequence_model(name: str, shape: Shape) -> dict[str, Any]:
     if name == "transformer":
-        return {"use": "transformer", "width": width, "heads": 2 if other_shape else 4, "dropout": 0.1}
+        return {"use": "transformer", "width": shape.width, "heads": shape.heads, "dropout": 0.1}
     if name == "conv1d":
-        return {"use": "convolutions", "width": width, "kernel": 5 if other_shape else 3}
-    layers = {"layers": 2, "dropout": 0.1} if other_shape else {}
-    return {"use": "recurrent", "kind": name.upper(), "width": width, **layers}
+        return {"use": "convolutions", "width": shape.width, "kernel": shape.kernel}
+    layers = {"layers": shape.layers, "dropout": 0.1} if shape.layers > 1 else {}
+    return {"use": "recurrent", "kind": name.upper(), "width": shape.width, **layers}
 
 
-def workload(name: str, gpu: bool, other_shape: bool = False) -> Workload:
-    """The other shapes are kept out of tuning."""
+def workload(name: str, gpu: bool, shape: Shape = SHAPES[0]) -> Workload:
     rates, decays, weights = [1e-2, 3e-3, 1e-3, 3e-4], [0.0, 1e-6, 1e-5, 1e-4], [0.01, 0.03, 0.1, 0.3]
     if name == "small":
-        settings = _dae([40, 16] if other_shape else [50, 25, 12], weights) | _grid(rates, decays, 16 if gpu else 4)
+        settings = _dae(shape.encoder, weights) | _grid(rates, decays, 16 if gpu else 4)
         peers = ("lightning", "loop") if gpu else ("jax", "lightning", "loop")
         return Workload(name, settings | {"epochs": 100 if gpu else 10, "batch_size": 64}, peers)
     if name == "medium":
@@ -98,14 +114,14 @@ def workload(name: str, gpu: bool, other_shape: bool = False) -> Workload:
         settings = {"model": {"use": "conv_net"}, "epochs": 1, "batch_size": 50} | _grid([1e-3], [0.0], 1)
         return Workload(name, settings, ("lightning", "loop"))
     if name == "search":
-        return Workload(name, _search(other_shape))
+        return Workload(name, _search(shape))
     settings = {
         "plugins": [str(Path(__file__).with_name("sequence_models.py"))],
-        "model": _sequence_model(name, other_shape) | {"inputs": FEATURES, "classes": CLASSES},
+        "model": _sequence_model(name, shape) | {"inputs": FEATURES, "classes": CLASSES},
         "epochs": 8,
-        "batch_size": 48 if other_shape else 32,
+        "batch_size": shape.batch_size,
     }
-    return Workload(name, settings | _grid(rates, decays, 3), length=12 if other_shape else 15)
+    return Workload(name, settings | _grid(rates, decays, 3), length=shape.length)
 
 
 def _rows(work: Workload) -> tuple[np.ndarray, np.ndarray]:
