@@ -1,6 +1,7 @@
 """The cores and GPUs that a run may use."""
 
 import math
+import os
 import re
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ class Capacity:
     processes: int = 1  # that train each job together
     stack_bytes: int = MOST_STACK_BYTES  # of a GPU, that one stack may take
     note: str | None = None  # why a GPU is left idle
+    most_threads: int | None = None  # of one process, if the user has set a limit
 
     @property
     def slots(self) -> int:
@@ -24,6 +26,10 @@ class Capacity:
     @property
     def device(self) -> str:
         return self.devices[0].partition(":")[0]
+
+    def threads(self, processes: int) -> int:
+        """For each of those that train at the same time."""
+        return max(1, min(self.cores // max(1, processes), self.most_threads or self.cores))
 
 
 def local_capacity(device: str | None, workers: int | None) -> Capacity:
@@ -35,10 +41,14 @@ def local_capacity(device: str | None, workers: int | None) -> Capacity:
     if workers is not None and workers < 0:
         raise InputError(f"The number of workers cannot be {workers}.")
     cores, gpus = cpu_count(only_physical_cores=True), Gpus() if device == "cpu" else find_gpus()
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    most_threads = int(limit) if limit.isdecimal() else None
     is_automatic = device in (None, "auto")
     if device == "cpu" or (is_automatic and not gpus.usable):
         note = gpus.problem and f"Training on the CPU, because {gpus.problem}."
-        return Capacity(["cpu"] * max(1, cores if workers is None else workers), cores, note=note)
+        return Capacity(
+            ["cpu"] * max(1, cores if workers is None else workers), cores, note=note, most_threads=most_threads
+        )
     takes_all = is_automatic or device == "cuda"
     asked = gpus.usable if takes_all else str(device).split(",")
     if not all(re.fullmatch(r"cuda:\d+", name) for name in asked):
@@ -49,7 +59,7 @@ def local_capacity(device: str | None, workers: int | None) -> Capacity:
     devices = [asked[slot % len(asked)] for slot in range(max(1, len(asked) if workers is None else workers))]
     free_for_each = least_free_bytes(devices) // math.ceil(len(devices) / len(set(devices)))
     note = f"Training on {', '.join(asked)} only, because {gpus.problem}." if takes_all and gpus.problem else None
-    return Capacity(devices, cores, stack_bytes=_stack_bytes(free_for_each), note=note)
+    return Capacity(devices, cores, stack_bytes=_stack_bytes(free_for_each), note=note, most_threads=most_threads)
 
 
 def _stack_bytes(free: int) -> int:

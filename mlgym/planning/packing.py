@@ -76,7 +76,7 @@ class Packer:
                 self.trial_errors.setdefault(decision.error, []).extend(decision.jobs)
         stacks = [self.as_recorded(state.stacks[number], members) for number, members in recorded.items()]
         stacks += self._divide(decisions)
-        threads = max(1, self.capacity.cores // max(1, min(self.capacity.slots, len(stacks) + len(queues))))
+        threads = self.capacity.threads(min(self.capacity.slots, len(stacks) + len(queues)))
         return stacks + [PlannedStack(queue, threads, in_turn=True) for queue in queues], failed
 
     def _has_epochs(self, job: Job) -> bool:
@@ -106,7 +106,7 @@ class Packer:
                 reason = decision.reason or ("there is a free worker for it" if len(part) == 1 else None)
                 threads = int(len(part) * decision.trial.seconds / SECONDS_PER_THREAD)
                 sized.append((seconds / len(parts), PlannedStack(part, threads, decision.stackable, reason)))
-        most = max(1, self.capacity.cores // max(1, min(self.slots, len(sized))))
+        most = self.capacity.threads(min(self.slots, len(sized)))
         # The longest go first, so that the workers finish together. A worker holds one dataset at a time.
         sized.sort(key=lambda item: (self.plan.configs[item[1].jobs[0].config].experiment, -item[0]))
         return [replace(stack, threads=max(1, min(most, stack.threads))) for _, stack in sized]

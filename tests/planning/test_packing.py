@@ -1,10 +1,12 @@
 """How jobs are cut into stacks."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlgym.planning.packing import _cut
 from mlgym.runs.records import Job
+from support.runs import events, small, train
 
 
 def jobs(seeds, configs):
@@ -25,3 +27,11 @@ def test_every_job_is_in_one_stack_and_the_stacks_are_even(seeds, configs, worke
 def test_stacks_end_where_the_seed_does_if_that_costs_little():
     assert [len(part) for part in _cut(jobs(4, 64), 2, 61)] == [32] * 8
     assert [len(part) for part in _cut(jobs(32, 2), 2, 61)] == [32] * 2
+
+
+@pytest.mark.parametrize(("limit", "threads"), [("1", 1), ("", 2)])
+def test_a_large_lone_job_takes_the_free_cores_up_to_the_users_limit(tmp_path, monkeypatch, limit, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    monkeypatch.setattr("joblib.cpu_count", lambda only_physical_cores: 2)
+    train(small(tmp_path, epochs=1, model={"use": "mlp", "hidden": [1500, 1500]}), tmp_path / "run")
+    assert [stack["threads"] for stack in events(tmp_path / "run", "stack")] == [threads]
