@@ -40,7 +40,7 @@ class Scope:
         for name in (READS, "source") if READS in entry else ():
             if name in settings:
                 built.put(name, self.predictions.source(entry), entry.where(READS))
-        if component.factory.__module__.startswith("mlgym."):  # a user's component may have its keys built in
+        if component.is_built_in:  # a user's component may have its keys built in
             self._check_built_in(component, entry, against)
             if against == "inputs":
                 built.put("against", against, entry.where(TARGET))

@@ -53,7 +53,7 @@ def chooses_estimator(model: Any, choose: Choose, checker: Checker) -> bool:
 
 def has_no_parameters(model: Node, checker: Checker) -> bool:
     """Asked only of a config without `epochs`. The data is not loaded yet, so the model is built for a stand-in."""
-    if not component_of(model).factory.__module__.startswith("mlgym."):
+    if not component_of(model).is_built_in:
         for data in (DataSpec((8,), "regression"), DataSpec((8, 8), classes=(0, 1), positive=1)):
             with suppress(Exception):
                 return not list(Builder(checker.base, data=data).build(model).parameters())

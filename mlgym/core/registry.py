@@ -51,6 +51,15 @@ class Component:
     def key(self) -> str:
         return f"{self.kind}/{self.variant}"
 
+    @property
+    def module(self) -> str:
+        """Where it is defined. Code from `exec` may have none."""
+        return self.factory.__module__ or ""
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.module.startswith("mlgym.")
+
     @cached_property
     def signature(self) -> Signature:
         signature = read_signature(self.kind, self.factory, self.traits.get("called_directly", False))

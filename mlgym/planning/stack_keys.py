@@ -29,9 +29,7 @@ class StackKeys:
         known = key, self.digests.of(value)
         if known not in self._entries:
             numbers = dict(_shared_numbers(value, (key,))) if key in ("model", "loss") else {}
-            if key in _DECIDE_FROM_HISTORY and (
-                not value or component_of(value).factory.__module__.startswith("mlgym.")
-            ):
+            if key in _DECIDE_FROM_HISTORY and (not value or component_of(value).is_built_in):
                 value = None
             elif key in ("model", "loss", "optimizer", "scheduler", "callbacks", *_DECIDE_FROM_HISTORY):
                 value = _without_numbers(value)

@@ -182,3 +182,11 @@ def test_a_loss_that_averages_is_told_so(tmp_path):
     mlgym.register("loss", "mean")(lambda predictions, batch: predictions["logits"].mean())
     results = mlgym.run(small(tmp_path, loss="mean"), tmp_path / "run", workers=0, quiet=True)
     assert "one value for each of the 16 rows" in next(iter(results.failed.values()))
+
+
+def test_a_loss_that_belongs_to_no_module(tmp_path):
+    scope = {}
+    exec("def squared(predictions, batch):\n    return predictions['logits'].square().sum(1)", scope)
+    mlgym.register("loss", "squared")(scope["squared"])
+    (job,) = train(small(tmp_path, loss="squared", epochs=1), tmp_path / "run").state.jobs.values()
+    assert job.result.metrics["val/loss"] > 0

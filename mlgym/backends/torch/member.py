@@ -39,7 +39,7 @@ def evaluation_size(job_config: JobConfig) -> int:
 
 def is_users(node: Node | None) -> bool:
     """Whether a component may do anything at all. The built-in ones are known to keep to their task."""
-    return node is not None and not component_of(node).factory.__module__.startswith("mlgym.")
+    return node is not None and not component_of(node).is_built_in
 
 
 @dataclass

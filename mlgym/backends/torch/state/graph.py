@@ -83,7 +83,7 @@ def is_users_code(module: str | None) -> bool:
 
 @lru_cache(1)
 def _component_packages(_count: int) -> set[str]:
-    return {component.factory.__module__.partition(".")[0] for component in components().values()}
+    return {component.module.partition(".")[0] for component in components().values()}
 
 
 @lru_cache(4096)

@@ -36,7 +36,7 @@ AROUND_NETWORK = (
 def users_factories(job_config: JobConfig, keys: Iterable[str]) -> dict[str, Any]:
     """The components under these keys that are not built in, by name."""
     used = [component_of(node) for node in nodes_in([entry(job_config, key) for key in keys])]
-    return {c.key: c.factory for c in used if c.kind != "data" and not c.factory.__module__.startswith("mlgym.")}
+    return {c.key: c.factory for c in used if c.kind != "data" and not c.is_built_in}
 
 
 @dataclass
