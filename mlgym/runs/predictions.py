@@ -99,31 +99,34 @@ def label_counts(rows: Rows) -> np.ndarray:
 
 def roc(rows: Rows, data: DataRecord) -> list[Curve]:
     """True against false positive rate. Empty where no class has both members and others, or scores are NaN."""
-    from sklearn.metrics import auc, roc_curve
-
     curves = []
     for label, positive, scores in _usable_rankings(rows, data):
-        x, y, _ = roc_curve(positive, scores, drop_intermediate=False)
-        curves.append(Curve(label, x, y, float(auc(x, y)), float(positive.mean())))
+        hits, misses = (np.append(0, counts) for counts in _counts_by_threshold(positive, scores))
+        x, y = misses / misses[-1], hits / hits[-1]
+        curves.append(Curve(label, x, y, float(np.diff(x) @ (y[1:] + y[:-1]) / 2), float(positive.mean())))
     return curves
 
 
 def precision_recall(rows: Rows, data: DataRecord) -> list[Curve]:
     """Precision against recall. Each precision also holds for the interval before its point."""
-    from sklearn.metrics import precision_recall_curve
-
     curves = []
     for label, positive, scores in _usable_rankings(rows, data):
-        precision, recall, _ = precision_recall_curve(positive, scores)
-        x, y = recall[::-1], precision[::-1]
+        hits, misses = _counts_by_threshold(positive, scores)
+        x, y = np.append(0, hits / hits[-1]), np.append(1, hits / (hits + misses))
         curves.append(Curve(label, x, y, float(np.diff(x) @ y[1:]), float(positive.mean())))
     return curves
 
 
+def _counts_by_threshold(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """True and false positives at each distinct score, from the highest. Importing scikit-learn would take a second."""
+    levels = np.unique(-scores, return_inverse=True)[1]
+    hits = np.bincount(levels, weights=positive).cumsum()
+    return hits, np.bincount(levels).cumsum() - hits
+
+
 def _usable_rankings(rows: Rows, data: DataRecord) -> list[tuple[str, np.ndarray, np.ndarray]]:
-    """With finite scores, since scikit-learn refuses others."""
     return [
-        (label, positive, np.nan_to_num(scores).astype(np.float64))
+        (label, positive, scores.astype(np.float64))
         for label, positive, scores in _rankings(rows, data)
         if positive.any() and not positive.all() and not np.isnan(scores).any()
     ]
