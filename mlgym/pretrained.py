@@ -40,7 +40,7 @@ def with_initial_weights(study: Study) -> Study:
         source = _without_units(source, job_config)
         if (known := digest(source)) not in read:
             stored, steps = _read(study.base / source["path"], source["job"], source["preprocess"])
-            content = safetensors.torch.save(_chosen(stored, source), steps and steps.metadata())
+            content = safetensors.torch.save(_chosen(stored, source), steps.metadata() if steps else None)
             read[known] = key_of("frozen", content), steps
             files[read[known][0]] = content
         key, steps = read[known]

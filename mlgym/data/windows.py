@@ -113,7 +113,7 @@ def window_ends(steps: Steps, length: int, horizons: Sequence[int] = (0,), strid
     before = position - series.searchsorted(series)
     after = series.searchsorted(series, side="right") - 1 - position
     ends = np.flatnonzero((before >= length - 1) & (after >= ahead) & ((after - ahead) % stride == 0))
-    return ends[steps.has_own_row[ends[:, None] + [0, *horizons]].all(1)]
+    return ends[steps.has_own_row[np.add.outer(ends, [0, *horizons])].all(1)]
 
 
 def too_short(who_needs: str, rows: int, step: float | None) -> str:

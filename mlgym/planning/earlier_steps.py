@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -26,7 +25,7 @@ from mlgym.data.columns import positions_among
 _HEADER_ENTRY = "mlgym.preprocess"
 _DEFAULT, _IMPUTE, _ONE_HOT = "preprocess/default", "preprocess/impute", "preprocess/one_hot"
 _AUGMENTATIONS = ("preprocess/noise", "preprocess/flip", "preprocess/shift")
-_FOR_EACH_COLUMN = (_DEFAULT, _IMPUTE, "preprocess/standardize", "preprocess/min_max")
+_BUILT_IN = (_DEFAULT, _IMPUTE, _ONE_HOT, "preprocess/standardize", "preprocess/min_max")
 
 
 @dataclass(frozen=True)
@@ -56,31 +55,27 @@ class EarlierSteps:
         if not (entry := header.get("__metadata__", {}).get(_HEADER_ENTRY)):
             return None
         stored = decode_members(base64.b64decode(entry), {"steps"})["steps"]
-        return cls(**stored | {"columns": tuple(map(Column.from_record, stored["columns"]))})
+        return cls(
+            stored["nodes"], stored["tensors"], stored["shape"], tuple(map(Column.from_record, stored["columns"]))
+        )
 
     def metadata(self) -> dict[str, str]:
         stored = vars(self) | {"columns": [column.record() for column in self.columns]}
         return {_HEADER_ENTRY: base64.b64encode(encode_members({"steps": stored})).decode()}
 
     def users_steps(self) -> list[Node]:
-        return [node for node in self.nodes if _use(node) not in (*_FOR_EACH_COLUMN, _ONE_HOT)]
+        return [node for node in self.nodes if _use(node) not in _BUILT_IN]
 
     def why_not_taken(self, job_config: JobConfig, data: DataSpec) -> str | None:
         if self.shape != data.shape or _kinds(self.columns) != _kinds(data.columns):
             return "were trained on other columns, or on samples of another shape"
         if _essential(self._listed(job_config, data)) != _essential(self.nodes):
             return "were trained with another `preprocess`"
-        if self._order(data) and self.users_steps() and _ONE_HOT not in map(_use, self.nodes):
-            return "were trained on another order of the columns"
         return None
 
     def steps(self, job_config: JobConfig, data: DataSpec) -> list[Step]:
         """The job's steps, with the earlier tensors for those that the earlier job had."""
         listed, remaining = self._listed(job_config, data), self._for_new_columns(data)
-        if self._order(data) and _ONE_HOT not in map(_use, listed):  # only to put the columns in the earlier order
-            listed.append({"use": _ONE_HOT})
-            order = torch.from_numpy(np.argsort(self._order(data)))
-            remaining.append((listed[-1], {"source": order, "category": torch.full(order.shape, -1.0)}))
         steps: list[Step] = []
         for node in listed:
             found = next((index for index, (other, _) in enumerate(remaining) if _same(node, other)), None)
@@ -89,6 +84,8 @@ class EarlierSteps:
 
     def _listed(self, job_config: JobConfig, data: DataSpec) -> list[Node]:
         nodes = self.nodes if has_default_steps(job_config) else job_config["preprocess"]
+        if _ONE_HOT in map(_use, self.nodes) or self._order(data):  # it also puts the columns in the earlier order
+            nodes = [{"use": _ONE_HOT}, *nodes]
         return steps_for(nodes, data, _DEFAULT in map(_use, self.nodes))
 
     def _order(self, data: DataSpec) -> list[int]:
@@ -99,17 +96,19 @@ class EarlierSteps:
 
     def _for_new_columns(self, data: DataSpec) -> list[Step]:
         """The new table may have its columns in another order, and other categories."""
-        steps: list[Step] = []
         order, has_gaps = self._order(data), any(c.has_missing for c in data.columns if c.categories is None)
+        one_hot = {"source": torch.arange(len(order)), "category": torch.full((len(order),), -1.0)}
+        steps: list[Step] = []
         for node, tensors in zip(self.nodes, self.tensors, strict=True):
-            if _use(node) == _ONE_HOT and len(tensors["source"]):
-                tensors, order = self._one_hot(tensors, data), []
-            elif order:
+            if _use(node) == _ONE_HOT:
+                one_hot = tensors if len(tensors["source"]) else one_hot
+                continue
+            if order and _use(node) in (_IMPUTE, _DEFAULT):  # these come before `one_hot`
                 tensors = {name: tensor[..., order] for name, tensor in tensors.items()}
             if _use(node) == _IMPUTE and data.columns and not has_gaps:  # it then has no mark for an empty column
                 tensors = {"fill": tensors["fill"].nan_to_num(nan=math.nan, posinf=0)}
             steps.append((node, tensors))
-        return steps
+        return [*steps, ({"use": _ONE_HOT}, self._one_hot(one_hot, data) if _kinds(data.columns) else one_hot)]
 
     def _one_hot(self, tensors: dict[str, Tensor], data: DataSpec) -> dict[str, Tensor]:
         position = {column.name: index for index, column in enumerate(data.columns)}

@@ -32,7 +32,11 @@ def config(folder, frame, name, **changes):
 
 @pytest.mark.parametrize(
     ("dropped", "steps"),
-    [([], {}), ([], {"preprocess": ["min_max", {"use": "noise", "std": 0.1}]}), (["town"], {"precision": "float64"})],
+    [
+        ([], {}),
+        ([], {"preprocess": ["min_max", {"use": "noise", "std": 0.1}]}),
+        (["town"], {"precision": "float64", "preprocess": "min_max"}),
+    ],
 )
 def test_before_tuning_the_model_predicts_as_the_earlier_one(tmp_path, dropped, steps):
     earlier = train(config(tmp_path, people(0).drop(columns=dropped), "old", **steps), tmp_path / "earlier")
@@ -40,6 +44,9 @@ def test_before_tuning_the_model_predicts_as_the_earlier_one(tmp_path, dropped, 
     later = train(config(tmp_path, new, "new", init_from=earlier, optimizer=UNCHANGED), tmp_path / "later")
     np.testing.assert_allclose(later.predict(new).prediction, earlier.predict(new).prediction, rtol=1e-5)
     assert not later.state.notes
+    if dropped:  # `later` puts its columns in order, and passes that on
+        third = config(tmp_path, new, "new", init_from=later, optimizer=UNCHANGED, preprocess="min_max")
+        pd.testing.assert_frame_equal(train(third, tmp_path / "third").predict(new), later.predict(new))
 
 
 def test_the_steps_stay_with_the_run_and_apart_from_fitted_ones(tmp_path, monkeypatch):

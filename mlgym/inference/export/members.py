@@ -36,7 +36,7 @@ class SharedTraces:
                 first = members[numbers[0]]
                 with torch.no_grad(), estimators.answering(estimators.note_example):
                     shown = first.forward(example)
-                outputs = {name: shown[name] for name in ("value", "probabilities", "score") if name in shown}
+                outputs = {name: value for name, value in shown.items() if name in ("value", "probabilities", "score")}
                 with estimators.answering(estimators.placeholder):
                     trace = traced(_WithTensors(first, list(outputs)), example, tuple(_tensors(first).values()))
                 self.traces |= dict.fromkeys(numbers, (trace, outputs))
