@@ -30,7 +30,8 @@ class InputScaler(nn.Module):
         is_sparse = torch.minimum(mean - least, most - mean) <= deviation / 2
         unit = torch.where(is_sparse | ~varies, deviation.maximum(median), deviation)
         unit *= (deviation / unit).square().mean().sqrt().where(varies.any(), 1)
-        self.scale.copy_(1 / unit)
+        # Products with a power of two are exact, so that a constant input becomes zero however large it is.
+        self.scale.copy_(1 / unit.where(varies, unit.log2().round().exp2()))
         self.shift.copy_(-mean * self.scale)
 
     def forward(self, x: Tensor) -> Tensor:

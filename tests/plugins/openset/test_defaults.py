@@ -55,16 +55,16 @@ def test_a_stored_node_without_the_newer_settings_is_the_thesiss_model(name, dat
 
 def test_the_scaler_ignores_units_and_keeps_a_rare_input_small():
     torch.manual_seed(0)
-    x = torch.cat([torch.randn(100, 2) * torch.tensor([1e-3, 1e3]), torch.eye(100, 1), torch.full((100, 1), 0.1)], 1)
+    x = torch.cat([torch.randn(100, 2) * torch.tensor([1e-3, 1e3]), torch.eye(100, 1), torch.full((100, 1), 1.7e9)], 1)
     scaler = InputScaler(4)
     scaler.fit(mlgym.Batch(rows, None, BINARY) for rows in x.split(64))
     deviation = x.std(0, correction=0)
-    expected = (x - x.mean(0)) / torch.cat([deviation[:3], torch.ones(1)])
+    expected = (x - x.double().mean(0).float()) / torch.cat([deviation[:3], torch.ones(1)])
     torch.testing.assert_close(scaler(x), expected / expected.square().mean().sqrt(), atol=1e-4, rtol=1e-4)
 
     x[:, 0] *= 1e4  # the rare input's deviation is now below the median
     scaler.fit([mlgym.Batch(x, None, BINARY)])
-    assert scaler.scale[2] == scaler.scale[3] == scaler.scale[0]
+    assert scaler.scale[2] == scaler.scale[0] and not scaler(x)[:, 3].any()
     scaler.fit([mlgym.Batch(x[:1], None, BINARY)])
     assert scaler.scale.tolist() == [1] * 4
 
