@@ -26,4 +26,4 @@ batch_size: 512
 optimizer: {use: adam, lr: 3e-3}
 epochs: 20
 sampler: balanced
-select: last  # the thesis advises to take models whose boundary has converged
+select_from: last  # the thesis advises to take models whose boundary has converged
