@@ -1,4 +1,4 @@
-"""The data on which the defaults of `dae`, `ata` and `informer` are compared. No official test row is among it."""
+"""The data on which the defaults of `dae`, `ata` and `informer` are compared, without official test rows."""
 
 from pathlib import Path
 from typing import Any

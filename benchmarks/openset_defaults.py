@@ -1,6 +1,7 @@
 """Scores `dae`, `ata` and `informer` as a user first writes them: no loss, sampler, optimizer or preprocessing.
 
-The scored rows are a fifth of each case's rows. They choose neither the epoch nor the threshold.
+Three fifths of the rows train. One fifth picks the epoch and the threshold, and the defaults were chosen on it.
+The last fifth is scored, as the mean of three seeds.
 """
 
 import argparse
@@ -18,6 +19,7 @@ SMALL, EPOCHS_IF_SMALL = ("Arrhythmia", "Glass"), 100  # two or three batches an
 
 def scores(model: str, name: str, data: dict[str, Any], metrics: list[str]) -> dict[str, float]:
     config = {
+        "seed": {"sweep": [0, 1, 2]},
         "data": data,
         "model": model,
         "epochs": EPOCHS_IF_SMALL if name in SMALL else EPOCHS,

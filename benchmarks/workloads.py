@@ -75,7 +75,7 @@ def _dae(hidden: list[int], rest_weights: list[float]) -> dict[str, Any]:
     """The thesis's model, with the numbers that the peers have."""
     model = {"use": "dae", "hidden": hidden, "boundary": 0.5, "standardize": False, "fit_boundary": False}
     loss = {"use": "dae", "rest_weight": {"sweep": rest_weights}, "class_weight": 0.1, "boundary_weight": 0.01}
-    return {"model": model, "loss": loss | {"margin": 1}, "sampler": "shuffled"}
+    return {"model": model, "loss": loss | {"margin": 1, "score_ratio": False}, "sampler": "shuffled"}
 
 
 def _search(shape: Shape) -> dict[str, Any]:

@@ -52,32 +52,17 @@ def binary_cross_entropy(log_p: Tensor, target: Tensor) -> Tensor:
     return -torch.where(target, log_p, torch.log(-torch.expm1(log_p.clamp(max=-1e-12))))
 
 
-@mlgym.register("loss", "dae")
-class DAELoss(nn.Module):
-    """Pulls inliers' errors below the boundary, pushes the rest's above it, classifies, and shrinks the boundary.
-
-    The weights are the thesis's λ₀ to λ₃. `margin` is σ₂: how far from the boundary a row is still pushed.
-    """
+class DecouplingLoss(nn.Module):
+    """The weights and the reconstruction term that the losses `dae` and `informer` share."""
 
     def __init__(
-        self,
-        inlier_weight: mlgym.PerMember = 1.0,
-        rest_weight: mlgym.PerMember = 0.1,
-        class_weight: mlgym.PerMember = 1.0,
-        boundary_weight: mlgym.PerMember = 0.1,
-        margin: mlgym.PerMember = 1.0,
+        self, inlier_weight: float, rest_weight: float, class_weight: float, boundary_weight: float, margin: float
     ) -> None:
         super().__init__()
         if margin <= 0:
             raise ValueError("`margin` must be above zero.")
         self.inlier_weight, self.rest_weight, self.class_weight = inlier_weight, rest_weight, class_weight
         self.boundary_weight, self.margin = boundary_weight, margin
-
-    def forward(self, predictions: mlgym.Predictions, batch: mlgym.Batch) -> Tensor:
-        error, boundary, inlier = predictions["error"], predictions["boundary"], batch.positive
-        cross_entropy = binary_cross_entropy(log_inlier_probability(error, boundary), inlier)
-        reconstruction = self.reconstruction(error, boundary, inlier)
-        return reconstruction + self.class_weight * cross_entropy + self.boundary_weight * boundary.abs()
 
     def reconstruction(self, error: Tensor, boundary: Tensor, inlier: Tensor) -> Tensor:
         """Eq. 4.5. The weights are constants: no gradient passes through them."""
@@ -87,3 +72,35 @@ class DAELoss(nn.Module):
             torch.where(inlier, self.inlier_weight, -self.rest_weight) * (-0.5 * (on_own_side / self.margin) ** 2).exp()
         )
         return weight * error
+
+
+@mlgym.register("loss", "dae", earlier_defaults={"score_ratio": False})
+class DAELoss(DecouplingLoss):
+    """Pulls inliers' errors below the boundary, pushes the rest's above it, classifies, and shrinks the boundary.
+
+    The weights are the thesis's λ₀ to λ₃. `margin` is σ₂: how far from the boundary a row is still pushed.
+
+    This loss is lowest while the rest is still near the boundary, and one far inlier can outweigh all other rows.
+    With `score_ratio`, evaluation takes the logistic loss of the odds (boundary / error)² instead.
+    """
+
+    def __init__(
+        self,
+        inlier_weight: mlgym.PerMember = 1.0,
+        rest_weight: mlgym.PerMember = 0.1,
+        class_weight: mlgym.PerMember = 1.0,
+        boundary_weight: mlgym.PerMember = 0.1,
+        margin: mlgym.PerMember = 1.0,
+        score_ratio: bool = True,
+    ) -> None:
+        super().__init__(inlier_weight, rest_weight, class_weight, boundary_weight, margin)
+        self.score_ratio = score_ratio
+
+    def forward(self, predictions: mlgym.Predictions, batch: mlgym.Batch) -> Tensor:
+        error, boundary, inlier = predictions["error"], predictions["boundary"], batch.positive
+        if self.score_ratio and not self.training:
+            log_ratio = (error / boundary).clamp(min=1e-12).log()
+            return nn.functional.softplus(2 * torch.where(inlier, log_ratio, -log_ratio))
+        cross_entropy = binary_cross_entropy(log_inlier_probability(error, boundary), inlier)
+        reconstruction = self.reconstruction(error, boundary, inlier)
+        return reconstruction + self.class_weight * cross_entropy + self.boundary_weight * boundary.abs()

@@ -10,7 +10,7 @@ import mlgym
 from mlgym_openset.autoencoder import Autoencoder
 from mlgym_openset.boundary import AS_PUBLISHED, LearnedBoundary
 from mlgym_openset.classifiers import RankBy, cross_entropy, one_hot
-from mlgym_openset.dae import DAELoss, log_inlier_probability
+from mlgym_openset.dae import DecouplingLoss, log_inlier_probability
 from mlgym_openset.layers import ParallelLinear
 from mlgym_openset.roles import known_classes
 
@@ -59,10 +59,10 @@ def uncertainties(log_p: Tensor) -> mlgym.Predictions:
 
 
 @mlgym.register("loss", "informer")
-class InformerLoss(DAELoss):
+class InformerLoss(DecouplingLoss):
     """Each class's `dae` reconstruction loss, the cross-entropy of the softmax of their probabilities, and boundaries.
 
-    The settings are those of the `dae` loss. A row of no known class is a rest row for every class.
+    The weights and `margin` are as in the `dae` loss. A row of no known class is a rest row for every class.
     """
 
     def __init__(

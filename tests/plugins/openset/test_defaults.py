@@ -7,7 +7,7 @@ import torch
 import mlgym
 from mlgym.core.builder import Builder
 from mlgym_openset.ata import ATALoss
-from mlgym_openset.dae import DAE
+from mlgym_openset.dae import DAE, DAELoss
 from mlgym_openset.informer import Informer
 from mlgym_openset.input_scaler import InputScaler
 from mlgym_openset.measures import open_space_bound
@@ -102,3 +102,9 @@ def test_atas_validation_loss_falls_as_the_rest_nears_its_range():
     predictions = {"error": torch.tensor([0.5, 1, 2, 3, 9]), "inlier_class": torch.tensor(0)}
     found = ATALoss(rest_weight=2).eval()(predictions, mlgym.Batch(None, torch.tensor([0, 1, 1, 1, 1]), BINARY))
     assert found.tolist() == [0.5, 4, 2, 0, 0]
+
+
+def test_the_daes_validation_loss_is_logistic_in_the_ratio_of_error_to_boundary():
+    predictions = {"error": torch.tensor([1.0, 6, 1, 6]), "boundary": torch.tensor(2.0)}
+    found = DAELoss().eval()(predictions, mlgym.Batch(None, torch.tensor([1, 1, 0, 0]), BINARY))
+    torch.testing.assert_close(found, -torch.tensor([4 / 5, 1 / 10, 1 / 5, 9 / 10]).log())
