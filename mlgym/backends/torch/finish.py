@@ -67,12 +67,12 @@ def _final_scores(loop: Loop, finalizes: bool) -> Iterator[tuple[Member, str, Sc
     if not finalizes and all(m in loop.last_val and m.progress.best_epoch == loop.epoch for m in members.all):
         yield from ((member, "val", loop.last_val[member]) for member in members.all)
         splits.remove("val")
-    # Each member may need other shared values, and `finalize` may leave no two alike.
-    one_by_one = finalizes or bool(members.shared.state())
+    for member in members.all if finalizes else ():
+        _finalize(members, member)
+    # Each member may need other shared values, and `finalize` may have left one unfit for a stack.
+    one_by_one = bool(members.shared.state()) or (finalizes and not all(map(_is_as_built, members.all)))
     for together in [[member] for member in members.all] if one_by_one else [members.all]:
         members.shared.jobs = len(together)
-        if finalizes:
-            _finalize(members, together[0])
         for position, split in enumerate(splits):
             if position == 0 or members.shared.network_code or members.setup.has_users_parts:  # scoring may change it
                 _return_all_to_best(members, together)
@@ -81,6 +81,12 @@ def _final_scores(loop: Loop, finalizes: bool) -> Iterator[tuple[Member, str, Sc
                 members.add_evaluators_scores(split, scored)
             yield from ((member, split, found) for member, found in scored.items())
     members.groups.release(staying=members.all)
+
+
+def _is_as_built(member: Member) -> bool:
+    """Apart from the values in its tensors."""
+    assert member.best
+    return not member.best.get("shared") and not any(baseline_of(member.network).graph.differing())
 
 
 def _return_all_to_best(members: Members, together: list[Member]) -> None:
@@ -102,6 +108,7 @@ def _return_to_best(members: Members, member: Member) -> None:
 
 
 def _finalize(members: Members, member: Member) -> None:
+    members.shared.jobs = 1
     members.groups.release(staying=[member])
     _return_to_best(members, member)
     members.end_training(member)
