@@ -229,8 +229,8 @@
   figures:
     ch4-ablation:
       full: [98.9, 98.9, 99.0, 99.0, 97.5]
-      no_classifier: [0.5, 0.5, 0.5, 0.5, 0.0]
-      inliers_only: [0.5, 0.5, 0.5, 0.5, 0.0]
+      no_classifier: [null, null, null, null, 0.0]
+      inliers_only: [null, null, null, null, 0.0]
       classifier: [99.2, 98.2, 71.0, 91.7, 97.1]
       classifier_and_boundary: [99.7, 98.3, 89.1, 96.9, 97.9]
 
