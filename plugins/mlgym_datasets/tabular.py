@@ -102,7 +102,8 @@ def nsl_kdd(
 
 def _one_hot(x: np.ndarray, columns: tuple[mlgym.Column, ...]) -> tuple[np.ndarray, tuple[mlgym.Column, ...]]:
     """Unlike the preprocessing step, it keeps the values that a grouping's training rows lack."""
-    numbers, flags = {}, {}
+    numbers: dict[str, np.ndarray] = {}
+    flags: dict[str, np.ndarray] = {}
     for column, cells in zip(columns, x.T, strict=True):
         if values := ("0", "1") if column.name in _KDD_FLAGS else column.categories:
             flags |= {f"{column.name}={value}": cells == code for code, value in enumerate(values)}

@@ -25,7 +25,7 @@ class Autoencoder(nn.Module):
 
     def standardize_hidden_layers(self) -> None:
         """Starts each with inputs of about unit variance. With torch's weights, each layer divides that by 50."""
-        *inner, last = [*self.encoder[2::2], *self.decoder[::2]]
+        *inner, last = [*self.encoder, *self.decoder][2::2]
         for layer in inner:
             start_after_sigmoid(layer, gain=4 * 3**0.5)  # a sigmoid's slope is 1/4, and torch's gain is 1/√3
         start_after_sigmoid(last, gain=1)

@@ -28,6 +28,7 @@ class AtBaseRate(mlgym.Metric):
 
     def stacked(self, predictions: mlgym.Predictions, targets: Tensor) -> Tensor:
         # Without rows of one class, its weights and so the result are NaN.
+        assert self.positive is not None
         positive = (targets == self.positive).double()
         positives = self.base_rate * positive / positive.sum(1, keepdim=True)
         negatives = (1 - self.base_rate) * (1 - positive) / (1 - positive).sum(1, keepdim=True)

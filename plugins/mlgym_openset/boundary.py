@@ -35,6 +35,8 @@ class LearnedBoundary(nn.Module):
         """Fits one factor on all boundaries. As learned, they suit the training rows' errors and the sampler's mix."""
         errors, flags = zip(*[(self(batch.x)["error"], batch.positive) for batch in val], strict=True)
         inlier = torch.cat(flags)
+        if not inlier.any():
+            return
         ratio = (torch.cat(errors) / self.boundary).view(len(inlier), -1).amin(1)
         # The geometric mean of the two nearest rows keeps the boundary near the inliers where the rest is far away.
         log_factor = -mlgym.acceptance_threshold(-ratio.log(), inlier) + 1e-5  # rows at the threshold stay within it
