@@ -17,7 +17,6 @@ class Contest:
     column: str
     method: str  # the thesis's best
     cell: Cell  # ours against that method's published figure
-    is_ensemble: bool
     baselines: list[Cell]
 
     @property
@@ -48,20 +47,17 @@ def contests(measured: Mapping[str, Figures]) -> list[Contest]:
 
 
 def _contests(table: Table, setup: str, measured: Mapping[str, Figures]) -> Iterator[Contest]:
-    nothing = Figures("", {})
-    algorithms = measured.get(_config(table, setup), nothing).algorithms
-    ours = algorithms.get("ensemble")
-    if ours is None and "mnist" in setup:  # the chapter's own method, whatever the others scored
-        ours = measured.get(table.config(setup), nothing).algorithms.get("informer" if "ch5" in setup else "dae")
+    algorithms = measured.get(_config(table, setup), Figures("", {})).algorithms
+    ours = algorithms.get("ensemble", {})
     for index, column in enumerate(table.columns):
         score = table.score(setup, "", column)
         rows = table.figures[setup].items()
         rivals = {method: figure for method, row in rows if method != RANDOM and (figure := row[index]) is not None}
-        if rivals and ours and score in ours:
+        if rivals and score in ours:
             method = max(rivals, key=rivals.__getitem__)
             baselines = [_cell(algorithms.get(name, {}), score) for name in _BASELINES]
             cell = Cell(rivals[method], *ours[score][:2])
-            yield Contest(setup, column, method, cell, "ensemble" in algorithms, baselines)
+            yield Contest(setup, column, method, cell, baselines)
 
 
 def _cell(scores: Scores, score: str) -> Cell:
@@ -74,7 +70,7 @@ def markdown(found: list[Contest]) -> str:
             "" if index else setup,
             heading(one.column),
             f"{one.cell.published:.1f} ({one.method})",
-            str(Cell(None, one.cell.measured, one.cell.deviation)) + ("" if one.is_ensemble else " \\*"),
+            str(Cell(None, one.cell.measured, one.cell.deviation)),
             f"{one.cell.lead:+.1f}",
             *one.baselines,
         ]

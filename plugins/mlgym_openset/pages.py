@@ -23,7 +23,7 @@ classifier."""
 _BEST = """## Against the thesis's best
 
 The best published figure of any method, beside the ensemble of `configs/thesis/beat` and plain baselines from the same
-run. A star marks a set-up without an ensemble: there "ours" is chapter 4's DAE, or the Informer by log p."""
+run."""
 
 
 def generate(docs: Path) -> dict[Path, str]:

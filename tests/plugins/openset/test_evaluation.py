@@ -145,7 +145,9 @@ def test_the_ensemble_meets_the_best_published_method_even_where_a_baseline_is_b
     scores = {"ensemble": {"test/auroc": [99.3], "outliers/auroc": [90.0], "test/aupr": [99.0]}}
     measured = {
         "beat-ch4-atis": figures.Figures("", scores | {"mlp": {"test/aupr": [99.9]}}),
-        "ch4-mnist-7": figures.Figures("", {"dae": {"test/auroc": [99.0]}, "ata": {"test/auroc": [99.9]}}),
+        "beat-ch4-mnist-7": figures.Figures(
+            "", {"ensemble": {"test/auroc": [99.0]}, "lightgbm": {"test/auroc": [99.9]}}
+        ),
     }
     found = best.contests(measured)
     assert [(one.method, one.cell.lead) for one in found] == [("MLP", 0), ("DAE", 0.7), ("MLP", -0.8), ("MLP", -0.8)]
