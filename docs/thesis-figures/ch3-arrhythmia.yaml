@@ -1,25 +1,19 @@
 # Written by `python -m mlgym_openset record`. Per cent: [mean, deviation].
-how: Holdout, one seed; release 0.1.0
+how: Holdout, one seed
 algorithms:
-  ata:
-    test/auroc: [88.0]
-    test/f1: [78.9]
-    test/aupr: [78.4]
   ovr_mlp:
-    test/auroc: [87.8]
-    test/f1: [79.8]
-    test/aupr: [78.2]
+    test/auroc: [90.423]
+    test/aupr: [82.953]
+    test/f1: [80.343]
   oca:
-    test/auroc: [84.0]
-    test/f1: [75.6]
-    test/aupr: [60.2]
-  sae:
-    test/aupr: [84.4]
-  asae:
-    test/aupr: [80.9]
-  saer:
-    test/aupr: [75.9]
-  asaer:
-    test/aupr: [82.0]
+    test/auroc: [83.065]
+    test/aupr: [56.58]
+    test/f1: [74.722]
+  ata:
+    test/auroc: [88.71]
+    test/aupr: [74.684]
+    test/f1: [81.196]
   base:
-    test/aupr: [20.5]
+    test/auroc: [50.0]
+    test/aupr: [20.513]
+    test/f1: [29.091]

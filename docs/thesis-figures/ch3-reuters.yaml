@@ -1,25 +1,19 @@
 # Written by `python -m mlgym_openset record`. Per cent: [mean, deviation].
-how: Holdout, one seed; release 0.1.0, with GloVe-50
+how: Holdout, one seed
 algorithms:
-  ata:
-    test/auroc: [99.9]
-    test/f1: [88.0]
-    test/aupr: [90.4]
   ovr_mlp:
-    test/auroc: [100.0]
-    test/f1: [89.9]
-    test/aupr: [92.9]
+    test/auroc: [99.996]
+    test/aupr: [99.359]
+    test/f1: [92.808]
   oca:
-    test/auroc: [73.6]
-    test/f1: [49.5]
-    test/aupr: [1.4]
-  sae:
-    test/aupr: [91.3]
-  asae:
-    test/aupr: [89.2]
-  saer:
-    test/aupr: [91.3]
-  asaer:
-    test/aupr: [90.0]
+    test/auroc: [70.677]
+    test/aupr: [1.264]
+    test/f1: [49.473]
+  ata:
+    test/auroc: [99.98]
+    test/aupr: [96.148]
+    test/f1: [97.988]
   base:
-    test/aupr: [0.6]
+    test/auroc: [50.0]
+    test/aupr: [0.582]
+    test/f1: [1.15]
