@@ -56,12 +56,13 @@ def _contests(table: Table, setup: str, measured: Mapping[str, Figures]) -> Iter
         if rivals and score in ours:
             method = max(rivals, key=rivals.__getitem__)
             baselines = [_cell(algorithms.get(name, {}), score) for name in _BASELINES]
-            cell = Cell(rivals[method], *ours[score][:2])
+            mean, *deviation = ours[score]
+            cell = Cell(rivals[method], mean, deviation[0] if deviation else None)
             yield Contest(setup, column, method, cell, baselines)
 
 
 def _cell(scores: Scores, score: str) -> Cell:
-    return Cell(None, *scores.get(score, [])[:1])
+    return Cell(None, scores[score][0] if score in scores else None)
 
 
 def markdown(found: list[Contest]) -> str:
