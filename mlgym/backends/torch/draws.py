@@ -63,7 +63,7 @@ def _kept_matrix(rows: int, width: int, device: torch.device) -> Tensor:
 
 def _laid_out(values: Tensor, like: Tensor) -> Tensor:
     """A pass over two tensors in different layouts takes several times as long."""
-    order = sorted(range(like.ndim), key=lambda axis: -like.stride(axis))
+    order = sorted(range(like.ndim), key=lambda axis: -like.stride()[axis])
     return values.permute(order).contiguous().permute([order.index(axis) for axis in range(like.ndim)])
 
 
