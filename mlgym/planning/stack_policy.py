@@ -17,8 +17,8 @@ from mlgym.planning.plan import Plan, UserFailure
 from mlgym.planning.stack_keys import Numbers, Setting, StackKeys, size_class, with_number
 from mlgym.runs.records import Job
 
-CPU_STACK_BYTES = 20 << 20  # a larger stack falls out of the cache
-FEWEST_TO_SHARE = 12  # members that a stack of many small kernels may have even so, since each call costs the same
+CPU_STACK_BYTES = 48 << 20  # a larger stack falls out of the cache
+FEWEST_TO_SHARE = 6  # members, with which a long step of many small kernels gains from a stack
 LARGEST_STACK = {"cpu": 128, "cuda": 1024}
 SECONDS_PER_KERNEL = 7e-6  # what a lone job pays for each, and a stack shares
 LONGEST_STEP = {"cpu": 7e-4, "cuda": 0.2}  # as a trial's seconds; past this, a stack saves too little
@@ -112,10 +112,8 @@ class StackPolicy:
         if self.why_not:
             return StackDecision(jobs, trial, reason=self.why_not)
         room = CPU_STACK_BYTES if self.device == "cpu" else self.capacity.stack_bytes
-        if self.device == "cpu":
-            room = max(room, min(FEWEST_TO_SHARE * trial.memory, 2 * room))
         largest = min(room // max(1, trial.memory), LARGEST_STACK[self.device])
-        shares_many_calls = largest >= FEWEST_TO_SHARE // 2 and trial.seconds <= trial.kernels * SECONDS_PER_KERNEL
+        shares_many_calls = largest >= FEWEST_TO_SHARE and trial.seconds <= trial.kernels * SECONDS_PER_KERNEL
         if largest < 2 or (trial.seconds > LONGEST_STEP[self.device] and not shares_many_calls):
             return StackDecision(jobs, trial, reason="a model of this size is no faster in a stack")
         if len(jobs) == 1:
