@@ -17,7 +17,7 @@ model: {link: algorithm, sweep: [{ref: ovr_mlp}, {ref: oca}, {ref: ata}]}
 loss: {link: algorithm, sweep: [{ref: mlp_loss}, {ref: oca_loss}, {ref: ata_loss}]}
 sampler: {link: algorithm, sweep: [{ref: sampling}, inliers, {ref: sampling}]}
 batch_size: {link: algorithm, sweep: [{ref: mlp_batch_size}, 20, 20]}
-# At the authors' rate of 0.01, a small dataset needs far more epochs than these configs have. 1 stands in for that.
+# At the authors' rate of 0.01, a model needs far more epochs than these configs have. 1 stands in for that.
 optimizer: {use: adadelta, lr: {sweep: [0.01, 1]}, weight_decay: 1e-4}
 metrics: [auroc, aupr, {use: f1, average: macro}]
 select: val/auroc

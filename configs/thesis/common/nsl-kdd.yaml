@@ -6,4 +6,3 @@ data:
   positive: minority
   parts: {train: {ref: outliers.train}, test: {ref: outliers.test}, novelty: {ref: novelties.test}}
 preprocess: [{use: standardize_numbers, numbers: 34}]
-optimizer: {use: adadelta, lr: 0.01, weight_decay: 1e-4}
