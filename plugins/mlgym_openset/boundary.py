@@ -22,7 +22,7 @@ class LearnedBoundary(nn.Module):
         self.boundary = nn.Parameter(torch.full(shape, float(boundary)))
         if autoencoder.scaler:
             autoencoder.standardize_hidden_layers()
-        if not fit_boundary:  # with this hook, the members of a stack are scored one by one
+        if not fit_boundary:  # the hook would cost each job another pass over its validation rows
             self.finalize = None  # type: ignore[assignment]
 
     def prepare(self, train: Batches) -> None:
