@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean, stdev
+from typing import Any
 
 import yaml
 
@@ -36,7 +37,7 @@ def measure(results: mlgym.Results) -> Figures:
 def _algorithm(entry: Selected) -> str:
     """A run that sweeps no models has no algorithms, so its one model's name stands in."""
     state = entry.models[0].results.state
-    model = state.configs[state.jobs[entry.models[0].job].config].job_config["model"]
+    model: Any = state.configs[state.jobs[entry.models[0].job].config].job_config["model"]
     return str(entry.summary["algorithm"] or model.get("ref") or model["use"].rpartition("/")[2])
 
 
