@@ -1,5 +1,7 @@
 """Writes predictions where the command line is told to."""
 
+import csv
+import io
 import re
 import sys
 import tempfile
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
 
 # These start like a formula, but a spreadsheet has nothing to run in them.
 _SIGNS_OR_NUMBER = re.compile(r"[-+/]+|[-+][0-9.,]+([eE][-+]?[0-9]+)?%?")
-_NEEDS_QUOTES = re.compile(r'[",\n]')
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -41,13 +42,15 @@ def write_predictions(frames: Iterable["DataFrame"], path: Path | None) -> None:
 
 def _csv_parts(frames: Iterable["DataFrame"]) -> Iterator[str]:
     for number, frame in enumerate(frames):
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
         if not number:
-            yield ",".join(_cells(list(map(str, frame)))) + "\n"
-        columns = [_csv_column(values) for _, values in frame.items()]
-        yield "".join([(",".join(row) or '""') + "\n" for row in zip(*columns, strict=True)])
+            writer.writerow(_cells(list(map(str, frame))))
+        writer.writerows(zip(*(_csv_column(values) for _, values in frame.items()), strict=True))
+        yield text.getvalue()
 
 
-def _csv_column(column: Any) -> list[str]:
+def _csv_column(column: Any) -> list[Any]:
     import numpy as np
 
     values = np.asarray(column)
@@ -108,13 +111,9 @@ def _plain(column: Any) -> list[Any]:
     return [value if isinstance(value, int | float | None) else str(value) for value in values]
 
 
-def _cells(values: list[Any]) -> list[str]:
-    safe = {value: _quoted(_cell(value)) for value in set(values) if type(value) is str} | {None: ""}
-    return [safe[value] if value in safe else str(value) for value in values]
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+def _cells(values: list[Any]) -> list[Any]:
+    safe = {value: _cell(value) for value in set(values) if type(value) is str}
+    return [safe.get(value, value) for value in values]
 
 
 def _cell(text: str) -> str:

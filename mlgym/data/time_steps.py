@@ -21,7 +21,7 @@ class Steps:
 
 
 def usual_step(series: np.ndarray, times: np.ndarray | None) -> float | None:
-    """The time from one row to the next, if nearly all are that far apart. The rows are in order."""
+    """The time from one row to the next, if nearly all are that far apart. They are in order, and no time repeats."""
     if times is None or times.dtype.kind not in "iuf" or _are_calendar_codes(times):
         return None
     distances = np.diff(times)[np.diff(series) == 0]
