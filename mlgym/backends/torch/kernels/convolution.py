@@ -75,6 +75,8 @@ def conv1d(
     stride, padding, dilation = (
         value[0] if isinstance(value, tuple | list) else value for value in (stride, padding, dilation)
     )
+    if padding == "same" and stride != 1:
+        return NotImplemented  # for torch's error
     size = weight.shape[-1]
     total = {"valid": 0, "same": (size - 1) * dilation}[padding] if isinstance(padding, str) else 2 * padding
 
