@@ -261,7 +261,9 @@ def test_a_member_that_diverges_harms_no_other(tmp_path):
         assert mixed.state.jobs[name].result.metrics == pytest.approx(job.result.metrics, abs=1e-9)
 
 
-@pytest.mark.parametrize("model", [{"use": "mlp", "dropout": 0.2, "batch_norm": True}, {"use": "dae"}])
+@pytest.mark.parametrize(
+    "model", [{"use": "mlp", "dropout": 0.2, "batch_norm": True}, {"use": "dae", "fit_boundary": False}]
+)
 def test_one_step_in_float32(tmp_path, model):
     config = small(tmp_path, model=model, epochs=1, batches_per_epoch=1, seed=sweep(0, 1, 2, 3))
     config["optimizer"] = {"use": "sgd", "lr": 1.0}  # so the weights move by exactly the gradient
