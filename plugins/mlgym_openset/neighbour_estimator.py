@@ -69,10 +69,16 @@ class NeighbourDistance(ClassifierMixin, BaseEstimator):
     def decision_function(self, x: np.ndarray) -> Any:
         """In deviations of the distances among inliers. For two classes it is above zero for the second."""
         distances = np.stack([self._distance(references, x) for references in self.references_], 1)
-        if self.inlier is None:
-            return -distances / self.scale_
-        margin = (self.threshold_ - distances[:, 0]) / self.scale_
-        return margin if self.inlier == 1 else -margin
+        threshold, scale = self._threshold_and_scale()
+        return (threshold - (distances if self.inlier is None else distances[:, 0])) / scale
+
+    def _threshold_and_scale(self) -> tuple[float, float]:
+        return 0.0 if self.inlier is None else self.threshold_, -self.scale_ if self.inlier == 0 else self.scale_
+
+    def onnx_model(self) -> Any:
+        from mlgym_openset.neighbour_onnx import decisions_model  # onnx comes with the extra `export`
+
+        return decisions_model(self.references_, self.k, *self._threshold_and_scale())
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         decisions = self.decision_function(x)

@@ -154,8 +154,8 @@ def test_an_ensemble_for_several_labels(customers, tmp_path):
 
 
 ON_IMAGES = {
-    False: ["conv_net", "dae", "ata", "asae", "asaer", "ovr_mlp"],
-    True: ["informer", "softmax", "mimo", "deep_ensemble", "duq", "openmax", "c2ae"],
+    False: ["conv_net", "dae", "ata", "asae", "asaer", "ovr_mlp", "neighbour_distance"],
+    True: ["informer", "softmax", "mimo", "deep_ensemble", "duq", "openmax", "c2ae", "neighbour_distance"],
 }
 
 
@@ -169,14 +169,14 @@ def test_these_tests_name_every_model():
 
 
 @pytest.mark.parametrize("multi_class", [False, True])
-def test_every_network_on_images(tmp_path, multi_class):
+def test_every_model_on_images(tmp_path, multi_class):
     data = {"use": "open_set", "source": {"use": "digits", "images": True}, "inliers": [0, 4, 7], "outliers": [5]}
-    convolutions = {"conv_net": {"channels": [2], "batch_norm": True}}
+    settings = {"conv_net": {"hidden": [8], "channels": [2], "batch_norm": True}, "neighbour_distance": {}}
     config = {
         "epochs": 1,
         "data": data | ({"multi_class": True} if multi_class else {"rest": [1]}),
         "preprocess": ["standardize"],
-        "model": sweep(*({"use": name, "hidden": [8]} | convolutions.get(name, {}) for name in ON_IMAGES[multi_class])),
+        "model": sweep(*({"use": name} | settings.get(name, {"hidden": [8]}) for name in ON_IMAGES[multi_class])),
         "optimizer": {"use": "adam", "lr": 0.03},
         "metrics": ["auroc"],
         "select": "val/auroc",
@@ -186,6 +186,21 @@ def test_every_network_on_images(tmp_path, multi_class):
     np.save(images, load_digits().images[-101:, None].astype(np.float32))
     for job, outputs in zip(files, served(*((file, images) for file in files.values())), strict=True):
         assert_as_predicted(outputs, results.predict(images, job))
+
+
+@pytest.mark.parametrize("roles", [{"rest": [1]}, {"multi_class": True}])
+def test_an_ensemble_in_an_open_set(tmp_path, roles):
+    config = {
+        "epochs": 1,
+        "data": {"use": "open_set", "source": {"use": "digits"}, "inliers": [0, 4, 7], "outliers": [5]} | roles,
+        "model": sweep({"use": "neighbour_distance", "k": 3}, "logistic_regression", {"use": "mlp", "hidden": [8]}),
+        "ensemble": "algorithms",
+    }
+    results = train(config, tmp_path / "run", plain=True)
+    assert len(results.members()) == 3
+    results.export(tmp_path / "model.onnx")
+    np.save(rows := tmp_path / "rows.npy", load_digits().data[-101:].astype(np.float32))
+    assert_as_predicted(*served((tmp_path / "model.onnx", rows)), results.predict(rows))
 
 
 def own_model(folder, forward, **changes):

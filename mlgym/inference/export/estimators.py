@@ -135,6 +135,8 @@ def _include(graph: Graph, estimator: Any, x: str, width: int) -> list[str]:
 
 def _converted(estimator: Any, width: int) -> tuple[onnx.ModelProto, Any]:
     """With the type of its input. Only the converters of linear models are reliable in float64."""
+    if hasattr(estimator, "onnx_model"):
+        return estimator.onnx_model(), np.float64
     is_lightgbm = type(estimator).__module__.startswith("lightgbm")
     require("Exporting an estimator", "onnxmltools" if is_lightgbm else "skl2onnx")
     is_linear = type(estimator).__module__.startswith("sklearn.linear_model")
