@@ -1,6 +1,7 @@
 """Each layer that a stack runs in its own way against torch's, and members that differ in widths and rates."""
 
 import contextlib
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -11,7 +12,9 @@ from torch.nn import functional
 
 import mlgym
 from mlgym.backends.torch.draws import KeyedDraws
+from mlgym.backends.torch.kernels import products
 from mlgym.backends.torch.quick_kernels import QuickKernels
+from mlgym.backends.torch.settings import cpu_settings
 from support.runs import assert_same_run, blobs, small, stack_sizes, sweep, train, weights
 
 STEPS, INPUTS = 5, 3
@@ -181,6 +184,13 @@ def assert_quick_equals_torch(layer, call, x):
     torch.testing.assert_close(found, wanted)
 
 
+@contextlib.contextmanager
+def in_blocks(**limits):
+    """As on a processor where OpenBLAS multiplies small matrices without packing them."""
+    with patch.multiple(products, HAS_AVX512=True, mkl_is_slow=lambda: True, **limits), cpu_settings(threads=1):
+        yield
+
+
 SIZES = st.sampled_from([1, 2, 3, 40])  # the largest takes other products than small ones
 
 
@@ -197,14 +207,24 @@ def test_recurrent_layers_of_any_size(kind, rows, inputs, width, length, bias, s
 
 
 @settings(max_examples=60)
-@given(SIZES, st.integers(0, 4), st.tuples(*[st.integers(1, 3)] * 3, st.integers(0, 5)), st.booleans())
-def test_convolutions_of_any_size(channels, longer, numbers, shared):
+@given(SIZES, SIZES, st.integers(0, 4), st.tuples(*[st.integers(1, 3)] * 3, st.integers(0, 5)), st.booleans())
+def test_convolutions_of_any_size(rows, channels, longer, numbers, shared):
     size, stride, dilation, padding = numbers
     length = max(1, (size - 1) * dilation + 1 - 2 * padding) + longer
     torch.manual_seed(0)
-    x = torch.randn(*[3] * (not shared), 2, channels, length, dtype=torch.float64)
+    x = torch.randn(*[3] * (not shared), rows, channels, length, dtype=torch.float64)
     layer = nn.Conv1d(channels, 2, size, stride, padding, dilation).double()
-    assert_quick_equals_torch(layer, lambda layer, x: layer(x), x)
+    with in_blocks():
+        assert_quick_equals_torch(layer, lambda layer, x: layer(x), x)
+
+
+@settings(max_examples=30)
+@given(st.sampled_from([24, 47, 48, 75, 240]), SIZES, SIZES, st.booleans())
+def test_products_in_blocks_of_rows(rows, inputs, outputs, shared):
+    torch.manual_seed(0)
+    x = torch.randn(*[3] * (not shared), 2, rows, inputs, dtype=torch.float64)
+    with in_blocks(UNPACKED_PRODUCT=50 * inputs * outputs):
+        assert_quick_equals_torch(nn.Linear(inputs, outputs).double(), lambda layer, x: layer(x), x)
 
 
 def test_a_gradient_penalty_passes_through_a_quicker_convolution():

@@ -12,16 +12,37 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from mlgym.backends.torch.internals import is_batched, on_all_members
-from mlgym.backends.torch.kernels.products import are_ordinary, product
+from mlgym.backends.torch.kernels.products import are_ordinary, product, suits_blocks
 
 SMALL_WINDOWS = 1 << 18  # values; up to here a lone job gains too, since oneDNN's set-up is most of its time
 
 
 def _windows(x: Tensor, size: int, stride: int, dilation: int, padding: tuple[int, int]) -> Tensor:
-    """From [members, rows, time, channels] to [members, rows and windows, positions and channels]."""
+    """From [members, rows, time, channels] to [members, rows, windows, positions and channels]. They may overlap."""
     padded = functional.pad(x, (0, 0, *padding))
-    windows = padded.unfold(2, (size - 1) * dilation + 1, stride)[..., ::dilation].mT
-    return windows.contiguous().flatten(3).flatten(1, 2)
+    return padded.unfold(2, (size - 1) * dilation + 1, stride)[..., ::dilation].mT.flatten(3)
+
+
+def _in_blocks(windows: Tensor, channels: int) -> Tensor:
+    """As [members, blocks, windows, values]. Those of one time step do not overlap, and so need no copy as a block."""
+    rows, values = windows.shape[1], windows.shape[3]
+    # With more channels, the blocks' parts of the weights' gradient would be larger than the copy.
+    if channels <= rows and suits_blocks(windows, rows, values * channels):
+        return windows.transpose(1, 2)
+    return windows.contiguous().flatten(1, 2)[:, None]
+
+
+def _as_blocks(outputs: Tensor, blocks: Tensor) -> Tensor:
+    """A view of [members, rows and time, channels]."""
+    return outputs.unflatten(1, (-1, blocks.shape[1])).transpose(1, 2)
+
+
+def _convolve(blocks: Tensor, weights: Tensor) -> Tensor:
+    """With weights of [members, positions, channels, outputs]."""
+    members, weights = max(len(blocks), len(weights)), weights.flatten(1, 2)[:, None]
+    result = blocks.new_empty(members, blocks.shape[1] * blocks.shape[2], weights.shape[-1])
+    product(blocks, weights, _as_blocks(result, blocks))
+    return result
 
 
 class _Convolution(torch.autograd.Function):
@@ -33,9 +54,9 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weights: Tensor, stride: int, dilation: int, padding: tuple[int, int]) -> Tensor:
         ctx.save_for_backward(x, weights)
-        ctx.windows = _windows(x, weights.shape[-1], stride, dilation, padding)
+        ctx.blocks = _in_blocks(_windows(x, weights.shape[-1], stride, dilation, padding), weights.shape[1])
         ctx.settings = stride, dilation, padding
-        return product(ctx.windows, weights.mT.flatten(2).mT)
+        return _convolve(ctx.blocks, weights.permute(0, 3, 2, 1))
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
@@ -45,13 +66,15 @@ class _Convolution(torch.autograd.Function):
             by_time = _spread_out(grad.unflatten(1, (x.shape[1], -1)), stride)
             before = (size - 1) * dilation - padding[0]
             after = x.shape[2] + padding[0] - by_time.shape[2]
-            backwards = weights.flip(-1).permute(0, 3, 1, 2).flatten(1, 2)
-            grad_x = product(_windows(by_time, size, 1, dilation, (before, after)), backwards)
+            blocks = _in_blocks(_windows(by_time, size, 1, dilation, (before, after)), weights.shape[2])
+            grad_x = _convolve(blocks, weights.flip(-1).permute(0, 3, 1, 2))
             grad_x = grad_x.unflatten(1, x.shape[1:3]).sum_to_size(x.shape)
         if ctx.needs_input_grad[1]:
             # A backward pass that is itself differentiated must reach `x`.
-            windows = _windows(x, size, *ctx.settings) if torch.is_grad_enabled() else ctx.windows
-            grad_weights = product(grad.mT, windows).unflatten(2, (size, -1)).mT.sum_to_size(weights.shape)
+            blocks = _windows(x, size, *ctx.settings).flatten(1, 2)[:, None] if torch.is_grad_enabled() else ctx.blocks
+            parts = product(_as_blocks(grad, blocks).mT, blocks)
+            total = parts.sum(1) if blocks.shape[1] > 1 else parts[:, 0]
+            grad_weights = total.unflatten(2, (size, -1)).mT.sum_to_size(weights.shape)
         return grad_x, grad_weights, None, None, None
 
 

@@ -19,6 +19,8 @@ from mlgym.runs.provenance import processor
 
 LARGE_PRODUCT = 1 << 21  # multiplications; below this, oneDNN's set-up costs more than it saves
 SMALL_PRODUCT = 1 << 15  # below this, MKL's calls cost more than their arithmetic on any processor
+UNPACKED_PRODUCT = 100**3  # up to here, OpenBLAS with AVX-512 multiplies matrices where they lie, and copies none
+FEWEST_ROWS = 24  # of a block; fewer would not repay reading the other matrix again
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 WORTH_A_CALL = 4096  # values; with fewer, Python's share undoes what numpy gains
 
@@ -39,13 +41,27 @@ def suits_numpy(tensor: Tensor) -> bool:
     return tensor.is_cpu and is_wide_float and torch.get_num_threads() == 1 and not torch.is_grad_enabled()
 
 
+def suits_blocks(like: Tensor, rows: int, other_size: int) -> bool:
+    """Whether a product is quickest in blocks of so many rows. `other_size` counts the values of its second matrix."""
+    is_unpacked = HAS_AVX512 and mkl_is_slow() and suits_numpy(like) and rows * other_size <= UNPACKED_PRODUCT
+    return is_unpacked and rows >= FEWEST_ROWS
+
+
 def product(first: Tensor, second: Tensor, out: Tensor | None = None) -> Tensor:
     """`first @ second`, for stacks of matrices. `out` may have any layout."""
     if not suits_numpy(first) or not (mkl_is_slow() or _is_small(first, second)):
         return first @ second if out is None else out.copy_(first @ second)
     if out is not None and out.stride(-2) == 1 != out.stride(-1):
         return product(second.mT, first.mT, out.mT).mT
-    first, second = _for_blas(first), _for_blas(second)
+    if out is None:
+        out = first.new_empty(
+            *np.broadcast_shapes(first.shape[:-2], second.shape[:-2]), first.shape[-2], second.shape[-1]
+        )
+    if 1 not in out.stride()[-2:]:
+        return out.copy_(product(first, second))
+    first, second, target = _for_blas(first), _for_blas(second), out
+    if (blocks := _blocks(first, second)) > 1:
+        first, second, target = first.unflatten(-2, (blocks, -1)), second.unsqueeze(-3), out.unflatten(-2, (blocks, -1))
     # With AVX-512, OpenBLAS takes twice as long when both run along the summed axis. Copying the smaller costs less.
     both_along_sum = first.stride(-1) == 1 and second.stride(-2) == 1
     if HAS_AVX512 and both_along_sum and min(first.shape[-2], second.shape[-1]) >= 8:
@@ -53,14 +69,16 @@ def product(first: Tensor, second: Tensor, out: Tensor | None = None) -> Tensor:
             first = first.mT.contiguous().mT
         else:
             second = second.contiguous()
-    if out is None:
-        out = first.new_empty(
-            *np.broadcast_shapes(first.shape[:-2], second.shape[:-2]), first.shape[-2], second.shape[-1]
-        )
-    if 1 not in out.stride()[-2:]:
-        return out.copy_(product(first, second))
-    with_numpy(np.matmul, first, second, out)
+    with_numpy(np.matmul, first, second, target)
     return out
+
+
+def _blocks(first: Tensor, second: Tensor) -> int:
+    """The fewest equal blocks of rows that need no packing, or 1 if there are none."""
+    rows, size = first.shape[-2], second.shape[-2] * second.shape[-1]
+    longest = min(rows, UNPACKED_PRODUCT // max(1, size))
+    length = next((length for length in range(longest, 0, -1) if rows % length == 0), rows)
+    return rows // length if first.stride(-1) == 1 and suits_blocks(first, length, size) else 1
 
 
 def add_product(first: Tensor, second: Tensor, total: Tensor) -> None:
