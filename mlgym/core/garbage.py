@@ -1,8 +1,29 @@
-"""Python's cycle collector goes through all objects again and again while many are being made."""
+"""Python's cycle collector counts objects. So it runs too often while many are made, and too rarely for large ones."""
 
 import gc
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+FIRST_COLLECTION = 0.5  # seconds; less work than this leaves little behind
+WORK_PER_COLLECTION = 5  # in units of a collection's own time, which bounds what it costs tiny jobs
+
+
+class Collector:
+    """Frees jobs that have ended. Their modules are in cycles, and would else keep their tensors for many jobs more."""
+
+    def __init__(self) -> None:
+        self._seconds_left = FIRST_COLLECTION
+
+    @contextmanager
+    def after_work(self) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        ended = time.monotonic()
+        self._seconds_left -= ended - began
+        if self._seconds_left <= 0:
+            gc.collect()
+            self._seconds_left = WORK_PER_COLLECTION * (time.monotonic() - ended)
 
 
 @contextmanager

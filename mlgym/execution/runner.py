@@ -14,6 +14,7 @@ from mlgym.config.user_code.failures import describe_failure
 from mlgym.core.builder import BuildError
 from mlgym.core.errors import InputError, MLgymError, Unstackable
 from mlgym.core.events import ErrorMessage, Message
+from mlgym.core.garbage import Collector
 from mlgym.core.job_config import backend_name, dereferenced
 from mlgym.core.registry import components
 from mlgym.data.source import Data
@@ -30,12 +31,14 @@ class Runner:
         self.held: tuple[str, Data] | None = None
         self._torch_backend = torch_backend
         self._backends: dict[str, Backend] = {}
+        self._collector = Collector()
 
     def run(self, assignment: Assignment, emit: Callable[[Message], None], stop_asked: Callable[[], bool]) -> None:
         item, emit = assignment.item, reporting_reads(emit, assignment.item.base)
         try:
             data = self._data(assignment)
-            return self._backend(backend_name(item.jobs[0].job_config)).train(item, data, emit, stop_asked)
+            with self._collector.after_work():
+                return self._backend(backend_name(item.jobs[0].job_config)).train(item, data, emit, stop_asked)
         except Paused:
             ending: Message = {"type": "paused", "stack": item.stack}
         except (Exception, SystemExit) as error:

@@ -10,6 +10,7 @@ from itertools import islice
 from mlgym.backends.backend import StackingBackend, TrialStep, open_backend
 from mlgym.backends.work_item import JobSpec
 from mlgym.config.keys import NODE_LISTS, NODES
+from mlgym.core.garbage import Collector
 from mlgym.core.job_config import JobConfig, backend_name, dereferenced, entry, location_of
 from mlgym.core.problems import Problem
 from mlgym.planning.capacity import Capacity
@@ -49,6 +50,7 @@ class StackPolicy:
         self._trials: dict[Hashable, TrialStep | str] = {}
         self._reasons: dict[Hashable, str | None] = {}
         self._built: set[tuple[str, ...]] = set()
+        self._collector = Collector()
 
     def key(self, config: str) -> Hashable:
         """Jobs with different keys never share a stack."""
@@ -102,11 +104,13 @@ class StackPolicy:
         return self._reasons[key, path] is None
 
     def _why_alone(self, job: Job, specs: list[JobSpec]) -> str | None:
-        return self.backend(job).why_alone(specs, self.plan.source(job).data, self.plan.study.base)
+        with self._collector.after_work():
+            return self.backend(job).why_alone(specs, self.plan.source(job).data, self.plan.study.base)
 
     def _decision(self, key: Hashable, jobs: list[Job]) -> StackDecision:
         if key not in self._trials:
-            self._trials[key] = self._try(jobs)
+            with self._collector.after_work():
+                self._trials[key] = self._try(jobs)
         if isinstance(trial := self._trials[key], str):  # each of them will fail, or not, on its own
             return StackDecision(jobs, TrialStep(), reason="a trial step raised an error", error=trial)
         if self.why_not:

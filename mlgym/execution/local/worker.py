@@ -63,7 +63,6 @@ def main() -> None:
     while True:
         runner.run(pickle.loads(inbox.get()), emit, stop.is_set)
         stop.clear()
-        gc.collect()  # the next stack may need this one's memory
 
 
 if __name__ == "__main__":
