@@ -22,7 +22,8 @@ class TrialStep:
     seconds: float = 0.0  # roughly, on one core, without Python's share
     memory: int = 0  # bytes that the job needs while it trains
     rows: int = 1  # in the step
-    kernels: int = 0  # that the step runs, each of which costs a little however small it is
+    weight_bytes: int = 0
+    convolves: bool = False  # over two or more axes
     notes: list[str] = field(default_factory=list)  # for the user
     unmatched: dict[str, str] = field(default_factory=dict)  # optimizers' patterns without a parameter, and hints
 

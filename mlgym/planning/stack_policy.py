@@ -18,11 +18,14 @@ from mlgym.planning.plan import Plan, UserFailure
 from mlgym.planning.stack_keys import Numbers, Setting, StackKeys, size_class, with_number
 from mlgym.runs.records import Job
 
-CPU_STACK_BYTES = 48 << 20  # a larger stack falls out of the cache
-FEWEST_TO_SHARE = 6  # members, with which a long step of many small kernels gains from a stack
+CPU_CACHE_BYTES = 32 << 20  # a larger stack falls out of the cache
+FEWEST_TO_SHARE = 8  # members; up to so many, sharing each kernel's call gains more than the cache does
+CPU_STACK_BYTES = 96 << 20  # even for those
 LARGEST_STACK = {"cpu": 128, "cuda": 1024}
-SECONDS_PER_KERNEL = 7e-6  # what a lone job pays for each, and a stack shares
-LONGEST_STEP = {"cpu": 7e-4, "cuda": 0.2}  # as a trial's seconds; past this, a stack saves too little
+LONGEST_STEP = {"cpu": 3e-3, "cuda": 0.2}  # as a trial's seconds; past this, a stack saves too little
+# Past these, a CPU is quicker with one job at a time.
+MOST_WEIGHT_BYTES = 1 << 20
+LONGEST_CONVOLVING_STEP = 1.2e-3
 ENOUGH_TO_STACK = 12  # jobs of one size; more of them would not repay padding others to it
 PROBED_KINDS = 8  # the worker audits again
 
@@ -115,10 +118,9 @@ class StackPolicy:
             return StackDecision(jobs, TrialStep(), reason="a trial step raised an error", error=trial)
         if self.why_not:
             return StackDecision(jobs, trial, reason=self.why_not)
-        room = CPU_STACK_BYTES if self.device == "cpu" else self.capacity.stack_bytes
+        room = _room_on_cpu(trial) if self.device == "cpu" else self.capacity.stack_bytes
         largest = min(room // max(1, trial.memory), LARGEST_STACK[self.device])
-        shares_many_calls = largest >= FEWEST_TO_SHARE and trial.seconds <= trial.kernels * SECONDS_PER_KERNEL
-        if largest < 2 or (trial.seconds > LONGEST_STEP[self.device] and not shares_many_calls):
+        if largest < 2 or trial.seconds > LONGEST_STEP[self.device]:
             return StackDecision(jobs, trial, reason="a model of this size is no faster in a stack")
         if len(jobs) == 1:
             return StackDecision(jobs, trial, reason="no other job has the same architecture, data and settings")
@@ -197,3 +199,10 @@ class StackPolicy:
                     self._built.add(variant)
                     with suppress(UserFailure), self.plan.blaming(job_config, *names):
                         build(job_config, names)
+
+
+def _room_on_cpu(trial: TrialStep) -> int:
+    """The bytes that a stack of such jobs should take at most."""
+    if trial.weight_bytes > MOST_WEIGHT_BYTES or (trial.convolves and trial.seconds > LONGEST_CONVOLVING_STEP):
+        return 0
+    return min(max(CPU_CACHE_BYTES, FEWEST_TO_SHARE * trial.memory), CPU_STACK_BYTES)

@@ -97,7 +97,8 @@ def try_alone(job: JobSpec, source: BatchSource, base: Path) -> TrialStep:
     # Besides the weights, a stack holds their gradients, two moments and the best weights.
     memory = 5 * weight_bytes + 2 * activation_bytes
     patterns = [name for node in member.config["optimizer"] for name in dereferenced(node).get("parameters") or ()]
-    return TrialStep(seconds, memory, step.rows, 4 * len(saved), notes, unmatched(network.optimizable(), patterns))
+    hints = unmatched(network.optimizable(), patterns)
+    return TrialStep(seconds, memory, step.rows, weight_bytes, convolves, notes, hints)
 
 
 def _check_deciding_scores(config: JobConfig, scores: dict[str, float]) -> None:
