@@ -98,9 +98,18 @@ def test_folds_of_very_different_sizes(tmp_path, accumulate):
     assert stack_sizes(stacked) == [20]
 
 
-def test_the_update_formula_of_a_gpu_equals_the_fused_kernel(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        {"use": sweep("adam", "adamw")},
+        {"use": "sgd", "momentum": sweep(0, 0.9)},
+        {"use": "sgd", "momentum": 0.9, "nesterov": True},
+    ],
+    ids=["adam", "sgd", "nesterov"],
+)
+def test_the_update_formula_of_a_gpu_equals_the_fused_kernel(tmp_path, monkeypatch, optimizer):
     monkeypatch.setattr("mlgym.backends.torch.stacking.flat_optimizers.is_gpu", lambda device: True)
-    both_ways(tmp_path, optimizer={"use": sweep("adam", "adamw"), "lr": sweep(0.1, 0.01), "weight_decay": 0.1})
+    both_ways(tmp_path, optimizer=optimizer | {"lr": sweep(0.1, 0.01), "weight_decay": 0.1})
 
 
 def test_hooks_and_unused_weights(tmp_path):

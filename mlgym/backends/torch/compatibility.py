@@ -32,6 +32,7 @@ PRIVATE_NAMES = [
     "_functorch.pyfunctorch.temporarily_pop_interpreter_stack",
     "_fused_adam_",
     "_fused_adamw_",
+    "_fused_sgd_",
     "_is_all_true",
     "_ops.OpOverload",
 ]

@@ -68,23 +68,39 @@ def _rmsprop(weights: Tensor, grads: Tensor, c: Columns) -> None:
     weights.addcmul_(grads.div_(c["square_avg"].sqrt().add_(c["eps"])), c["lr"], value=-1)
 
 
+def _fused_adam(tensors: Sequence[list[Tensor]], steps: list[Tensor], group: dict[str, Any]) -> Callable[[], None]:
+    kernel = torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_
+    numbers = dict(zip(("beta1", "beta2"), map(float, group["betas"]), strict=True))
+    numbers |= {name: float(group[name]) for name in ("lr", "weight_decay", "eps")}
+    return partial(kernel, *tensors, [], steps, **numbers, amsgrad=False, maximize=False)
+
+
+def _fused_sgd(tensors: Sequence[list[Tensor]], steps: list[Tensor], group: dict[str, Any]) -> Callable[[], None]:
+    weights, grads, velocities = tensors
+    numbers = {name: float(group[name]) for name in ("lr", "weight_decay", "momentum")}
+    options = {"dampening": 0.0, "nesterov": group["nesterov"], "maximize": False, "is_first_step": False}
+    return partial(torch._fused_sgd_, weights, grads, velocities if group["momentum"] else [], **numbers, **options)
+
+
 @dataclass(frozen=True)
 class Rule:
     update: Callable[[Tensor, Tensor, Columns], None]
     slots: tuple[str, ...]
     numbers: Callable[[dict[str, Any]], dict[str, float]]
+    # torch's one-pass kernel. It takes weights, gradients and slots; step counts that have been raised; and a group.
+    fused: Callable[[Sequence[list[Tensor]], list[Tensor], dict[str, Any]], Callable[[], None]] | None = None
 
 
 def _named(*names: str) -> Callable[[dict[str, Any]], dict[str, float]]:
     return lambda group: {name: group[name] for name in names}
 
 
-ADAM = Rule(_adam, ("exp_avg", "exp_avg_sq"), _adam_numbers)
-_NESTEROV = Rule(_nesterov, ("momentum_buffer",), _named("weight_decay", "momentum"))
+ADAM = Rule(_adam, ("exp_avg", "exp_avg_sq"), _adam_numbers, _fused_adam)
+_NESTEROV = Rule(_nesterov, ("momentum_buffer",), _named("weight_decay", "momentum"), _fused_sgd)
 _BY_CLASS: dict[type[Optimizer], Rule] = {
     torch.optim.Adam: ADAM,
     torch.optim.AdamW: ADAM,
-    torch.optim.SGD: Rule(_sgd, _NESTEROV.slots, _NESTEROV.numbers),
+    torch.optim.SGD: Rule(_sgd, _NESTEROV.slots, _NESTEROV.numbers, _fused_sgd),
     torch.optim.Adadelta: Rule(_adadelta, ("square_avg", "acc_delta"), _named("weight_decay", "rho", "eps")),
     torch.optim.RMSprop: Rule(_rmsprop, ("square_avg",), _named("weight_decay", "alpha", "eps")),
 }
@@ -105,14 +121,6 @@ def rules_for(optimizer: Optimizer) -> list[Rule] | None:
     return [_NESTEROV if group.get("nesterov") else rule for group in optimizer.param_groups]
 
 
-def fused_adam(tensors: Sequence[list[Tensor]], steps: list[Tensor], group: dict[str, Any]) -> Callable[[], None]:
-    """torch's one-pass kernel, for weights, gradients and both moments, whose step counts have been raised."""
-    kernel = torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_
-    numbers = dict(zip(("beta1", "beta2"), map(float, group["betas"]), strict=True))
-    numbers |= {name: float(group[name]) for name in ("lr", "weight_decay", "eps")}
-    return partial(kernel, *tensors, [], steps, **numbers, amsgrad=False, maximize=False)
-
-
 def direct_step(optimizer: Optimizer) -> Callable[[], Any] | None:
     """A lone job's `optimizer.step`, without the Python that takes longer than a small model's update.
 
@@ -125,7 +133,7 @@ def direct_step(optimizer: Optimizer) -> Callable[[], Any] | None:
     if not states or not all(states) or any(grad.is_sparse or not grad.is_contiguous() for grad in grads):
         return None
     first, second, steps = ([state[name] for state in states] for name in (*ADAM.slots, "step"))  # type: ignore[index]
-    update = fused_adam([[weight.detach() for weight in weights], grads, first, second], steps, group)
+    update = _fused_adam([[weight.detach() for weight in weights], grads, first, second], steps, group)
 
     def step() -> None:
         torch._foreach_add_(steps, 1)

@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 
 from mlgym.backends.torch.gpu import is_gpu
 from mlgym.backends.torch.stacking.arrangement import Arrangement, padded
-from mlgym.backends.torch.update_rules import ADAM, Columns, Rule, fused_adam
+from mlgym.backends.torch.update_rules import Columns, Rule
 from mlgym.core.errors import Unstackable
 
 
@@ -101,8 +101,12 @@ class FlatOptimizer(FlatWeights):
 
     @property
     def _is_fused(self) -> bool:
-        """A CUDA graph would freeze the fused kernel's numbers, and there would be a launch for each set of them."""
-        return self.rule is ADAM and not is_gpu(self.weights.device)
+        """A CUDA graph would freeze the fused kernel's numbers, and there would be a launch for each set of them.
+
+        torch's fused SGD gives wrong updates for weights of 16 bits.
+        """
+        is_wide = self.weights.dtype in (torch.float32, torch.float64)
+        return self.rule.fused is not None and is_wide and not is_gpu(self.weights.device)
 
     @property
     def stretches(self) -> int:
@@ -137,9 +141,10 @@ class FlatOptimizer(FlatWeights):
             rows_by_numbers = defaultdict(list)
             for row in range(members.start, members.stop):
                 rows_by_numbers[tuple(self._numbers[row].values())].append(row)
-            buffers = [self.weights, self.grads, self.slots["exp_avg"], self.slots["exp_avg_sq"]]
+            buffers = [self.weights, self.grads, *self.slots.values()]
+            assert self.rule.fused
             self._fused[key] = [
-                fused_adam(
+                self.rule.fused(
                     [[buffer[row, part] for row in rows] for buffer in buffers],
                     [self.steps[row, first] for row in rows],
                     self.optimizers[rows[0]].param_groups[self.group],
