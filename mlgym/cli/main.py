@@ -57,6 +57,8 @@ for command in (
 
 
 def main() -> None:
+    # A full collection goes through torch and all jobs, which stay. `Collector` still frees the jobs that end.
+    gc.set_threshold(*gc.get_threshold()[:2], 200)
     try:
         app()
     finally:

@@ -1,7 +1,6 @@
 """All that a member needs to go on from where it is."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,7 @@ class MemberState:
             "best": member.best,
             "optimizers": [optimizer.state_dict() for optimizer in member.optimizers],
             "schedulers": [s.state_dict() if _is_torchs(s) else None for s in member.schedulers],
-            "progress": asdict(member.progress),
+            "progress": copied(vars(member.progress)),
             "loss_sum": member.loss_sum,
             "order": member.drawn_order,
             "gradients": [weight.grad for weight in member.optimized()] if member.overrides_zero_grad() else [],

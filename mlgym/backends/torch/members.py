@@ -67,8 +67,9 @@ class Members:
     def prepare(self) -> None:
         """Also before a warm start, since not all that it sets up can be stored."""
         self.shared.for_each(self.all, Member.prepare)
-        for state in self.states:
-            state.prepared()
+        if self.shared.network_code or self.setup.has_users_parts:  # the built-in ones make only tensors
+            for state in self.states:
+                state.prepared()
 
     def train_together(self, members: list[Member]) -> bool:
         """Have engines for just these members, as they are now. True if the engines are new."""

@@ -66,7 +66,7 @@ def encode_members(states: dict[str, State]) -> bytes:
             tensors[name] = torch.stack(list(by_job.values())).contiguous().cpu()
         else:
             tensors |= {f"{job}:{name}": tensor.contiguous().to("cpu", copy=True) for job, tensor in by_job.items()}
-    return safetensors.torch.save(tensors, {"members": json.dumps(outlines)})
+    return safetensors.torch.save(tensors, {"members": json.dumps(outlines, check_circular=False)})
 
 
 def read_whole(storage: StorageConnector, key: str) -> bytes:
@@ -90,6 +90,7 @@ def load_members(
     return decode_members(read_whole(storage, key), jobs, cache(open_frozen or partial(load_tensors, storage)))
 
 
+@collector_paused()
 def decode_members(content: bytes, jobs: set[str], open_frozen: OpenFile | None = None) -> dict[str, State]:
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     tensors = safetensors.torch.load(content)
@@ -102,26 +103,32 @@ def decode_members(content: bytes, jobs: set[str], open_frozen: OpenFile | None 
 
 
 def _outline(value: Any, name: str, job: str, found: dict[str, dict[str, Tensor]]) -> Any:
-    if type(value) in _PLAIN:  # most are, and the tests below take ten times as long
-        return value
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, Unstorable):
-        value = LEFT_OUT
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, Stored):
-        return {"stored": [value.key, value.name]}
-    if isinstance(value, Tensor | np.ndarray):
+    """Most items are plain, and are taken as they are, without a name or a call."""
+    if isinstance(value, dict) and all(isinstance(key, (str, int, float)) for key in value):
+        pairs = [
+            [key, item if type(item) in _PLAIN else _outline(item, f"{name}/{key}".lstrip("/"), job, found)]
+            for key, item in value.items()
+        ]
+        return {"dict": pairs}
+    if isinstance(value, (list, tuple)):
+        items = [
+            item if type(item) in _PLAIN else _outline(item, f"{name}/{index}", job, found)
+            for index, item in enumerate(value)
+        ]
+        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, (Tensor, np.ndarray)):
         while job in found[name]:  # the keys 1 and "1", say
             name += "'"
         found[name][job] = value.detach() if isinstance(value, Tensor) else torch.tensor(value)
         return {"tensor" if isinstance(value, Tensor) else "array": name}
-    if isinstance(value, dict) and all(isinstance(key, (str, int, float)) for key in value):
-        return {"dict": [[key, _outline(item, f"{name}/{key}".lstrip("/"), job, found)] for key, item in value.items()]}
-    if isinstance(value, list | tuple):
-        items = [_outline(item, f"{name}/{index}", job, found) for index, item in enumerate(value)]
-        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, Unstorable):
+        return _outline(LEFT_OUT, name, job, found)
+    if isinstance(value, Stored):
+        return {"stored": [value.key, value.name]}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, (str, int, float)):
+        return value
     raise InputError(f"Cannot store the {type(value).__name__} at '{name}': a state holds tensors and plain data only.")
 
 
