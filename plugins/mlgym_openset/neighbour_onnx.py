@@ -4,19 +4,25 @@ import numpy as np
 import onnx
 from onnx import numpy_helper, parser
 
-# The k nearest are found from |x - r|² = |x|² - 2 x·r + |r|², in float64, as scikit-learn finds them.
+_TYPES = {"float32": onnx.TensorProto.FLOAT, "float64": onnx.TensorProto.DOUBLE}
+# The k nearest are found from |x - r|² = |x|² - 2 x·r + |r|², in float64, as scikit-learn finds them. It rounds
+# the squares and their roots to float32. So does this graph, since a threshold may lie right at a row's distance.
 _MEAN_DISTANCE = """
-    products{n} = Gemm <alpha = -2.0, transB = 1> (x, references{n}, lengths{n})
+    products{n} = Gemm <alpha = -2.0, transB = 1> (inputs, references{n}, lengths{n})
     nearest{n}, positions{n} = TopK <largest = 0> (products{n}, k{n})
     squares{n} = Add (nearest{n}, lengths)
     clipped{n} = Max (squares{n}, zero)
-    roots{n} = Sqrt (clipped{n})
-    mean{n} = ReduceMean (roots{n}, columns)
+    rounded{n} = Cast <to = {float32}> (clipped{n})
+    roots{n} = Sqrt (rounded{n})
+    widened{n} = Cast <to = {float64}> (roots{n})
+    mean{n} = ReduceMean (widened{n}, columns)
 """
 _DECISIONS = """
     <ir_version: 10, opset_import: ["": 20]>
     neighbours (double[rows, {width}] x) => (double[rows, {classes}] decisions) {{
-        lengths = ReduceSumSquare (x, columns)
+        rounded = Cast <to = {float32}> (x)
+        inputs = Cast <to = {float64}> (rounded)
+        lengths = ReduceSumSquare (inputs, columns)
         {mean_distances}
         distances = Concat <axis = 1> ({means})
         margins = Sub (threshold, distances)
@@ -31,8 +37,9 @@ def decisions_model(references: list[np.ndarray], k: int, threshold: float, scal
     text = _DECISIONS.format(
         width=references[0].shape[1],
         classes=len(references),
-        mean_distances="".join(_MEAN_DISTANCE.format(n=number) for number in numbers),
+        mean_distances="".join(_MEAN_DISTANCE.format(n=number, **_TYPES) for number in numbers),
         means=", ".join(f"mean{number}" for number in numbers),
+        **_TYPES,
     )
     constants: dict[str, object] = {"columns": [1], "zero": 0.0, "threshold": threshold, "scale": scale}
     for number, rows in enumerate(references):

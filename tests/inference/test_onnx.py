@@ -11,6 +11,7 @@ from sklearn.datasets import load_digits
 import mlgym
 from mlgym.core.registry import components
 from mlgym.inference.export import members
+from mlgym_openset.neighbour_estimator import NeighbourDistance
 from support.exported import assert_as_predicted, served
 from support.outside import shared_data
 from support.runs import invoke, small, sweep, train
@@ -201,6 +202,32 @@ def test_an_ensemble_in_an_open_set(tmp_path, roles):
     results.export(tmp_path / "model.onnx")
     np.save(rows := tmp_path / "rows.npy", load_digits().data[-101:].astype(np.float32))
     assert_as_predicted(*served((tmp_path / "model.onnx", rows)), results.predict(rows))
+
+
+@pytest.mark.parametrize("whole_numbers", [False, True])
+def test_a_row_right_at_the_threshold_of_a_distance_is_accepted(tmp_path, whole_numbers):
+    """Without unknown rows for validation, the threshold is the score of one known row."""
+    y = np.arange(300) % 3
+    x = 2 * (np.random.default_rng(0).normal(size=(300, 3)) + 0.7 * y[:, None])
+    np.save(rows := tmp_path / "rows.npy", (x.round() if whole_numbers else x).astype(np.float32))
+    np.savez(tmp_path / "data.npz", x=np.load(rows), y=y)
+    source = {"use": "arrays", "path": str(tmp_path / "data.npz")}
+    config = {
+        "data": {"use": "open_set", "source": source, "inliers": [0, 1], "outliers": [2], "multi_class": True},
+        "model": {"use": "neighbour_distance", "k": sweep(1, 3, 5)},
+    }
+    results = train(config, tmp_path / "run")
+    for job in results.state.jobs:
+        results.export(tmp_path / "model.onnx", job)
+        assert_as_predicted(*served((tmp_path / "model.onnx", rows)), results.predict(rows, job))
+
+
+@pytest.mark.parametrize("inlier", [None, 0, 1])
+def test_exported_distances_are_rounded_as_those_that_fitted_the_threshold(inlier):
+    x, rows = np.random.default_rng(0).normal(size=(2, 100, 7))
+    estimator = NeighbourDistance(inlier=inlier, positive=1, random_state=0).fit(x, np.arange(100) % 2)
+    (decisions,) = onnxruntime.InferenceSession(estimator.onnx_model().SerializeToString()).run(None, {"x": rows})
+    np.testing.assert_allclose(decisions.squeeze(), estimator.decision_function(rows), rtol=0, atol=1e-12)
 
 
 def own_model(folder, forward, **changes):

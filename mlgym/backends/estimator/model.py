@@ -166,7 +166,11 @@ class EstimatorModel(nn.Module):
         outputs, threshold = complete(outputs, self.data), self.holder.threshold
         if self.data.positive is not None:
             return {"reject": outputs["label"] != self.data.positive}
-        return {} if threshold is None else {"reject": outputs["score"] < threshold}
+        if threshold is None:
+            return {}
+        # An export rounds a plain number to float32. That suits converters that round the score too, as most do.
+        score = outputs["score"]
+        return {"reject": score < (score.new_tensor(threshold) if self._decides_by_distance else threshold)}
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"skops": estimator_files.dumps(trees.packed(self.estimator)), "threshold": self.holder.threshold}
