@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -12,8 +12,10 @@ from torch.utils.data import default_collate
 
 from datastack import ArrayDataset
 from mlgym.backends.torch.gpu import free_bytes, is_gpu
+from mlgym.core.errors import InputError
 from mlgym.data.source import Data
 
+Module = TypeVar("Module", bound=torch.nn.Module)
 Collator = Callable[[list[tuple[Any, Any]]], tuple[Any, Any]]
 _WITH_EXTRA = "inputs with extra columns"
 
@@ -21,6 +23,17 @@ _WITH_EXTRA = "inputs with extra columns"
 def float_type(precision: str) -> torch.dtype:
     """The type of weights and inputs. In bfloat16 only the model's arithmetic is narrower."""
     return torch.float64 if precision == "float64" else torch.float32
+
+
+def with_float_type(module: Module, dtype: torch.dtype) -> Module:
+    """Casts in place. `module.to(dtype)` would also cast complex tensors, and so drop their imaginary parts."""
+    for part in module.modules():
+        for name, tensor in (*part._parameters.items(), *part._buffers.items()):
+            if tensor is not None and tensor.dtype == torch.complex128:
+                raise InputError(
+                    f"`{name}` of {type(part).__name__} is complex128, which cannot be stored. Use complex64."
+                )
+    return module.double() if dtype == torch.float64 else module.float()
 
 
 def to_device(value: Any, device: torch.device, dtype: torch.dtype) -> Any:

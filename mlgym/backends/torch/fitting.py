@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlgym.backends.torch.batch_source import BatchSource, Collator
+from mlgym.backends.torch.batch_source import BatchSource, Collator, with_float_type
 from mlgym.backends.torch.module_state import HOW_TO_STORE, Baseline, State, copied, locate, snapshot
 from mlgym.backends.torch.randomness import seed_globally
 from mlgym.backends.torch.state.encoding import without_unstorable
@@ -57,7 +57,7 @@ def fit(
         try:
             if not isinstance(step, nn.Module):
                 raise InputError(f"A preprocessing step is a torch.nn.Module, not a {type(step).__name__}.")
-            step.to(batch_source.dtype).eval()
+            with_float_type(step, batch_source.dtype).eval()
             fitted.states.append(_fit_step(step, _Chunks(batch_source, collator, train, size, steps), tensors))
             sample = step(sample)
         except Exception as error:
@@ -76,7 +76,7 @@ def _fit_step(step: nn.Module, chunks: _Chunks, tensors: dict[str, Tensor] | Non
                 getattr(owner, attribute).copy_(tensor)
             else:  # fitting may have made the buffer, or given it another shape
                 owner._buffers[attribute] = tensor
-        step.to(chunks.batch_source.dtype)
+        with_float_type(step, chunks.batch_source.dtype)
     elif hasattr(step, "fit"):
         step.fit(chunks)  # type: ignore[operator]
     state = snapshot(step, baseline)

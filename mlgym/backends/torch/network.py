@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mlgym.backends.torch.batch_source import float_type, without_extra
+from mlgym.backends.torch.batch_source import float_type, with_float_type, without_extra
 from mlgym.backends.torch.draws import KeyedDraws
 from mlgym.backends.torch.hooks import hooks_of, takes
 from mlgym.backends.torch.module_state import Baseline, mark_as_built, restore, restore_weights
@@ -152,7 +152,7 @@ def build_network(
         model.register_forward_hook(units.rescale)
     predictor = Predictor(steps, model, post_processors, spec, job_config["precision"] == "bfloat16")
     network = Network(predictor, loss if isinstance(loss, nn.Module) else FunctionModule(loss), units)
-    _per_member_numbers_to_buffers(network.to(device, dtype), device, dtype)
+    _per_member_numbers_to_buffers(with_float_type(network, dtype).to(device), device, dtype)
     mark_as_built(network)
     for step, state in zip(steps, fitted.states, strict=False):  # a finished job has them in its own state
         if state["changes"] or state["tensors"] or state["state_dicts"]:

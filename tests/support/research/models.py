@@ -374,3 +374,25 @@ class ClassPriorFromPrepare(Net):
 
     def forward(self, x):
         return super().forward(x) + self.prior
+
+
+# Complex numbers
+
+
+@idiom()
+class RotaryFeatures(Net):
+    def setup(self):
+        self.register_buffer("turns", torch.polar(torch.ones(WIDTH // 2), torch.arange(WIDTH // 2) + 0.5))
+
+    def features(self, x):
+        pairs = torch.complex(*self.body(x).chunk(2, -1))
+        return torch.view_as_real(pairs * self.turns).flatten(1).tanh()
+
+
+@idiom()
+class FourierFilter(Net):
+    def setup(self):
+        self.filter = nn.Parameter(torch.randn(WIDTH // 2 + 1, dtype=torch.complex64))
+
+    def features(self, x):
+        return torch.fft.irfft(torch.fft.rfft(self.body(x)) * self.filter).tanh()

@@ -113,6 +113,8 @@ class Layout:
         """`others` are the member's objects outside its network."""
         if self.graph.of_type(Optimizer):
             raise Unstackable("its model or loss holds an optimizer")
+        if any(tensor.is_complex() and tensor.requires_grad for tensor in self.tensors):
+            raise Unstackable("it has complex weights")  # the stack's optimizers take each value as real
         if any(tensor._post_accumulate_grad_hooks for tensor in self.tensors):
             raise Unstackable("a parameter has a hook that runs after its gradient is accumulated")
         # A stack moves each tensor, and another that looks at the same memory would be left behind.
