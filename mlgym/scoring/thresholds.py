@@ -4,6 +4,9 @@ import torch
 from torch import Tensor
 
 KEPT_SHARE = 0.95
+# Relative to a score.
+MARGIN = 1e-4  # well above its error in float32
+TIED = 1e-9  # as are a forest's equal votes, added up in another order
 
 
 def best_f1_threshold(scores: Tensor, positive: Tensor) -> Tensor:
@@ -21,5 +24,14 @@ def best_f1_threshold(scores: Tensor, positive: Tensor) -> Tensor:
 def acceptance_threshold(scores: Tensor, inlier: Tensor) -> Tensor:
     """The lowest score to accept: that of the best F1 or, with no other rows to learn from, of 95% of the inliers."""
     if inlier.all():
-        return scores.kthvalue(1 + int((1 - KEPT_SHARE) * len(scores))).values
-    return best_f1_threshold(scores, inlier)
+        threshold = scores.kthvalue(1 + int((1 - KEPT_SHARE) * len(scores))).values
+    else:
+        threshold = best_f1_threshold(scores, inlier)
+    return _just_below(threshold, scores) if (scores == threshold).any() else threshold
+
+
+def _just_below(score: Tensor, scores: Tensor) -> Tensor:
+    """Rows with this score then stay accepted when another batch size or runtime rounds it otherwise."""
+    next_lower = torch.where(scores < score - TIED * score.abs(), scores, -torch.inf).max()
+    lowered = torch.maximum(score - MARGIN * score.abs(), (score + next_lower) / 2)
+    return torch.where(lowered > next_lower, lowered, score)

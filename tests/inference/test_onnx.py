@@ -204,9 +204,18 @@ def test_an_ensemble_in_an_open_set(tmp_path, roles):
     assert_as_predicted(*served((tmp_path / "model.onnx", rows)), results.predict(rows))
 
 
-@pytest.mark.parametrize("whole_numbers", [False, True])
-def test_a_row_right_at_the_threshold_of_a_distance_is_accepted(tmp_path, whole_numbers):
-    """Without unknown rows for validation, the threshold is the score of one known row."""
+@pytest.mark.parametrize(
+    ("model", "whole_numbers"),
+    [
+        ({"use": "neighbour_distance", "k": sweep(1, 3, 5)}, False),
+        ({"use": "neighbour_distance", "k": sweep(1, 3, 5)}, True),
+        ({"use": "logistic_regression", "C": sweep(0.1, 1, 10)}, False),
+        ({"use": "random_forest", "n_estimators": sweep(10, 30), "min_samples_leaf": sweep(1, 3)}, False),
+    ],
+    ids=["distance", "whole_distances", "logistic_regression", "random_forest"],
+)
+def test_the_row_that_sets_the_threshold_is_accepted(tmp_path, model, whole_numbers):
+    """Without unknown rows for validation, the threshold comes from the score of one known row."""
     y = np.arange(300) % 3
     x = 2 * (np.random.default_rng(0).normal(size=(300, 3)) + 0.7 * y[:, None])
     np.save(rows := tmp_path / "rows.npy", (x.round() if whole_numbers else x).astype(np.float32))
@@ -214,7 +223,7 @@ def test_a_row_right_at_the_threshold_of_a_distance_is_accepted(tmp_path, whole_
     source = {"use": "arrays", "path": str(tmp_path / "data.npz")}
     config = {
         "data": {"use": "open_set", "source": source, "inliers": [0, 1], "outliers": [2], "multi_class": True},
-        "model": {"use": "neighbour_distance", "k": sweep(1, 3, 5)},
+        "model": model,
     }
     results = train(config, tmp_path / "run")
     for job in results.state.jobs:

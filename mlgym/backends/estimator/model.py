@@ -166,11 +166,7 @@ class EstimatorModel(nn.Module):
         outputs, threshold = complete(outputs, self.data), self.holder.threshold
         if self.data.positive is not None:
             return {"reject": outputs["label"] != self.data.positive}
-        if threshold is None:
-            return {}
-        # An export rounds a plain number to float32. That suits converters that round the score too, as most do.
-        score = outputs["score"]
-        return {"reject": score < (score.new_tensor(threshold) if self._decides_by_distance else threshold)}
+        return {} if threshold is None else {"reject": outputs["score"] < threshold}
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"skops": estimator_files.dumps(trees.packed(self.estimator)), "threshold": self.holder.threshold}

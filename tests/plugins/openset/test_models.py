@@ -53,6 +53,14 @@ def test_without_other_rows_95_per_cent_of_inliers_are_kept():
     assert (scores >= acceptance_threshold(scores, torch.ones(200, dtype=torch.bool))).sum() == 190
 
 
+@pytest.mark.parametrize("scale", [1e-9, 1.0, -1e6])
+@pytest.mark.parametrize(("rows", "kept"), [(10, 10), (200, 190)])
+def test_rounding_moves_no_row_across_the_acceptance_threshold(scale, rows, kept):
+    scores = scale * torch.linspace(1, 2, rows)
+    threshold = acceptance_threshold(scores, torch.ones(rows, dtype=torch.bool))
+    assert [(scores * factor >= threshold).sum() for factor in (1 - 1e-6, 1, 1 + 1e-6)] == [kept] * 3
+
+
 @pytest.mark.parametrize("reconstructs", ["inliers", "positive"])
 @torch.no_grad()
 def test_ata_fits_its_threshold_on_validation_rows_for_the_positive_class(x, reconstructs):
