@@ -30,8 +30,8 @@ def mkl_is_slow() -> bool:
     return torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available() and "AMD" in processor()
 
 
-def onednn_is_quicker() -> bool:
-    """Its gain is from AVX-512, which MKL leaves unused on AMD processors."""
+def is_amd_with_avx512() -> bool:
+    """MKL leaves AVX-512 unused there, so oneDNN and OpenBLAS gain most."""
     return HAS_AVX512 and mkl_is_slow()
 
 
@@ -43,7 +43,7 @@ def suits_numpy(tensor: Tensor) -> bool:
 
 def suits_blocks(like: Tensor, rows: int, other_size: int) -> bool:
     """Whether a product is quickest in blocks of so many rows. `other_size` counts the values of its second matrix."""
-    is_unpacked = HAS_AVX512 and mkl_is_slow() and suits_numpy(like) and rows * other_size <= UNPACKED_PRODUCT
+    is_unpacked = is_amd_with_avx512() and suits_numpy(like) and rows * other_size <= UNPACKED_PRODUCT
     return is_unpacked and rows >= FEWEST_ROWS
 
 
@@ -83,7 +83,7 @@ def _blocks(first: Tensor, second: Tensor) -> int:
 
 def add_product(first: Tensor, second: Tensor, total: Tensor) -> None:
     """Adds `first @ second` to `total`. torch does that in one pass, and numpy cannot."""
-    if total.is_contiguous() and not (suits_numpy(first) and (onednn_is_quicker() or _is_small(first, second))):
+    if total.is_contiguous() and not (suits_numpy(first) and (is_amd_with_avx512() or _is_small(first, second))):
         total.baddbmm_(first, second)
     else:
         total.add_(product(first, second))
@@ -168,7 +168,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if is_batched(weight):
         if input.ndim >= 2 and weight.ndim == 2 and are_ordinary(input, weight, bias):
             return on_all_members(_stacked_linear, input, weight, bias)
-    elif input.numel() * len(weight) >= LARGE_PRODUCT and onednn_is_quicker() and not is_batched(input):  # noqa: SIM102
+    elif input.numel() * len(weight) >= LARGE_PRODUCT and is_amd_with_avx512() and not is_batched(input):  # noqa: SIM102
         if input.dtype == torch.float32 and input.ndim == weight.ndim == 2 and are_ordinary(input, weight, bias):
             return _LargeLinear.apply(input.contiguous(), weight, bias)
     return functional.linear(input, weight, bias)
